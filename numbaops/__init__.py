@@ -1,0 +1,1 @@
+"""Deep-learning array operations on Numba kernels, with hand-derived gradients."""

@@ -1,0 +1,1 @@
+"""What every op shares: arguments, dispatch, compilation, threads and the matrix product."""

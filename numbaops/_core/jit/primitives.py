@@ -1,0 +1,139 @@
+"""The machine operations that formulas are built from. Each works on one lane or on a vector."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+
+from ..host import LANES
+from .formula import Number, formula
+from .value import Value, call, unify
+
+
+@formula
+def select(condition: Number, a: Number, b: Number) -> Number:
+    """`a` where `condition` holds, else `b`. At least one of the two must be a run-time value."""
+    a, b = unify(a, b)
+    if condition.is_vector:
+        a, b = a.spread(), b.spread()
+    return a.holding(a.builder.select(condition.llvm, a.llvm, b.llvm))
+
+
+@formula
+def fma(a: Number, b: Number, c: Number) -> Number:
+    """``a * b + c`` with one rounding. Plain arithmetic *may* fuse; this always does."""
+    a, b, c = unify(a, b, c)
+    return a.call("fma", b, c)
+
+
+@formula
+def rounded_product(a: Number, b: Number) -> Number:
+    """``a * b``, never fused into a later sum: the high half of an exact product."""
+    a, b = unify(a, b)
+    if a.on_gpu:  # ptxas fuses any multiplication without an explicit rounding mode
+        name = "__nv_fmul_rn" if a.is_single else "__nv_dmul_rn"
+        return a.holding(call(a.builder, name, a.llvm.type, [a.llvm, b.llvm]))
+    return a.holding(a.builder.fmul(a.llvm, b.llvm))
+
+
+@formula
+def sqrt(x: Number) -> Number:
+    """The correctly rounded square root."""
+    return x.call("sqrt")
+
+
+@formula
+def floor(x: Number) -> Number:
+    """Round down, to a float."""
+    return x.call("floor")
+
+
+@formula
+def rint(x: Number) -> Number:
+    """Round to the nearest integer, ties to even, as a float."""
+    return x.call("rint")
+
+
+@formula
+def copysign(magnitude: Number, sign: Number) -> Number:
+    """`magnitude` with the sign bit of `sign`."""
+    magnitude, sign = unify(magnitude, sign)
+    return magnitude.call("copysign", sign)
+
+
+@formula
+def larger(a: Number, b: Number) -> Number:
+    """``a if a > b else b``: one instruction, which gives `b` when either is NaN."""
+    return select(a > b, a, b)
+
+
+@formula
+def smaller(a: Number, b: Number) -> Number:
+    """``a if a < b else b``: one instruction, which gives `b` when either is NaN."""
+    return select(a < b, a, b)
+
+
+@formula
+def maximum(a: Number, b: Number) -> Number:
+    """The larger value, or NaN if either is NaN."""
+    a, b = unify(a, b)
+    return select(a != a, a, larger(a, b))
+
+
+@formula
+def minimum(a: Number, b: Number) -> Number:
+    """The smaller value, or NaN if either is NaN."""
+    a, b = unify(a, b)
+    return select(a != a, a, smaller(a, b))
+
+
+@formula
+def is_finite(x: Number) -> Number:
+    return abs(x) < float("inf")
+
+
+@formula
+def like(x: Number, model: Number) -> Number:
+    """`x` in the dtype of `model`."""
+    return x.astype(model.dtype) if isinstance(x, Value) else model.constant(x)
+
+
+@formula
+def wide(x: Number) -> Number:
+    """`x` as float64."""
+    return x.astype(types.float64)
+
+
+def bits(x: Value) -> Value:
+    """The bits of a float as a signed integer of the same width."""
+    return x.view(types.int32 if x.is_single else types.int64)
+
+
+def polynomial(x: Number, coefficients: Sequence[float]) -> Number:
+    """``c[0] + c[1] x + c[2] x² + ...`` by Horner's rule."""
+    total: Any = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        total = fma(total, x, coefficient)
+    return total
+
+
+@formula
+def any_lane(condition: Number) -> Number:
+    """Whether `condition` holds in at least one lane."""
+    if not condition.is_vector:
+        return condition
+    packed = condition.builder.bitcast(condition.llvm, ir.IntType(LANES))
+    return condition.holding(condition.builder.icmp_unsigned("!=", packed, packed.type(0)))
+
+
+def rarely(condition: Value, slow: Callable[[], Value], usual: Value) -> Value:
+    """``select(condition, slow(), usual)``, where `slow` runs only if some lane needs it."""
+    builder = usual.builder
+    needed, before = any_lane(condition).llvm, builder.block
+    with builder.if_then(needed, likely=False):
+        patched, after = select(condition, slow(), usual), builder.block
+    merged = builder.phi(usual.llvm.type)
+    merged.add_incoming(usual.llvm, before)
+    merged.add_incoming(patched.llvm, after)
+    return usual.holding(merged)

@@ -1,0 +1,1 @@
+"""The op families. Each holds fronts, CPU kernels, CUDA kernels and references."""
