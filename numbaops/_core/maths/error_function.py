@@ -1,0 +1,55 @@
+"""The error function and the tail of the normal distribution."""
+
+import math
+
+from ..jit.floats import ldexp
+from ..jit.formula import Number, formula
+from ..jit.primitives import copysign, fma, select, smaller
+from ..jit.value import Value
+from .coefficients import ERF, ERFC, HALF_EXP2, NORMAL_TAIL
+from .common import by_width, fitted, real_formula
+from .exponential import expm1_nonpositive, gaussian, nearest_integer
+
+
+@real_formula
+def erf(x: Number) -> Number:
+    """The error function."""
+    a = smaller(by_width(x, 4.0, 6.0), abs(x))
+    return copysign(expm1_nonpositive(fma(-a, fitted(a, ERF), -a)), x)
+
+
+def _magnitude_until_underflow(x: Value) -> Number:
+    return smaller(by_width(x, 10.5, 28.0), abs(x))
+
+
+@formula
+def erf_slope(x: Number) -> Number:
+    """``2 exp(-x²) / √π``."""
+    p, n = gaussian(_magnitude_until_underflow(x), 1.0)
+    return ldexp(p * (2 / math.sqrt(math.pi)), n)
+
+
+def _erfc_parts(a: Value) -> tuple[Number, Number]:
+    p, n = gaussian(a, 1.0)
+    # A second division, because a single ratio of polynomials rounds too much for 4 ULP.
+    return p / fma(a, 1.772453850905516 - fitted(a, ERFC), 1.0), n
+
+
+@real_formula
+def erfc(x: Number) -> Number:
+    """``1 - erf(x)``, accurate for large `x`."""
+    tail = ldexp(*_erfc_parts(_magnitude_until_underflow(x)))
+    return select(x < 0, 2.0 - tail, tail)
+
+
+def normal_tail(a: Value) -> tuple[Number, Number]:
+    """``Φ(-a)`` as ``(p, n)`` for ``p 2^n``, with `a` from 0 to 14.5 (39 in float64).
+
+    The error grows as a², like the condition number.
+    """
+    if not a.is_single:
+        p, n = _erfc_parts(a * math.sqrt(0.5))
+        return 0.5 * p, n
+    rate = fitted(a, NORMAL_TAIL)
+    n = nearest_integer(a, rate)
+    return fitted(fma(a, rate, -n), HALF_EXP2, 0.5), n
