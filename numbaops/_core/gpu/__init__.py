@@ -1,0 +1,1 @@
+"""The device layer: array views, launches, and what the threads of a kernel do together."""

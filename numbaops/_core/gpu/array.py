@@ -1,0 +1,206 @@
+"""A view of GPU memory that answers the questions an op's front asks of a NumPy array."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+
+class _Geometry(np.ndarray):
+    """An ndarray over a *device* address. NumPy works out its views; nothing may read it."""
+
+    def __repr__(self) -> str:
+        return f"<{self.dtype} {self.shape} with strides {self.strides}>"
+
+    __str__ = __repr__
+
+
+def _geometry(address: int, shape: Any, strides: Any, dtype: Any, writeable: bool) -> Any:
+    interface = {
+        "version": 3,
+        "data": (address or 256, not writeable),  # an empty array may be null, which NumPy refuses
+        "shape": tuple(shape),
+        "strides": None if strides is None else tuple(strides),
+        "typestr": np.dtype(dtype).str,
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(_Geometry)
+
+
+def _one_or_many(items: tuple[Any, ...]) -> Any:
+    return items[0] if len(items) == 1 else items
+
+
+class DeviceArray:
+    """Shape, strides and dtype over memory that `owner` keeps alive and `stream` orders."""
+
+    __slots__ = "_geometry", "dtype", "ndim", "owner", "shape", "size", "stream"
+
+    def __init__(self, geometry: Any, owner: Any, stream: int | None) -> None:
+        self._geometry, self.owner, self.stream = geometry, owner, stream
+        self.shape: tuple[int, ...] = geometry.shape
+        self.dtype: np.dtype[Any] = geometry.dtype
+        self.ndim: int = geometry.ndim
+        self.size: int = geometry.size
+
+    @staticmethod
+    def wrap(array: Any) -> DeviceArray:
+        """View any object that has ``__cuda_array_interface__``. Never copies or synchronises."""
+        if isinstance(array, DeviceArray):
+            return array
+        interface = array.__cuda_array_interface__
+        if interface.get("mask") is not None:
+            raise TypeError("a masked device array is not supported: the ops would ignore its mask")
+        dtype = np.dtype(interface["typestr"])
+        if dtype.hasobject:
+            raise TypeError("a device array cannot have the object dtype")
+        address, read_only = interface["data"]
+        geometry = _geometry(address, interface["shape"], interface.get("strides"), dtype, not read_only)
+        return DeviceArray(geometry, array, interface.get("stream"))
+
+    def unwrap(self) -> Any:
+        """This view as a CuPy array if it came from CuPy, else as a Numba device array."""
+        from . import runtime
+
+        return runtime.export(self)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return {
+            "version": 3,
+            "data": (self.address, not self.flags.writeable),
+            "shape": self.shape,
+            "strides": None if self.flags.c_contiguous else self.strides,
+            "typestr": self.dtype.str,
+            "stream": self.stream,
+        }
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        raise TypeError("a device array is never copied to the host implicitly: call to_numpy()")
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype})"
+
+    def __len__(self) -> int:
+        return len(self._geometry)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self._geometry.strides
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def flags(self) -> Any:
+        return self._geometry.flags
+
+    @property
+    def address(self) -> int:
+        """The address of the first element; 0 if there is none."""
+        return self._geometry.__array_interface__["data"][0] if self.size else 0
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """The lowest address of the elements, and one past the highest."""
+        return byte_bounds(self._geometry)
+
+    def overlaps(self, other: DeviceArray) -> bool:
+        """Whether the two address ranges meet, as `numpy.may_share_memory` decides it."""
+        return bool(np.may_share_memory(self._geometry, other._geometry))
+
+    # Views
+
+    def _with(self, geometry: Any) -> DeviceArray:
+        return DeviceArray(geometry, self.owner, self.stream)
+
+    def restride(self, shape: Any, strides: Any, dtype: Any, offset: int = 0) -> DeviceArray:
+        """Any view that starts `offset` bytes after the first element. Nothing is checked."""
+        return self._with(_geometry(self.address + offset, shape, strides, dtype, self.flags.writeable))
+
+    def reshape(self, *shape: Any) -> DeviceArray:
+        """A view with another shape; `ValueError` where NumPy would copy."""
+        geometry = self._geometry.view()
+        try:
+            geometry.shape = _one_or_many(shape)  # unlike reshape(), this can never read the data
+        except AttributeError:
+            raise ValueError(f"reshaping {self!r} with strides {self.strides} needs a copy") from None
+        return self._with(geometry)
+
+    def ravel(self) -> DeviceArray:
+        return self.reshape(self.size)
+
+    def transpose(self, *axes: Any) -> DeviceArray:
+        return self._with(self._geometry.transpose(*axes))
+
+    @property
+    def T(self) -> DeviceArray:
+        return self.transpose()
+
+    def view(self, dtype: Any) -> DeviceArray:
+        return self._with(self._geometry.view(np.dtype(dtype)))
+
+    def broadcast_to(self, shape: Any) -> DeviceArray:
+        """A read-only view, as from `numpy.broadcast_to`."""
+        return self._with(np.broadcast_to(self._geometry, shape, subok=True))
+
+    def __getitem__(self, key: Any) -> DeviceArray:
+        key = key if isinstance(key, tuple) else (key,)
+        for item in key:
+            basic = item is None or item is ... or isinstance(item, int | np.integer | slice)
+            if not basic or isinstance(item, bool):
+                raise TypeError(f"a device array takes only basic indices, not {type(item).__name__}")
+        # With an ellipsis NumPy gives a 0-d view where it would otherwise read an element.
+        return self._with(self._geometry[key if ... in key else (*key, ...)])
+
+    # Work on the device
+
+    def empty(self, shape: Any, dtype: Any) -> DeviceArray:
+        """A new C-contiguous array from the same library, on the same device and stream."""
+        from . import runtime
+
+        return runtime.empty(shape, dtype, self)
+
+    def upload(self, host: Any) -> DeviceArray:
+        """A C-contiguous copy of a host array, placed as by `empty`."""
+        from . import runtime
+
+        return runtime.upload(host, self)
+
+    def to_numpy(self) -> np.ndarray:
+        """A C-contiguous host copy. Waits for the stream."""
+        from . import runtime
+
+        return runtime.download(self.astype(self.dtype.newbyteorder("=")))
+
+    def fill(self, value: Any) -> None:
+        from . import copying
+
+        copying.fill(self, value)
+
+    def assign(self, source: DeviceArray) -> None:
+        """``self[...] = source``, with NumPy's broadcasting and conversions."""
+        from . import copying
+
+        copying.assign(self, DeviceArray.wrap(source))
+
+    def copy(self) -> DeviceArray:
+        """A C-contiguous copy."""
+        return self._converted(self.dtype)
+
+    def astype(self, dtype: Any) -> DeviceArray:
+        """A C-contiguous, aligned array of `dtype`: this one, if it already is."""
+        ready = self.dtype == dtype and self.flags.c_contiguous and self.flags.aligned
+        return self if ready else self._converted(dtype)
+
+    def _converted(self, dtype: Any) -> DeviceArray:
+        result = self.empty(self.shape, dtype)
+        result.assign(self)
+        return result
