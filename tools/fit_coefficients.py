@@ -7,7 +7,6 @@ that meets the fit's budget. Run ``python tools/fit_coefficients.py``.
 """
 
 import decimal
-import itertools
 from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path
@@ -33,6 +32,7 @@ class Fit(NamedTuple):
     high: tuple[float, float]
     budget: tuple[float | None, float | None]  # in units of roundoff; None where it is not used
     rational: tuple[bool, bool] = (False, False)
+    surplus: int = 0  # extra coefficients for the numerator of a ratio that grows without bound
 
 
 def erfcx(a: Any) -> Any:
@@ -55,7 +55,7 @@ FITS = [
     Fit("EXPM1", "expm1(r) = r + r² P(r)", lambda r: (mp.expm1(r) - r) / r**2, lambda r: r * r / mp.expm1(r),
         -HALF_LN2, (HALF_LN2, HALF_LN2), (0.4, 0.4)),
     Fit("HALF_EXP2", "2^f / 2 = 1/2 + f P(f)", lambda f: (2**f - 1) / (2 * f), lambda f: 2 * f / 2**f,
-        -0.5, (0.5, 0.5), (1.7, None)),
+        -0.5, (0.5, 0.5), (1.7, 1)),
     Fit("COTH", "r coth(r/2) = 2 + z P(z), z = r²", of_root(lambda r: (r * mp.coth(r / 2) - 2) / r**2),
         of_root(lambda r: r**3 / 2), 0, (HALF_LN2**2, HALF_LN2**2), (0.3, 0.3)),
     Fit("TANH", "tanh(r) = r + r z P(z), z = r²", of_root(lambda r: (mp.tanh(r) - r) / r**3), lambda z: z,
@@ -77,8 +77,8 @@ FITS = [
         lambda a: a * mp.erfc(a) / mp.erf(a), 0, (4, 6), (0.8, 0.5), (False, True)),
     Fit("ERFC", "exp(-a²) / erfc(a) = 1 + a (√π - R(a))", lambda a: mp.sqrt(mp.pi) - (1 / erfcx(a) - 1) / a,
         lambda a: a * erfcx(a), 0, (10.5, 28), (0.3, 0.3), (True, True)),
-    Fit("NORMAL_TAIL", "log2(2 Φ(-a)) = a P(a)", lambda a: mp.log(2 * mp.ncdf(-a), 2) / a,
-        lambda a: a * mp.ln2 / (1 + 2 * a * a), 0, (14.5, 14.5), (0.8, None)),
+    Fit("NORMAL_TAIL", "log2(2 Φ(-a)) = a R(a)", lambda a: mp.log(2 * mp.ncdf(-a), 2) / a,
+        lambda a: a * mp.ln2 / (1 + 2 * a * a), 0, (14.5, 39), (0.8, 0.8), (True, True), surplus=2),
     Fit("MILLS", "Φ(-a) exp(a²/2) = 1/2 + a R(a)", lambda a: (erfcx(a / mp.sqrt(2)) - 1) / (2 * a),
         lambda a: a / max(0.5, 0.4 * a - 0.2), 0, (15, 39), (1.5, 1.5), (True, True)),
 ]
@@ -135,8 +135,8 @@ def table(fit: Fit, index: int, dtype: Any) -> list[str]:
     if budget is None:
         return []
     samples = sample(fit, fit.high[index])
-    for count in itertools.islice(itertools.count(2), 30):
-        below = count // 2 if fit.rational[index] else 0
+    for count in range(2, 32):
+        below = (count - fit.surplus) // 2 if fit.rational[index] else 0
         terms, error = approximate(samples, count - below, below, dtype)
         if error <= budget:
             print(f"{fit.name} {dtype.__name__}: {count} coefficients, error {error:.2f}")

@@ -1,7 +1,5 @@
 """The error function and the tail of the normal distribution."""
 
-import math
-
 from ..jit.floats import ldexp
 from ..jit.formula import Number, formula
 from ..jit.primitives import copysign, fma, select, smaller
@@ -9,6 +7,8 @@ from ..jit.value import Value
 from .coefficients import ERF, ERFC, HALF_EXP2, NORMAL_TAIL
 from .common import by_width, fitted, real_formula
 from .exponential import expm1_nonpositive, gaussian, nearest_integer
+
+_SQRT_PI = 1.772453850905516
 
 
 @real_formula
@@ -26,19 +26,16 @@ def _magnitude_until_underflow(x: Value) -> Number:
 def erf_slope(x: Number) -> Number:
     """``2 exp(-x²) / √π``."""
     p, n = gaussian(_magnitude_until_underflow(x), 1.0)
-    return ldexp(p * (2 / math.sqrt(math.pi)), n)
-
-
-def _erfc_parts(a: Value) -> tuple[Number, Number]:
-    p, n = gaussian(a, 1.0)
-    # A second division, because a single ratio of polynomials rounds too much for 4 ULP.
-    return p / fma(a, 1.772453850905516 - fitted(a, ERFC), 1.0), n
+    return ldexp(p * (2 / _SQRT_PI), n)
 
 
 @real_formula
 def erfc(x: Number) -> Number:
     """``1 - erf(x)``, accurate for large `x`."""
-    tail = ldexp(*_erfc_parts(_magnitude_until_underflow(x)))
+    a = _magnitude_until_underflow(x)
+    p, n = gaussian(a, 1.0)
+    # A second division, because a single ratio of polynomials rounds too much for 4 ULP.
+    tail = ldexp(p / fma(a, _SQRT_PI - fitted(a, ERFC), 1.0), n)
     return select(x < 0, 2.0 - tail, tail)
 
 
@@ -47,9 +44,6 @@ def normal_tail(a: Value) -> tuple[Number, Number]:
 
     The error grows as a², like the condition number.
     """
-    if not a.is_single:
-        p, n = _erfc_parts(a * math.sqrt(0.5))
-        return 0.5 * p, n
     rate = fitted(a, NORMAL_TAIL)
     n = nearest_integer(a, rate)
     return fitted(fma(a, rate, -n), HALF_EXP2, 0.5), n
