@@ -29,10 +29,6 @@ def _geometry(address: int, shape: Any, strides: Any, dtype: Any, writeable: boo
     return np.asarray(SimpleNamespace(__array_interface__=interface)).view(_Geometry)
 
 
-def _one_or_many(items: tuple[Any, ...]) -> Any:
-    return items[0] if len(items) == 1 else items
-
-
 class DeviceArray:
     """Shape, strides and dtype over memory that `owner` keeps alive and `stream` orders."""
 
@@ -127,12 +123,7 @@ class DeviceArray:
 
     def reshape(self, *shape: Any) -> DeviceArray:
         """A view with another shape; `ValueError` where NumPy would copy."""
-        geometry = self._geometry.view()
-        try:
-            geometry.shape = _one_or_many(shape)  # unlike reshape(), this can never read the data
-        except AttributeError:
-            raise ValueError(f"reshaping {self!r} with strides {self.strides} needs a copy") from None
-        return self._with(geometry)
+        return self._with(self._geometry.reshape(*shape, copy=False))
 
     def ravel(self) -> DeviceArray:
         return self.reshape(self.size)
