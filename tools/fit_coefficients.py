@@ -78,7 +78,7 @@ FITS = [
     Fit("ERFC", "exp(-a²) / erfc(a) = 1 + a (√π - R(a))", lambda a: mp.sqrt(mp.pi) - (1 / erfcx(a) - 1) / a,
         lambda a: a * erfcx(a), 0, (10.5, 28), (0.3, 0.3), (True, True)),
     Fit("NORMAL_TAIL", "log2(2 Φ(-a)) = a R(a)", lambda a: mp.log(2 * mp.ncdf(-a), 2) / a,
-        lambda a: a * mp.ln2 / (1 + 2 * a * a), 0, (14.5, 39), (0.8, 0.8), (True, True), surplus=2),
+        lambda a: a * mp.ln2 / (1 + 2 * a * a), 0, (14.5, 39), (0.9, 0.8), (True, True), surplus=2),
     Fit("MILLS", "Φ(-a) exp(a²/2) = 1/2 + a R(a)", lambda a: (erfcx(a / mp.sqrt(2)) - 1) / (2 * a),
         lambda a: a / max(0.5, 0.4 * a - 0.2), 0, (15, 39), (1.5, 1.5), (True, True)),
 ]
