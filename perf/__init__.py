@@ -1,0 +1,1 @@
+"""Benchmarks. One list of rows feeds both asv and ``python -m perf``."""

@@ -1,0 +1,149 @@
+"""Turn a row into the call that one library makes, for the runner and for asv."""
+
+import importlib.util
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .lazy import jax, jnp, nb, torch
+from .rows import LIBRARIES, Op, Row
+
+Call = Callable[[], Any]
+
+
+def available_libraries() -> list[str]:
+    """Return the installed libraries, narrowed by the comma-separated ``NUMBAOPS_BENCH_LIBRARIES``."""
+    wanted = os.environ.get("NUMBAOPS_BENCH_LIBRARIES", "").replace(",", " ").split() or LIBRARIES
+    if unknown := set(wanted) - set(LIBRARIES):
+        raise ValueError(f"NUMBAOPS_BENCH_LIBRARIES holds {sorted(unknown)}; choose from {LIBRARIES}")
+    return [
+        name
+        for name in LIBRARIES
+        if name in wanted and (name == "numbaops" or importlib.util.find_spec(name))
+    ]
+
+
+def leaves(tree: Any) -> list[Any]:
+    """Flatten nested tuples and lists, dropping None."""
+    if isinstance(tree, tuple | list):
+        return [leaf for item in tree for leaf in leaves(item)]
+    return [] if tree is None else [tree]
+
+
+def prepare(row: Row, library: str) -> Call:
+    """Make and convert the inputs, and return the call to time."""
+    rng = np.random.default_rng(0)
+    inputs = [make(rng) for make in row.inputs]
+    floating = [i for i, x in enumerate(inputs) if np.asarray(leaves(x)[0]).dtype.kind == "f"]
+    wrt = tuple(floating if row.wrt is None else row.wrt)
+    if library in ("torch", "jax"):
+        inputs = _converted(inputs, torch.from_numpy if library == "torch" else jnp.array)
+    function, kwargs = getattr(row, library), {}
+    if isinstance(function, Op):
+        function, inputs, kwargs = getattr(nb, function.name), [*inputs, *function.args], function.kwargs
+
+    if row.mode == "step":
+        return function(*inputs)
+    if row.mode == "forward":
+        return _jitted(function, *inputs) if library == "jax" else partial(function, *inputs, **kwargs)
+    if library == "torch":
+        return _torch_both_ways(function, inputs, wrt)
+    if library == "jax":
+        return _jax_both_ways(function, inputs, wrt)
+    vjp = (
+        partial(nb.vjp, function, *inputs, **kwargs) if library == "numbaops" else partial(function, *inputs)
+    )
+    grad = _upstream(vjp()[0])
+
+    def call() -> Any:
+        result, pullback = vjp()
+        return result, pullback(grad)
+
+    return call
+
+
+def jax_step(update: Callable[..., Any], state: Any, *constants: Any) -> Call:
+    """Return a step that runs ``state, result = update(state, *constants)`` on donated buffers."""
+    jitted = jax.jit(update, donate_argnums=0)
+
+    def step() -> Any:
+        nonlocal state
+        state, result = jax.block_until_ready(jitted(state, *constants))
+        return state[0], result
+
+    return step
+
+
+def asv_suite(rows: Sequence[Row]) -> type:
+    """Return the asv benchmark of these rows, with the row and the library as parameters."""
+    by_name = {row.name: row for row in rows}
+
+    class Suite:
+        params = (list(by_name), available_libraries())
+        param_names = ("row", "library")
+        timeout = 600
+
+        def setup(self, name: str, library: str) -> None:
+            if getattr(by_name[name], library) is None:
+                raise NotImplementedError  # asv's way to skip
+            self.call = prepare(by_name[name], library)
+            self.call()
+
+        def time_call(self, name: str, library: str) -> None:
+            self.call()
+
+    return Suite
+
+
+def _converted(tree: Any, convert: Callable[[np.ndarray], Any]) -> Any:
+    if isinstance(tree, tuple | list):
+        return type(tree)(_converted(item, convert) for item in tree)
+    return convert(tree) if isinstance(tree, np.ndarray) else tree
+
+
+def _upstream(result: Any) -> Any:
+    """Return the same random gradient for every library, with None for integer results."""
+    rng = np.random.default_rng(1)
+    grads = tuple(
+        np.asarray(rng.standard_normal(np.shape(y)), str(y.dtype).removeprefix("torch."))
+        if "float" in str(y.dtype)
+        else None
+        for y in leaves(result)
+    )
+    return grads if isinstance(result, tuple | list) else grads[0]
+
+
+def _jitted(function: Callable[..., Any], *inputs: Any) -> Call:
+    jitted = jax.jit(function)
+    return lambda: jax.block_until_ready(jitted(*inputs))
+
+
+def _torch_both_ways(function: Callable[..., Any], inputs: list[Any], wrt: tuple[int, ...]) -> Call:
+    sources = [x.requires_grad_() for x in leaves([inputs[i] for i in wrt])]
+    upstream = _upstream(function(*inputs))
+    grads = _converted(leaves(upstream), torch.from_numpy)
+    kept = [i for i, grad in enumerate(upstream) if grad is not None] if isinstance(upstream, tuple) else None
+    differentiate = torch.autograd.grad
+
+    def call() -> Any:
+        result = function(*inputs)
+        return result, differentiate(result if kept is None else [result[i] for i in kept], sources, grads)
+
+    return call
+
+
+def _jax_both_ways(function: Callable[..., Any], inputs: list[Any], wrt: tuple[int, ...]) -> Call:
+    def both_ways(grads: list[Any], *values: Any) -> Any:
+        def forward(*sources: Any) -> Any:
+            replaced = dict(zip(wrt, sources))
+            result = function(*(replaced.get(i, value) for i, value in enumerate(values)))
+            return [y for y in leaves(result) if "float" in str(y.dtype)], result
+
+        _, pullback, result = jax.vjp(forward, *(values[i] for i in wrt), has_aux=True)
+        return result, pullback(grads)
+
+    grads = _converted(leaves(_upstream(jax.eval_shape(function, *inputs))), jnp.array)
+    return _jitted(both_ways, grads, *inputs)
