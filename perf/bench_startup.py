@@ -58,9 +58,10 @@ def measure(rounds: int) -> dict[str, float]:
 class Import:
     params = ("numba", "numbaops")
     param_names = ("module",)
+    unit = "seconds"
 
-    def timeraw_import(self, module: str) -> str:
-        return f"import {module}"
+    def track_import(self, module: str) -> float:
+        return seconds_in_new_process(f"import {module}")
 
 
 class FirstCall:

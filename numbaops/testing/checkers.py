@@ -114,7 +114,8 @@ def check_backward(
     --------
     >>> check_backward(np.sin, lambda grad, x: grad * np.cos(x), np.linspace(-3, 3, 1000))
     """
-    rng = np.random.default_rng(check_seed)
+    # A child stream, so that `grad` is unrelated to inputs that were drawn from the same seed.
+    rng = np.random.default_rng(check_seed).spawn(1)[0]
     arguments = _arguments(args, kwargs)
     wide = _widened(arguments)
     sizes = [np.asarray(value).itemsize for value in map(on_host, arguments.values()) if _is_floating(value)]
