@@ -1,1 +1,17 @@
-"""Deep-learning array operations on Numba kernels, with hand-derived gradients."""
+"""Deep-learning array operations on Numba kernels, with hand-derived gradients.
+
+Every op takes NumPy or GPU arrays, and can be called inside ``@njit`` code::
+
+    y = softmax(x, axis=1)
+    dx = softmax_backward(grad, x, axis=1)
+"""
+
+from ._autodiff import *
+from ._core.memory import release_memory as release_memory
+from ._core.threads import get_num_threads as get_num_threads
+from ._core.threads import set_num_threads as set_num_threads
+from ._core.transfer import to_device as to_device
+from ._core.transfer import to_numpy as to_numpy
+from ._ops.softmax import *
+
+__version__ = "0.1.0"

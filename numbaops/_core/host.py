@@ -25,6 +25,14 @@ REGISTERS = 16 if IS_X86 and REGISTER_BYTES < 64 else 32
 LANES = 16 if REGISTER_BYTES >= 32 else 8
 
 
+def level2_bytes() -> int:
+    """The size of a core's second-level cache, or a common one where the system does not say."""
+    try:
+        return int(Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().strip("K\n")) * 1024
+    except (OSError, ValueError):
+        return 1 << 20
+
+
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """The cores that this process may run on, cut to its container's CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

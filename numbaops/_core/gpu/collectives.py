@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..jit.formula import Formula, Number, formula
-from ..jit.primitives import maximum, minimum
+from ..jit.formula import Formula, Number
+from ..jit.primitives import add, maximum, minimum
 from .runtime import WARP, cuda
 
 ALL_LANES = 0xFFFFFFFF
@@ -86,14 +86,9 @@ def block_reducer(combine: Formula, warp_reduce: Any = None) -> Any:
     return block_reduce
 
 
-@formula
-def _add(a: Number, b: Number) -> Number:
-    return a + b
-
-
-warp_sum = warp_reducer(_add)
+warp_sum = warp_reducer(add)
 warp_max = warp_reducer(maximum)
 warp_min = warp_reducer(minimum)
-block_sum = block_reducer(_add, warp_sum)
+block_sum = block_reducer(add, warp_sum)
 block_max = block_reducer(maximum, warp_max)
 block_min = block_reducer(minimum, warp_min)

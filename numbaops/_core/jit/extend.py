@@ -1,15 +1,13 @@
-"""Teach Numba a call, and carry compile-time values through compiled code."""
+"""Teach Numba what a call means in compiled code."""
 
 import functools
 import inspect
-import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from numba.core import types
-from numba.core.imputils import lower_builtin, lower_constant
+from numba.core import targetconfig, types
+from numba.core.imputils import lower_builtin
 from numba.core.typing import templates
-from numba.extending import models, register_model, typeof_impl
 
 Emit = Callable[[Any, Any, list[Any]], Any]
 """``emit(context, builder, values)`` writes a call's LLVM code and returns its result."""
@@ -29,10 +27,13 @@ def compiles(function: Any, *, literals: bool = False) -> Callable[[Resolver], R
     """
 
     def register(resolve: Resolver) -> Resolver:
-        resolve_once = functools.cache(resolve)
-        parameters = inspect.signature(function) if inspect.isfunction(function) else None
-        if parameters and any(p.kind is p.VAR_POSITIONAL for p in parameters.parameters.values()):
-            parameters = None
+        known: dict[Any, Resolved] = {}
+
+        def resolve_once(*args: Any) -> Resolved:
+            key = counts_references(), args
+            if key not in known:
+                known[key] = resolve(*args)
+            return known[key]
 
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             resolved = resolve_once(*signature.args)
@@ -45,6 +46,7 @@ def compiles(function: Any, *, literals: bool = False) -> Callable[[Resolver], R
             prefer_literal = literals
 
             def generic(self, args: Any, keywords: Any) -> Any:
+                parameters = _named_parameters(function)
                 if parameters:
                     args = _fold(parameters, args, keywords)
                 elif keywords:
@@ -60,6 +62,23 @@ def compiles(function: Any, *, literals: bool = False) -> Callable[[Resolver], R
         return resolve
 
     return register
+
+
+def counts_references() -> bool:
+    """Whether the function being compiled manages arrays' lifetimes. Kernels only borrow them."""
+    flags = targetconfig.ConfigStack.top_or_none()
+    return flags is None or bool(flags.nrt)
+
+
+@functools.cache
+def _named_parameters(function: Any) -> inspect.Signature | None:
+    """The signature that keywords and defaults are matched to, if `function` has a fixed one."""
+    if not inspect.isfunction(function):
+        return None
+    listed = list(inspect.signature(function).parameters.values())
+    if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in listed):
+        return None
+    return inspect.Signature([p.replace(kind=p.POSITIONAL_OR_KEYWORD) for p in listed])
 
 
 def _fold(parameters: inspect.Signature, args: Any, keywords: Any) -> tuple[Any, ...]:
@@ -83,95 +102,3 @@ def primitive(resolve: Callable[..., Resolved]) -> Any:
 
     compiles(function, literals=True)(resolve)
     return function
-
-
-class Static(types.Dummy):
-    """The type of a Python value that is known at compile time and takes no space at run time."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-        super().__init__(f"static({getattr(value, '__qualname__', value)!r})")
-
-    @property
-    def key(self) -> Any:
-        return type(self.value), self.value
-
-
-register_model(Static)(models.OpaqueModel)
-lower_constant(Static)(lambda context, builder, typ, value: context.get_dummy_value())
-
-
-def nothing(context: Any, builder: Any, values: list[Any]) -> None:
-    """The `Emit` of a call whose result is all in its type."""
-
-
-def static_class(cls: Any) -> Any:
-    """Let compiled code hold instances of `cls` as `Static` values, and read their attributes."""
-    typeof_impl.register(cls)(lambda value, context: Static(value))
-    return cls
-
-
-def value_of(typ: Any) -> Any:
-    """The Python value behind a type that has only one."""
-    if isinstance(typ, Static | types.Omitted):
-        return typ.value
-    if isinstance(typ, types.Literal):
-        return typ.literal_value
-    if isinstance(typ, types.Function):
-        return typ.typing_key
-    if isinstance(typ, types.NoneType):
-        return None
-    if isinstance(typ, types.BaseTuple):
-        return tuple(value_of(item) for item in typ)
-    raise LookupError(f"{typ} is not known at compile time")
-
-
-def type_of(value: Any) -> Any:
-    """The inverse of `value_of`."""
-    from numba.core.registry import cpu_target
-
-    if value is None:
-        return types.none
-    if inspect.isfunction(value):
-        cpu_target.typing_context.refresh()  # the function may be newer than this compilation
-        return cpu_target.typing_context.resolve_value_type(value)
-    return Static(value)
-
-
-@templates.infer_getattr
-class _StaticAttributes(templates.AttributeTemplate):
-    key = Static
-
-    def generic_resolve(self, typ: Static, name: str) -> Any:
-        return type_of(getattr(typ.value, name))
-
-
-def _compare_statically(compare: Callable[[Any, Any], bool]) -> None:
-    @compiles(compare, literals=True)
-    def resolve(a: Any, b: Any) -> Resolved:
-        if isinstance(a, Static) and isinstance(b, Static | types.Literal):
-            return Static(compare(a.value, value_of(b))), nothing
-        return None
-
-
-def _register_static_operations() -> None:
-    from numba.core.imputils import lower_cast, lower_getattr_generic
-
-    _compare_statically(operator.eq)
-    _compare_statically(operator.ne)
-    lower_getattr_generic(Static)(lambda context, *_: context.get_dummy_value())
-    lower_cast(Static, types.Boolean)(lambda context, builder, a, b, _: context.get_constant(b, bool(a.value)))
-
-    def truth(expected: bool) -> Callable[[Any], Resolved]:
-        def resolve(flag: Any) -> Resolved:
-            if not isinstance(flag, Static):
-                return None
-            return types.boolean, lambda c, b, _: c.get_constant(types.boolean, bool(flag.value) == expected)
-
-        return resolve
-
-    compiles(bool)(truth(True))
-    compiles(operator.not_)(truth(False))
-
-
-_register_static_operations()

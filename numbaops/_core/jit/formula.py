@@ -14,7 +14,8 @@ import numba
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from .extend import Resolved, compiles, value_of
+from .extend import Resolved, compiles
+from .static import value_of
 from .value import Value, Vector, llvm_type
 
 Formula = Callable[..., Any]
@@ -26,8 +27,8 @@ def formula(function: Formula) -> Formula:
     """Make `function` callable from CPU kernels, CUDA kernels, other formulas and Python.
 
     Arguments and results are numbers, vectors, None, or tuples of those; an argument may also be
-    another formula. If any argument is float32, float64 *scalars* become float32, as Python's
-    floats do in NumPy.
+    another formula, or an array, which stands for a zero of its dtype. If any argument is float32,
+    float64 *scalars* become float32, as Python's floats do in NumPy.
     """
 
     @functools.wraps(function)
@@ -69,7 +70,7 @@ def _is_traceable(typ: Any) -> bool:
     if isinstance(typ, types.BaseTuple):
         return all(map(_is_traceable, typ))
     numbers = Vector, types.Float, types.Integer, types.Boolean
-    return isinstance(typ, (*numbers, types.NoneType, types.Function))
+    return isinstance(typ, (*numbers, types.NoneType, types.Function, types.Array))
 
 
 def _leaves(item: Any) -> list[Any]:
@@ -94,6 +95,8 @@ def _wrap(builder: Any, typ: Any, llvm: Any) -> Any:
         return _rebuild(getattr(typ, "instance_class", tuple), [_wrap(builder, *p) for p in zip(typ, parts)])
     if isinstance(typ, types.NoneType | types.Function):
         return value_of(typ)
+    if isinstance(typ, types.Array):
+        return Value(builder, typ.dtype, llvm_type(typ.dtype)(0))
     value = Value.of(builder, typ, llvm)
     if llvm is None:
         value.llvm = llvm_type(value.dtype, isinstance(typ, Vector))(ir.Undefined)

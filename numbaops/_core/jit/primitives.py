@@ -21,6 +21,18 @@ def select(condition: Number, a: Number, b: Number) -> Number:
 
 
 @formula
+def add(a: Number, b: Number) -> Number:
+    """``a + b``, to pass to a reduction."""
+    return a + b
+
+
+@formula
+def either(a: Number, b: Number) -> Number:
+    """``a | b``, to pass to a reduction."""
+    return a | b
+
+
+@formula
 def fma(a: Number, b: Number, c: Number) -> Number:
     """``a * b + c`` with one rounding. Plain arithmetic *may* fuse; this always does."""
     a, b, c = unify(a, b, c)
@@ -127,13 +139,23 @@ def any_lane(condition: Number) -> Number:
     return condition.holding(condition.builder.icmp_unsigned("!=", packed, packed.type(0)))
 
 
+def when(condition: Value, then: Callable[[], Any], otherwise: Any) -> Any:
+    """A real branch on a scalar `condition`, expected to be false. The values may be named tuples."""
+    builder, before = condition.builder, condition.builder.block
+    with builder.if_then(condition.llvm, likely=False):
+        taken, after = then(), builder.block
+
+    def merge(usual: Value, unusual: Value) -> Value:
+        merged = builder.phi(usual.llvm.type)
+        merged.add_incoming(usual.llvm, before)
+        merged.add_incoming(unusual.llvm, after)
+        return usual.holding(merged)
+
+    if isinstance(otherwise, Value):
+        return merge(otherwise, taken)
+    return getattr(type(otherwise), "_make", tuple)(map(merge, otherwise, taken))
+
+
 def rarely(condition: Value, slow: Callable[[], Value], usual: Value) -> Value:
     """``select(condition, slow(), usual)``, where `slow` runs only if some lane needs it."""
-    builder = usual.builder
-    needed, before = any_lane(condition).llvm, builder.block
-    with builder.if_then(needed, likely=False):
-        patched, after = select(condition, slow(), usual), builder.block
-    merged = builder.phi(usual.llvm.type)
-    merged.add_incoming(usual.llvm, before)
-    merged.add_incoming(patched.llvm, after)
-    return usual.holding(merged)
+    return when(any_lane(condition), lambda: select(condition, slow(), usual), usual)

@@ -1,0 +1,76 @@
+"""One record per op. It feeds `vjp`, the tape, the bridges, the op table and the generic tests."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .function import Front, Function
+
+Public = Callable[..., Any]
+
+
+@dataclass
+class Op:
+    forward: Function
+    saving: Function | None = None
+    """``op_forward``, for an op that can keep what its backward would recompute."""
+    backward: Function | None = None
+    gradients: tuple[str, ...] = ()
+    """The parameters that have gradients, in the order that the backward returns them."""
+    skips: bool = False
+    """Whether the backward leaves out a gradient whose entry in ``out`` is `SKIP`."""
+
+    @property
+    def name(self) -> str:
+        return self.forward.name
+
+
+OPS: dict[Public, Op] = {}
+"""Every op, by its public function."""
+
+FUNCTIONS: dict[str, Function] = {}
+"""Every public function that has a front, by name."""
+
+
+def _function(front: Front, name: str, saves: bool = False, keeps: bool = False, elementwise: bool = False) -> Function:
+    FUNCTIONS[name] = Function(front, name, saves, keeps, elementwise)
+    return FUNCTIONS[name]
+
+
+def op(front: Front | None = None, *, saves: bool = False, elementwise: bool = False) -> Any:
+    """Make a front a public op, for Python, GPU arrays and compiled code. See `kinds`.
+
+    With `saves`, the front returns ``(result, saved)``; the op drops the second and `forward_of`
+    keeps it. With `elementwise`, the kernels allow ``out`` to be exactly one of the inputs.
+    """
+    if front is None:
+        return functools.partial(op, saves=saves, elementwise=elementwise)
+    function = _function(front, front.__name__, saves=saves, elementwise=elementwise)
+    OPS[function.public] = Op(function)
+    return function.public
+
+
+def forward_of(public: Public) -> Public:
+    """The ``op_forward`` of an op that `saves`."""
+    record = OPS[public]
+    record.saving = _function(record.forward.front, f"{record.name}_forward", saves=True, keeps=True)
+    record.saving.public.__doc__ = f"`{record.name}`, as ``(result, saved)``. Pass ``saved=`` to its backward."
+    return record.saving.public
+
+
+def backward_of(public: Public, *gradients: str, skips: bool = False) -> Callable[[Front], Public]:
+    """Make a front the backward of an op, returning the `gradients` of these parameters."""
+
+    def register(front: Front) -> Public:
+        record = OPS[public]
+        record.backward = _function(front, front.__name__, elementwise=record.forward.elementwise)
+        record.gradients, record.skips = gradients, skips
+        return record.backward.public
+
+    return register
+
+
+def public_function(front: Front) -> Public:
+    """Make a front public that is a part of an op, such as one of its gradients alone."""
+    return _function(front, front.__name__).public

@@ -1,0 +1,51 @@
+"""All that a family's fronts need from the core, in one place."""
+
+from .arrays import (
+    Shape,
+    backends,
+    check_rank,
+    check_saved,
+    check_shape,
+    copy,
+    empty,
+    fill,
+    gradient,
+    host,
+    reshaped,
+    result,
+    several,
+    zeros,
+)
+from .calls.kinds import (
+    DType,
+    Flag,
+    Floats,
+    Grads,
+    Indices,
+    InPlace,
+    Ints,
+    Mask,
+    Out,
+    Pair,
+    Reals,
+    Reduction,
+    Saved,
+    StridedFloats,
+    Targets,
+)
+from .calls.records import backward_of, forward_of, op, public_function
+from .errors import fail
+from .jit.inline import compiled_as, inline
+from .jit.signatures import Array
+from .jit.static import pick
+from .shapes import (
+    around_axis,
+    broadcast_shape,
+    ceil_div,
+    checked_axis,
+    geometry,
+    length_of,
+    padded,
+    product,
+    replaced,
+)

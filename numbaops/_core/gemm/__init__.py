@@ -1,0 +1,18 @@
+"""The matrix product that the ops are built on."""
+
+from ..arrays import backends
+from ..jit.inline import inline
+from ..jit.signatures import Array
+
+_device = backends(__name__)
+
+
+@inline
+def matrix_product(a: Array, b: Array, c: Array, alpha: float = 1.0, beta: float = 0.0, bias: Array = None) -> None:
+    """``c = alpha * a @ b + beta * c``, or ``alpha * a @ b + bias``, for fronts and CPU kernels.
+
+    The three are matrices, or batches of one length. `a` and `b` have any strides, zero included.
+    `c` has adjacent columns and overlaps neither; with ``beta=0`` it is not read. `bias` is a
+    contiguous row. Inside a kernel that holds the pool, the product runs on that thread.
+    """
+    _device(c).multiply(a, b, c, alpha, beta, bias)

@@ -1,0 +1,217 @@
+"""The matrix product on the thread pool: cache blocking, and the paths for skinny shapes.
+
+How the rows and columns are shared out depends on the number of threads. How the depth is cut
+does not, and only that decides the order of each result's sum.
+"""
+
+from typing import Any, NamedTuple
+
+from numba.core import types
+
+from ..jit.inline import compiled_as, inline
+from ..jit.kernel import kernel
+from ..jit.native import compiled
+from ..jit.signatures import Array, Strided
+from ..jit.spans import lanes
+from ..jit.system import address_of, array_at, scratch, strided_at, view_as
+from ..jit.vectors import lane_sum
+from ..shapes import ceil_div
+from ..summation import lane_totals, vector_sum
+from ..threads import thread_count
+from .panels import (
+    BLOCK_BYTES,
+    as_panels,
+    item_bytes,
+    multiply_panels,
+    pack_panels,
+    pack_rows,
+    packed_rows_size,
+    panel_width,
+    reads_in_place,
+    window,
+)
+from .tile import PANEL_BYTES, TILE_ROWS
+
+DEPTH = 512  # a tile's rows of A stay in the first-level cache, and C is revisited seldom
+PACKED_ROWS = 96
+COMPACT_BYTES = 1 << 15  # an operand that spans no more than this needs no packing
+FLOPS_PER_WORK = 8  # multiply-adds in the time that one element takes to stream
+
+
+class Product(NamedTuple):
+    """``c = alpha * a @ b + beta * c + bias``, over a batch. `bias` is empty if there is none."""
+
+    a: Strided
+    b: Strided
+    c: Strided
+    bias: Strided
+    alpha: float
+    beta: float
+
+
+@inline
+def _part(index: int, parts: int, length: int, unit: int) -> tuple[int, int]:
+    """The start and length of one of `parts` nearly equal runs of whole `unit`s."""
+    units = ceil_div(length, unit)
+    start = index * units // parts * unit
+    return start, min((index + 1) * units // parts * unit, length) - start
+
+
+@inline
+def _accumulate(job: Product, a: Strided, panels: Strided, c: Strided, left: int, first: bool) -> None:
+    if first and job.bias.size:
+        multiply_panels(a, panels, c, job.bias[left:], None, job.alpha, 1.0)
+    elif first and job.beta == 0:
+        multiply_panels(a, panels, c, None, None, job.alpha, 0.0)
+    else:
+        multiply_panels(a, panels, c, c, None, job.alpha, job.beta if first else 1.0)
+
+
+@kernel
+def _blocks(lo: int, hi: int, job: Strided, row_parts: int, column_parts: int) -> None:
+    (_, m, n), k = job.c.shape, job.a.shape[2]
+    width, size, passes = panel_width(job.c), item_bytes(job.c), ceil_div(k, DEPTH)
+    most_depth, most_panels = ceil_div(k, passes), ceil_div(ceil_div(n, width), column_parts)
+    b_buffer = scratch(most_panels * most_depth * width, job.c)
+    a_buffer = scratch(packed_rows_size(PACKED_ROWS, most_depth), job.c)
+    for item in range(lo, hi):
+        batch = item // (row_parts * column_parts)
+        top, rows = _part(item // column_parts % row_parts, row_parts, m, TILE_ROWS)
+        left, columns = _part(item % column_parts, column_parts, n, width)
+        for index in range(passes):
+            front, depth = _part(index, passes, k, 1)
+            a = window(job.a[batch], top, rows, front, depth)
+            b = window(job.b[batch], front, depth, left, columns)
+            panels = as_panels(b)
+            if not reads_in_place(b) or (rows > 2 * TILE_ROWS and depth * abs(b.strides[0]) > COMPACT_BYTES):
+                packed = view_as(b_buffer, (ceil_div(columns, width), depth, width))
+                pack_panels(b, packed)
+                panels = strided_at(address_of(packed), packed.shape, packed.strides, packed)
+            packs_a = a.strides[0] == size and depth * abs(a.strides[1]) > COMPACT_BYTES
+            step = PACKED_ROWS if packs_a else rows
+            for i in range(0, rows, step):
+                strip = window(a, i, min(step, rows - i), 0, depth)
+                tiles = pack_rows(strip, a_buffer) if packs_a else _as_tiles(strip)
+                c = window(job.c[batch], top + i, strip.shape[0], left, columns)
+                _accumulate(job, tiles, panels, c, left, index == 0)
+
+
+@inline
+def _as_tiles(a: Strided) -> Strided:
+    shape = ceil_div(a.shape[0], TILE_ROWS), TILE_ROWS, a.shape[1]
+    return strided_at(address_of(a), shape, (TILE_ROWS * a.strides[0], a.strides[0], a.strides[1]), a)
+
+
+@inline
+def _store(job: Product, batch: int, i: int, j: int, total: float, bias_index: int) -> None:
+    value = job.alpha * total
+    if job.bias.size:
+        value += job.bias[bias_index]
+    elif job.beta != 0:
+        value += job.beta * job.c[batch, i, j]
+    job.c[batch, i, j] = value
+
+
+@kernel
+def _dots(lo: int, hi: int, job: Strided, swapped: bool) -> None:
+    """Few rows, and both operands adjacent along the depth: dot products, four columns at a time."""
+    (_, m, n), k = job.c.shape, job.a.shape[2]
+    for item in range(lo, hi):
+        batch, left = item // ceil_div(n, 4), item % ceil_div(n, 4) * 4
+        b, step = address_of(job.b) + batch * job.b.strides[0], job.b.strides[2]
+        b0, b1 = array_at(b + left * step, k, job.c), array_at(b + min(left + 1, n - 1) * step, k, job.c)
+        b2, b3 = array_at(b + min(left + 2, n - 1) * step, k, job.c), array_at(b + min(left + 3, n - 1) * step, k, job.c)
+        for i in range(m):
+            row = array_at(address_of(job.a[batch, i]), k, job.c)
+            s0 = s1 = s2 = s3 = 0.0
+            for p in lanes(k):
+                x = row[p]
+                s0, s1, s2, s3 = s0 + x * b0[p], s1 + x * b1[p], s2 + x * b2[p], s3 + x * b3[p]
+            totals = lane_sum(s0), lane_sum(s1), lane_sum(s2), lane_sum(s3)
+            for j in range(left, min(left + 4, n)):
+                _store(job, batch, i, j, totals[j - left], i if swapped else j)
+
+
+@inline
+def _flipped(x: Strided) -> Strided:
+    (batch, rows, columns), strides = x.shape, x.strides
+    return strided_at(address_of(x), (batch, columns, rows), (strides[0], strides[2], strides[1]), x)
+
+
+@compiled
+def _shallow_product(job: Strided) -> None:
+    (batch, m, n), k, size = job.c.shape, job.a.shape[2], item_bytes(job.c)
+    if min(m, n) <= 3 and k >= 32 and job.a.strides[2] == size and job.b.strides[1] == size:
+        turned = Product(_flipped(job.b), _flipped(job.a), _flipped(job.c), job.bias, job.alpha, job.beta)
+        _dots.over(batch * ceil_div(max(m, n), 4), 2 * k * min(m, n), turned if n < m else job, n < m)
+        return
+    threads, panels = thread_count(), ceil_div(n, panel_width(job.c))
+    column_parts = ceil_div(panels, max(1, BLOCK_BYTES // (ceil_div(k, ceil_div(k, DEPTH)) * PANEL_BYTES)))
+    row_parts = 1
+    # Threads that split the columns pack each panel once. Where there are too few, they split the rows.
+    if batch * column_parts < 4 * threads and batch * column_parts % threads:
+        even_parts = ceil_div(column_parts, threads) * threads
+        if panels >= 4 * even_parts or panels % even_parts == 0 or (m <= 2 * TILE_ROWS and panels >= even_parts):
+            column_parts = even_parts
+        else:
+            row_parts = min(threads, ceil_div(m, TILE_ROWS))
+    work = (m + 4) * n * (k + 4) // (FLOPS_PER_WORK * row_parts * column_parts)
+    _blocks.over(batch * row_parts * column_parts, work + 64, job, row_parts, column_parts)
+
+
+@inline
+def _deep_product(job: Product, parts: int) -> None:
+    """Few results and a great depth: products of fixed slices of the depth, and then their sum."""
+    (batch, m, n), k = job.c.shape, job.a.shape[2]
+    partial = scratch((parts + 1, m, n), job.c)
+    none = strided_at(0, (0,), (0,), job.c)
+    for index in range(batch):
+        a, b = job.a[index], job.b[index]
+        for first, count, depth in (0, parts, k // parts), (parts, 1, k % parts):
+            front = first * (k // parts)
+            slices_a = strided_at(address_of(a) + front * a.strides[1], (count, m, depth), (depth * a.strides[1],) + a.strides, a)
+            slices_b = strided_at(address_of(b) + front * b.strides[0], (count, depth, n), (depth * b.strides[0],) + b.strides, b)
+            if depth:
+                sums = strided_at(address_of(partial[first]), (count, m, n), partial.strides, partial)
+                _shallow_product(Product(slices_a, slices_b, sums, none, 1.0, 0.0))
+        for i in range(m):
+            for j in lanes(n):
+                total = vector_sum(partial)
+                for part in range(parts + (k % parts > 0)):
+                    total += partial[part, i, j]
+                partial[0, i, j] = lane_totals(total)
+            for column in range(n):
+                _store(job, index, i, column, partial[0, i, column], column)
+
+
+@compiled
+def _product(job: Strided) -> None:
+    (batch, m, n), k = job.c.shape, job.a.shape[2]
+    if job.c.size == 0:
+        return
+    if k == 0:
+        for item in range(batch * m * n):
+            _store(job, item // (m * n), item // n % m, item % n, 0.0, item % n)
+    elif k >= 8192 and m * n <= 1 << 13:
+        _deep_product(job, min(k // 2048, (1 << 19) // (m * n)))
+    else:
+        _shallow_product(job)
+
+
+def _with_rank(x: Any, like: Array) -> Strided:
+    """A matrix as a batch of one, and an absent bias as an empty one."""
+
+
+@compiled_as(_with_rank)
+def _compiled_with_rank(x: Any, like: Any) -> Any:
+    if x == types.none:
+        return lambda x, like: strided_at(0, (0,), (0,), like)
+    if x.ndim == 2:
+        return lambda x, like: strided_at(address_of(x), (1,) + x.shape, (0,) + x.strides, x)
+    return lambda x, like: x
+
+
+@compiled
+def multiply(a: Strided, b: Strided, c: Strided, alpha: float, beta: float, bias: Strided) -> None:
+    """See `matrix_product`."""
+    _product(Product(_with_rank(a, c), _with_rank(b, c), _with_rank(c, c), _with_rank(bias, c), alpha, beta))

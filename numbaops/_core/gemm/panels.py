@@ -1,0 +1,159 @@
+"""The building blocks of a product, for kernels that bring their own loops: packing, and one block.
+
+The right operand is held as *panels*, ``(count, depth, panel_width)``: strips of columns that a
+tile reads front to back. The left operand is read where it lies, one element at a time.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import binding
+from numba.core import types
+
+from ..host import LANES, REGISTER_BYTES, level2_bytes
+from ..jit.extend import Resolved, primitive
+from ..jit.inline import compiled_as, inline
+from ..jit.native import compiled
+from ..jit.signatures import Array, Strided
+from ..jit.spans import lanes, span
+from ..jit.system import address_of, array_at, strided_at, symbol_address
+from ..jit.vectors import transpose_square
+from ..shapes import ceil_div
+from .tile import PANEL_BYTES, TILE_ROWS, Walk, multiply_tile
+
+BLOCK_BYTES = min(level2_bytes(), 1 << 21) // 2
+"""Panels up to this size stay in the second-level cache while every row passes over them."""
+
+_zeros = np.zeros(PANEL_BYTES, np.uint8)
+binding.add_symbol("numbaops.zeros", _zeros.ctypes.data)
+
+
+@primitive
+def item_bytes(like: Any) -> Resolved:
+    """``like.itemsize``, as a constant."""
+    return types.intp, lambda context, *_: context.get_constant(types.intp, like.dtype.bitwidth // 8)
+
+
+@inline
+def panel_width(like: Array) -> int:
+    """The columns in a panel: 64 float32 with AVX-512, and as few as 8 float64 elsewhere."""
+    return PANEL_BYTES // item_bytes(like)
+
+
+@inline
+def window(x: Strided, top: int, rows: int, left: int, columns: int) -> Strided:
+    """``x[top : top + rows, left : left + columns]`` for bounds that are in range, at less cost."""
+    return strided_at(address_of(x) + top * x.strides[0] + left * x.strides[1], (rows, columns), x.strides, x)
+
+
+@compiled
+def pack_panels(b: Strided, panels: Array) -> None:
+    """Copy the matrix `b` into `panels`, with zeros up to the end of the last register."""
+    (depth, columns), width = b.shape, panel_width(b)
+    if b.strides[0] == item_bytes(b) and b.strides[1] != item_bytes(b):
+        for column in range(0, columns, min(LANES, width)):
+            source = window(b, 0, depth, column, min(width, columns - column)).T
+            for p in range(0, depth, LANES):
+                transpose_square(source, 0, p, panels[column // width], p, column % width)
+        return
+    for first in range(0, depth, 8):  # a few rows at a time: long runs to read, and to write
+        for panel in range(ceil_div(columns, width)):
+            left = columns - panel * width
+            for p in range(first, min(first + 8, depth)):
+                for j in lanes(width):
+                    panels[panel, p, j] = b[p, span(panel * width + j.start, left - j.start)]
+
+
+@inline
+def reads_in_place(b: Strided) -> bool:
+    """Whether a tile can read the matrix `b` without packing."""
+    return b.strides[1] == item_bytes(b) and b.shape[1] * item_bytes(b) % REGISTER_BYTES == 0
+
+
+@inline
+def as_panels(b: Strided) -> Strided:
+    """A matrix that `reads_in_place`, viewed as panels."""
+    shape = ceil_div(b.shape[1], panel_width(b)), b.shape[0], panel_width(b)
+    return strided_at(address_of(b), shape, (PANEL_BYTES, b.strides[0], b.strides[1]), b)
+
+
+@compiled
+def _multiply_tiles(
+    c: Strided, depth: int, a: Walk, next_tile: int, b: Walk, addend: Walk, start: Walk, alpha: float, beta: float
+) -> None:
+    """Every tile of `c`. In `b`, a row is a panel; in `addend`, a step is a panel."""
+    (rows, columns), width = c.shape, panel_width(c)
+    for i in range(0, rows, TILE_ROWS):
+        for panel in range(ceil_div(columns, width)):
+            multiply_tile(
+                c,
+                min(TILE_ROWS, rows - i),
+                min(width, columns - panel * width),
+                depth,
+                Walk(a.address + i // TILE_ROWS * next_tile, a.row, a.step),
+                Walk(b.address + panel * b.row, 0, b.step),
+                Walk(address_of(c) + i * c.strides[0] + panel * PANEL_BYTES, c.strides[0], 0),
+                Walk(addend.address + i * addend.row + panel * addend.step, addend.row, 0),
+                Walk(start.address + i * start.row, start.row, 0),
+                alpha,
+                beta,
+            )
+
+
+def _addend_walk(addend: Any) -> Any:
+    """Zeros for None, the same row for all if `addend` is 1-D, and its own rows if 2-D."""
+
+
+@compiled_as(_addend_walk)
+def _compiled_addend_walk(addend: Any) -> Any:
+    if addend == types.none:
+        return lambda addend: Walk(symbol_address("numbaops.zeros"), 0, 0)
+    own_rows = int(addend.ndim == 2)
+    return lambda addend: Walk(address_of(addend), own_rows * addend.strides[0], PANEL_BYTES)
+
+
+@inline
+def multiply_panels(
+    a: Strided, panels: Strided, c: Strided, addend: Any = None, row_bias: Any = None, alpha: float = 1.0, beta: float = 1.0
+) -> None:
+    """``c = alpha * (a @ panels + row_bias[:, None]) + beta * addend``, on this thread.
+
+    `a` is ``(rows, depth)`` with any strides, or the result of `pack_rows`. `c` and `addend` have
+    adjacent columns. `addend` is None, one row for all, or a matrix, which may be `c` itself.
+    The depth is at least 1.
+    """
+    start = Walk(symbol_address("numbaops.zeros"), 0, 0)
+    if row_bias is not None:
+        start = Walk(address_of(row_bias), row_bias.strides[0], 0)
+    _multiply_tiles(
+        c,
+        a.shape[-1],
+        Walk(address_of(a), a.strides[-2], a.strides[-1]),
+        a.strides[0] * (TILE_ROWS if a.ndim == 2 else 1),
+        Walk(address_of(panels), panels.strides[0], panels.strides[1]),
+        _addend_walk(addend),
+        start,
+        alpha,
+        beta,
+    )
+
+
+@inline
+def packed_rows_size(rows: int, depth: int) -> int:
+    """The elements of scratch that `pack_rows` needs."""
+    return ceil_div(rows, TILE_ROWS) * (depth * TILE_ROWS + LANES)
+
+
+@inline
+def pack_rows(a: Strided, buffer: Array) -> Strided:
+    """Copy a left operand whose *rows* are adjacent into `buffer`, as ``(tiles, TILE_ROWS, depth)``.
+
+    In place, a tile of such a matrix would use six elements of every cache line that it loads.
+    """
+    (rows, depth), size = a.shape, item_bytes(a)
+    tiles, tile_size = ceil_div(rows, TILE_ROWS), depth * TILE_ROWS + LANES
+    for p in range(depth):
+        column = array_at(address_of(a) + p * a.strides[1], rows, a)
+        for tile in range(tiles):  # each store overruns into what the next one of its tile overwrites
+            buffer[span(tile * tile_size + p * TILE_ROWS, LANES)] = column[span(tile * TILE_ROWS, rows - tile * TILE_ROWS)]
+    return strided_at(address_of(buffer), (tiles, TILE_ROWS, depth), (tile_size * size, size, TILE_ROWS * size), a)

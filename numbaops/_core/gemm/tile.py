@@ -1,0 +1,125 @@
+"""The innermost product: a tile of results held in registers for a whole pass over the depth."""
+
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from ..host import REGISTER_BYTES, REGISTERS
+from ..jit.extend import Resolved, primitive
+from ..jit.python_entry import OBJECT, WORD
+from ..jit.value import I32, call, llvm_type
+
+# The accumulators, one row of B and one element of A fill the register file.
+TILE_ROWS = 6
+TILE_VECTORS = 4 if REGISTERS == 32 else 2
+PANEL_BYTES = TILE_VECTORS * REGISTER_BYTES
+
+_HEIGHTS = 1, 2, 4, 6
+"""Each is compiled for each width. A tile of 3 or 5 rows computes its last row twice."""
+
+
+class Walk(NamedTuple):
+    """A place in memory, and the bytes to the next row and to the next step along the depth."""
+
+    address: int
+    row: int
+    step: int
+
+
+@primitive
+def multiply_tile(like: Any, *arguments: Any) -> Resolved:
+    """``multiply_tile(like, rows, columns, depth, a, b, c, addend, start, alpha, beta)``::
+
+        c[i, j] = alpha * (start[i] + Σ a[i, p] b[p, j]) + beta * addend[i, j]
+
+    for up to `TILE_ROWS` rows and `PANEL_BYTES` of columns. The five operands are `Walk`s, whose
+    columns are adjacent. `b` is read in whole registers. `depth` is at least 1.
+    """
+
+    def emit(context: Any, builder: Any, values: list[Any]) -> None:
+        rows, columns, depth = values[1:4]
+        walks = [Walk(*cgutils.unpack_tuple(builder, walk)) for walk in values[4:9]]
+        scales = [context.cast(builder, value, types.float64, like.dtype) for value in values[9:]]
+        tile = _Tile(builder, like.dtype, rows, columns, depth)
+        vectors = builder.udiv(builder.add(columns, WORD(tile.lanes - 1)), WORD(tile.lanes))
+        done = builder.append_basic_block()
+        switch = builder.switch(builder.add(builder.mul(vectors, WORD(8)), rows), done)
+        for width in range(1, TILE_VECTORS + 1):
+            for shorter, height in zip((0, *_HEIGHTS), _HEIGHTS):
+                builder.position_at_end(builder.append_basic_block())
+                for served in range(shorter + 1, height + 1):
+                    switch.add_case(WORD(8 * width + served), builder.block)
+                tile.write(height, width, *walks, *scales)
+                builder.branch(done)
+        builder.position_at_end(done)
+
+    return types.none, emit
+
+
+class _Tile:
+    """Writes the code of one tile shape."""
+
+    def __init__(self, builder: Any, dtype: Any, rows: Any, columns: Any, depth: Any) -> None:
+        self.builder, self.rows, self.columns, self.depth = builder, rows, columns, depth
+        self.lanes, self.size = 8 * REGISTER_BYTES // dtype.bitwidth, dtype.bitwidth // 8
+        self.vector = ir.VectorType(llvm_type(dtype), self.lanes)
+        self.suffix = f"v{self.lanes}f{dtype.bitwidth}"
+
+    def write(self, height: int, width: int, a: Walk, b: Walk, c: Walk, addend: Walk, start: Walk, *scales: Any) -> None:
+        builder = self.builder
+        rows = [WORD(i) for i in range(height - 1)] + [builder.sub(self.rows, WORD(1))]
+        starts = [self._broadcast(self._at(start, i)) for i in rows]
+        sums = [[cgutils.alloca_once_value(builder, first) for _ in range(width)] for first in starts]
+        with cgutils.for_range(builder, self.depth) as loop:
+            b_row = [self._load(self._at(b, step=loop.index, vector=v)) for v in range(width)]
+            for i, row_sums in zip(rows, sums):
+                element = self._broadcast(self._at(a, i, loop.index))
+                for total, b_vector in zip(row_sums, b_row):
+                    builder.store(self._fma(element, b_vector, builder.load(total)), total)
+
+        alpha, beta = map(self._spread, scales)
+        left = builder.trunc(builder.sub(self.columns, WORD((width - 1) * self.lanes)), I32)
+        mask = builder.icmp_signed("<", ir.VectorType(I32, self.lanes)(list(range(self.lanes))), self._spread(left))
+        masks = [None] * (width - 1) + [mask]
+
+        def finish(i: Any, row_sums: list[Any]) -> None:
+            for v, total in enumerate(row_sums):
+                earlier = builder.fmul(beta, self._load(self._at(addend, i, vector=v), masks[v]))
+                self._store(self._fma(alpha, builder.load(total), earlier), self._at(c, i, vector=v), masks[v])
+
+        for i, row_sums in zip(rows[:-1], sums):
+            finish(i, row_sums)
+        with builder.if_then(builder.icmp_signed("==", self.rows, WORD(height))):
+            finish(rows[-1], sums[-1])
+
+    def _at(self, walk: Any, row: Any = None, step: Any = None, vector: int = 0) -> Any:
+        pointer = self.builder.inttoptr(walk.address, OBJECT)
+        for count, stride in (row, walk.row), (step, walk.step), (WORD(vector), WORD(REGISTER_BYTES)):
+            if count is not None:
+                pointer = self.builder.gep(pointer, [self.builder.mul(count, stride)])
+        return pointer
+
+    def _spread(self, scalar: Any) -> Any:
+        blank = ir.VectorType(scalar.type, self.lanes)(ir.Undefined)
+        first = self.builder.insert_element(blank, scalar, I32(0))
+        return self.builder.shuffle_vector(first, blank, ir.VectorType(I32, self.lanes)(None))
+
+    def _broadcast(self, pointer: Any) -> Any:
+        return self._spread(self.builder.load(self.builder.bitcast(pointer, self.vector.element.as_pointer())))
+
+    def _fma(self, *operands: Any) -> Any:
+        return call(self.builder, f"llvm.fmuladd.{self.suffix}", self.vector, list(operands))
+
+    def _load(self, pointer: Any, mask: Any = None) -> Any:
+        if mask is None:
+            return self.builder.load(self.builder.bitcast(pointer, self.vector.as_pointer()), align=self.size)
+        operands = [pointer, I32(self.size), mask, self.vector(None)]
+        return call(self.builder, f"llvm.masked.load.{self.suffix}.p0", self.vector, operands)
+
+    def _store(self, value: Any, pointer: Any, mask: Any) -> None:
+        if mask is None:
+            self.builder.store(value, self.builder.bitcast(pointer, self.vector.as_pointer()), align=self.size)
+        else:
+            operands = [value, pointer, I32(self.size), mask]
+            call(self.builder, f"llvm.masked.store.{self.suffix}.p0", ir.VoidType(), operands)

@@ -1,0 +1,116 @@
+"""Compile Python functions to LLVM code that is optimised once, inside its caller.
+
+Numba optimises and assembles every function on its own, and again in each caller. Skipping that
+for functions that are only ever inlined makes helpers nearly free to compile.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from llvmlite import ir
+from numba.core import compiler, cpu
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import register_pass
+from numba.core.registry import cpu_target
+from numba.core.typed_passes import NopythonTypeInference
+
+from .extend import Resolved, compiles, counts_references
+from .value import call
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class UnoptimizedLibrary(JITCodeLibrary):
+    """Collects and links LLVM modules, and does nothing else with them."""
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            _free_on_return(function)
+        super().add_ir_module(module)
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _free_on_return(function: Any) -> None:
+    """Release what `scratch` allocated, on every way out of `function`."""
+    for slot in getattr(function, "scratch_slots", ()):
+        for block in function.blocks:
+            if isinstance(block.terminator, ir.Ret):
+                builder = ir.IRBuilder(block)
+                builder.position_before(block.terminator)
+                call(builder, "free", ir.VoidType(), [builder.load(slot)])
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _InferTypes(NopythonTypeInference):
+    """Without reference counts Numba forbids returning a view. A kernel's arrays outlive it, so we can."""
+
+    _name = "numbaops_type_inference"
+
+    def run_pass(self, state: Any) -> bool:
+        context, state.targetctx = state.targetctx, state.targetctx.subtarget(enable_nrt=True)
+        try:
+            return bool(super().run_pass(state))
+        finally:
+            state.targetctx = context
+
+
+class _Pipeline(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        manager.passes = [(_InferTypes if step is NopythonTypeInference else step, name) for step, name in manager.passes]
+        manager.finalize()
+        return [manager]
+
+
+@global_compiler_lock
+def lower(function: Callable[..., Any], argument_types: Any, nrt: bool, return_type: Any = None) -> Any:
+    """Run Numba's nopython pipeline. The result's library is an `UnoptimizedLibrary`."""
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
+    flags.nrt = nrt
+    flags.error_model = "numpy"
+    flags.fastmath = cpu.FastMathOptions({"contract"})
+    context = cpu_target.target_context
+    library = UnoptimizedLibrary(context.codegen(), function.__qualname__)
+    pipeline = _Pipeline(cpu_target.typing_context, context, library, tuple(argument_types), return_type, flags, {})
+    return pipeline.compile_extra(function)
+
+
+def call_inline(function: Callable[..., Any], *argument_types: Any) -> tuple[Any, Any]:
+    """The return type and the code of a call to `function`, compiled for these types."""
+    compiled = lower(function, argument_types, counts_references())
+
+    def emit(context: Any, builder: Any, values: list[Any]) -> Any:
+        context.add_linking_libs([compiled.library])
+        return context.call_internal(builder, compiled.fndesc, compiled.signature, values)
+
+    return compiled.signature.return_type, emit
+
+
+def inline(function: Function) -> Function:
+    """Let compiled CPU code call `function`. In Python it stays the plain function that it is."""
+    compiles(function)(lambda *argument_types: call_inline(function, *argument_types))
+    return function
+
+
+def compiled_as(function: Callable[..., Any], *, literals: bool = False) -> Callable[[Function], Function]:
+    """Give `function` another body in compiled code: ``choose(*argument_types)`` returns it."""
+
+    def register(choose: Function) -> Function:
+        @compiles(function, literals=literals)
+        def resolve(*argument_types: Any) -> Resolved:
+            body = choose(*argument_types)
+            return body and call_inline(body, *argument_types)
+
+        return choose
+
+    return register

@@ -1,0 +1,31 @@
+"""Integer indexing of arrays that may be absent, in CPU and CUDA kernels.
+
+A span needs none of this: it reads None from an absent array, and a store there does nothing.
+"""
+
+import operator
+from typing import Any
+
+from numba.core import types
+from numba.core.typing import signature
+
+from .extend import Resolved, primitive
+
+
+@primitive
+def get(array: Any, index: Any) -> Resolved:
+    """``array[index]``, or None if `array` is None."""
+    if array == types.none:
+        return types.none, lambda *_: None
+    rank = array.ndim - (len(index) if isinstance(index, types.BaseTuple) else 1)
+    typ = array.copy(ndim=rank, layout="C" if array.layout == "C" else "A") if rank else array.dtype
+    return typ, lambda c, b, values: c.get_function(operator.getitem, signature(typ, array, index))(b, values)
+
+
+@primitive
+def put(array: Any, index: Any, value: Any) -> Resolved:
+    """``array[index] = value``, or nothing if `array` is None."""
+    if array == types.none:
+        return types.none, lambda *_: None
+    store = signature(types.none, array, index, value)
+    return types.none, lambda context, builder, values: context.get_function(operator.setitem, store)(builder, values)

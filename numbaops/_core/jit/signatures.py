@@ -1,0 +1,93 @@
+"""The few types that a kernel's arguments are reduced to, so that it has few specialisations."""
+
+from typing import Annotated, Any, get_args
+
+import numpy as np
+from numba.core import cgutils, types
+from numba.np import numpy_support
+from numba.np.arrayobj import populate_array
+
+Array = Any
+"""A NumPy array, or a `DeviceArray`. As a kernel's parameter it is C-contiguous."""
+
+Flat = Annotated[Any, "flat"]
+"""A kernel's parameter that takes a C-contiguous array of any rank, and sees it as 1-D."""
+
+Strided = Annotated[Any, "strided"]
+"""A parameter that takes an array with any strides."""
+
+
+def view_of(annotation: Any) -> str:
+    """``"flat"``, ``"strided"`` or ``"contiguous"``, also inside ``X | None`` or ``tuple[X, ...]``."""
+    if isinstance(annotation, str) and annotation in ("flat", "strided"):
+        return annotation
+    return next((v for v in map(view_of, get_args(annotation)) if v != "contiguous"), "contiguous")
+
+
+def plain(value: Any) -> Any:
+    """`value` with NumPy's scalars and aliases of dtypes replaced by the plain ones."""
+    if isinstance(value, tuple):
+        items = [plain(item) for item in value]
+        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+    if isinstance(value, np.ndarray):
+        return np.asarray(value).view(value.dtype.str)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def type_of_argument(value: Any) -> Any:
+    """The Numba type of a `plain` value."""
+    if isinstance(value, tuple):
+        return types.BaseTuple.from_types([type_of_argument(item) for item in value], type(value))
+    if isinstance(value, np.ndarray):
+        layout = "C" if value.flags.c_contiguous else "A"
+        return types.Array(numpy_support.from_dtype(value.dtype), value.ndim, layout)
+    if type(value) is int and not -(2**63) <= value < 2**63:
+        raise ValueError(f"{value} does not fit in 64 bits")
+    scalars = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
+    if type(value) not in scalars:
+        raise TypeError(f"a kernel cannot take a {type(value).__name__}")
+    return scalars[type(value)]
+
+
+def canonical(typ: Any, view: str) -> Any:
+    """The type that a parameter declared as `view` has, when it is given a `typ`."""
+    if isinstance(typ, types.BaseTuple):
+        items = [canonical(item, view) for item in typ]
+        return types.BaseTuple.from_types(items, getattr(typ, "instance_class", tuple))
+    if isinstance(typ, types.Array):
+        if view == "strided":
+            return types.Array(typ.dtype, typ.ndim, "A")
+        if not typ.is_c_contig:
+            raise TypeError(f"a kernel's contiguous parameter was given an {typ}")
+        return types.Array(typ.dtype, 1 if view == "flat" else typ.ndim, "C")
+    for family, widest in (types.Integer, types.int64), (types.Float, types.float64):
+        if isinstance(typ, family):
+            return widest
+    if isinstance(typ, types.Boolean | types.NoneType):
+        return types.unliteral(typ)
+    raise TypeError(f"a kernel cannot take a {typ}")
+
+
+def convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
+    """Emit the conversion of `value` to its `canonical` type."""
+    if isinstance(source, types.BaseTuple):
+        items = zip(cgutils.unpack_tuple(builder, value, len(source)), source, target)
+        return context.make_tuple(builder, target, [convert(context, builder, *item) for item in items])
+    if not isinstance(source, types.Array):
+        return context.cast(builder, value, source, target)
+    if source.ndim == target.ndim:
+        return value
+    array = context.make_array(source)(context, builder, value)
+    return borrowed_array(context, builder, target, array.data, [array.nitems])
+
+
+def borrowed_array(context: Any, builder: Any, typ: Any, data: Any, shape: Any, strides: Any = None) -> Any:
+    """Emit an array over memory that something else owns; C-contiguous unless `strides` are given."""
+    array = context.make_array(typ)(context, builder)
+    itemsize = cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(typ.dtype)))
+    if strides is None:
+        strides = [itemsize][: len(shape)]
+        for length in reversed(shape[1:]):
+            strides.insert(0, builder.mul(strides[0], length))
+    populate_array(array, builder.bitcast(data, array.data.type), shape, strides, itemsize, meminfo=None)
+    return array._getvalue()

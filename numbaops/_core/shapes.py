@@ -1,0 +1,100 @@
+"""Arithmetic on shapes, for fronts. In compiled code a shape is a tuple of fixed length."""
+
+import functools
+from typing import Any
+
+from numba.core import cgutils
+from numpy.exceptions import AxisError
+
+from .arrays import Shape
+from .errors import fail
+from .jit.extend import Resolved, compiles
+from .jit.inline import Function, call_inline, compiled_as, inline
+
+
+def geometry(function: Function) -> Function:
+    """`inline` for a pure function of shapes and options, which Python then remembers by its arguments."""
+    remembered: Any = functools.lru_cache(maxsize=512)(function)
+    compiles(remembered)(lambda *argument_types: call_inline(function, *argument_types))
+    return remembered
+
+
+def replaced(items: tuple[Any, ...], index: int, item: Any) -> tuple[Any, ...]:
+    """`items` with `item` at the non-negative `index`. All have one type."""
+    return (*items[:index], item, *items[index + 1 :])
+
+
+@compiles(replaced)
+def _replaced(items: Any, index: Any, item: Any) -> Resolved:
+    def emit(context: Any, builder: Any, values: list[Any]) -> Any:
+        slot = cgutils.alloca_once_value(builder, values[0])
+        builder.store(context.cast(builder, values[2], item, items[0]), builder.gep(slot, [values[1].type(0), values[1]]))
+        return builder.load(slot)
+
+    return items, emit if len(items) else lambda context, builder, values: values[0]
+
+
+def length_of(shape: Shape, axis: int) -> int:
+    """``shape[axis]``, which also compiles for the empty shape."""
+    return shape[axis]
+
+
+compiled_as(length_of)(lambda shape, axis: (lambda shape, axis: (shape + (1,))[axis]))
+
+
+def padded(shape: Shape, *models: Shape) -> Shape:
+    """`shape` with leading ones, as long as the longest of `models`."""
+    return (1,) * (max(map(len, models)) - len(shape)) + shape
+
+
+@compiles(padded)
+def _padded(shape: Any, *models: Any) -> Resolved:
+    ones = (1,) * (max(map(len, models)) - len(shape))
+    typ, emit = call_inline(lambda shape: ones + shape, shape)
+    return typ, lambda context, builder, values: emit(context, builder, values[:1])
+
+
+@inline
+def product(shape: Shape, start: int, stop: int) -> int:
+    """The number of elements in ``shape[start:stop]``."""
+    count = 1
+    for axis in range(start, stop):
+        count *= length_of(shape, axis)
+    return count
+
+
+@inline
+def checked_axis(axis: int, ndim: int) -> int:
+    """`axis` counted from the front."""
+    if not -ndim <= axis < ndim:
+        fail(AxisError, "axis {} is out of bounds for an array of dimension {}", axis, ndim)
+    return axis + ndim if axis < 0 else axis
+
+
+@geometry
+def around_axis(shape: Shape, axis: int) -> tuple[int, int, int]:
+    """``(outer, length, inner)``: the shape as three axes, with `axis` in the middle.
+
+    A 0-d array counts as one element along axis 0 or -1.
+    """
+    if len(shape) == 0 and -1 <= axis <= 0:
+        return 1, 1, 1
+    axis = checked_axis(axis, len(shape))
+    return product(shape, 0, axis), length_of(shape, axis), product(shape, axis + 1, len(shape))
+
+
+@geometry
+def broadcast_shape(a: Shape, b: Shape, names: str) -> Shape:
+    """The shape that `a` and `b` broadcast to. `names` is for the error: ``"a and b"``."""
+    shape, other = padded(a, b), padded(b, a)
+    for axis in range(len(shape)):
+        if length_of(shape, axis) == 1:
+            shape = replaced(shape, axis, length_of(other, axis))
+        elif length_of(other, axis) != 1 and length_of(other, axis) != length_of(shape, axis):
+            fail(ValueError, "{} have shapes {} and {}, which do not broadcast", names, a, b)
+    return shape
+
+
+@inline
+def ceil_div(a: int, b: int) -> int:
+    return (a + b - 1) // b

@@ -1,0 +1,7 @@
+"""The NumPy reference of every op, under the op's own name and signature.
+
+Each computes in float64 on whole arrays, and shares no code with the kernels. They are the
+specification that the kernels are tested against, not a fast path.
+"""
+
+from ._ops.softmax.reference import *
