@@ -61,7 +61,9 @@ def emit_op_name(context: Any, builder: Any, name: str) -> None:
 def _conversion(context: Any, builder: Any, typ: Any, value: Any) -> tuple[str, list[Any]]:
     """The printf conversion that shows `value` as Python does, and its arguments."""
     if isinstance(typ, types.BaseTuple):
-        parts = [_conversion(context, builder, *item) for item in zip(typ, cgutils.unpack_tuple(builder, value))]
+        parts = [
+            _conversion(context, builder, *item) for item in zip(typ, cgutils.unpack_tuple(builder, value))
+        ]
         form = ", ".join(form for form, _ in parts) + "," * (len(parts) == 1)
         return f"({form})", [argument for _, arguments in parts for argument in arguments]
     if isinstance(typ, types.Integer | types.Boolean):

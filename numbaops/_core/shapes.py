@@ -28,7 +28,10 @@ def replaced(items: tuple[Any, ...], index: int, item: Any) -> tuple[Any, ...]:
 def _replaced(items: Any, index: Any, item: Any) -> Resolved:
     def emit(context: Any, builder: Any, values: list[Any]) -> Any:
         slot = cgutils.alloca_once_value(builder, values[0])
-        builder.store(context.cast(builder, values[2], item, items[0]), builder.gep(slot, [values[1].type(0), values[1]]))
+        builder.store(
+            context.cast(builder, values[2], item, items[0]),
+            builder.gep(slot, [values[1].type(0), values[1]]),
+        )
         return builder.load(slot)
 
     return items, emit if len(items) else lambda context, builder, values: values[0]
@@ -39,7 +42,7 @@ def length_of(shape: Shape, axis: int) -> int:
     return shape[axis]
 
 
-compiled_as(length_of)(lambda shape, axis: (lambda shape, axis: (shape + (1,))[axis]))
+compiled_as(length_of)(lambda shape, axis: lambda shape, axis: (shape + (1,))[axis])
 
 
 def padded(shape: Shape, *models: Shape) -> Shape:

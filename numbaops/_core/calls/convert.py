@@ -31,14 +31,14 @@ def register_foreign(recognises: Callable[[type], bool], handler: Handler) -> No
 
 
 @functools.cache
-def foreign_rank(cls: type) -> int | None:
+def foreign_rank(cls: Any) -> int | None:
     return next((rank for rank, (recognises, _) in enumerate(_foreign_kinds) if recognises(cls)), None)
 
 
 def foreign_handler(values: Any) -> Handler | None:
     """The handler for a call with these array arguments, if any of them is foreign."""
     ranks = {
-        foreign_rank(type(item))
+        foreign_rank(item.__class__)
         for value in values
         if type(value) is not ndarray
         for item in (value if type(value) is tuple else (value,))
@@ -72,7 +72,9 @@ def writable(name: str, value: Any) -> Array:
     if not array.flags.writeable:
         fail(ValueError, "{} is read-only", name)
     if array.size and any(stride == 0 and length > 1 for stride, length in zip(array.strides, array.shape)):
-        fail(ValueError, "{} is a broadcast view, with strides {}, and cannot be written", name, array.strides)
+        fail(
+            ValueError, "{} is a broadcast view, with strides {}, and cannot be written", name, array.strides
+        )
     return array
 
 
@@ -124,7 +126,12 @@ class Call:
             return None
         if kind.several:
             if not isinstance(value, tuple | list):
-                fail(TypeError, "{} must be a tuple with one entry per result, not a {}", name, type(value).__name__)
+                fail(
+                    TypeError,
+                    "{} must be a tuple with one entry per result, not a {}",
+                    name,
+                    type(value).__name__,
+                )
             return tuple(self.read(name, _OPTIONAL_FLOATS, item) for item in value)
         if type(value) in _WEAK and kind.holds == "floats" and not kind.in_place:
             return value
@@ -148,7 +155,9 @@ class Call:
         elif array.ndim or name == "out":
             self.on_host = name
         if self.on_host and self.device is not None:
-            fail(TypeError, "{} is on the host, but another argument is on a GPU: see to_device", self.on_host)
+            fail(
+                TypeError, "{} is on the host, but another argument is on a GPU: see to_device", self.on_host
+            )
         return array
 
     def settle(self) -> None:

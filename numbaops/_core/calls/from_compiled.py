@@ -24,7 +24,9 @@ def resolve(function: Any, *given: Any) -> Resolved:
 
     def emit(context: Any, builder: Any, values: list[Any]) -> Any:
         context.add_linking_libs([compiled.library])
-        status, result = context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, values)
+        status, result = context.call_internal_no_propagate(
+            builder, compiled.fndesc, compiled.signature, values
+        )
         with cgutils.if_unlikely(builder, status.is_error):
             emit_op_name(context, builder, function.name)
             context.call_conv.return_status_propagate(builder, status)
@@ -87,7 +89,9 @@ def _common_dtype(function: Any, given: dict[str, Any]) -> Any:
     data = []
     for key, kind in function.arrays.items():
         for typ in given[key] if kind.several and isinstance(given[key], types.BaseTuple) else [given[key]]:
-            counts = kind.holds == "floats" or (kind.holds == "targets" and isinstance(_element(typ), types.Float))
+            counts = kind.holds == "floats" or (
+                kind.holds == "targets" and isinstance(_element(typ), types.Float)
+            )
             strong = isinstance(typ, types.Array | types.List | types.UniTuple) or typ == types.float32
             if counts and strong and kind.in_place == updated:
                 data.append(_element(typ))
@@ -119,7 +123,9 @@ def _option_source(function: Any, key: str, typ: Any, scope: dict[str, Any]) -> 
         pass
     else:
         converted = kind.convert(key, value)
-        scope[f"{key}_value"] = Constant(converted) if kind.static or isinstance(converted, str) else converted
+        scope[f"{key}_value"] = (
+            Constant(converted) if kind.static or isinstance(converted, str) else converted
+        )
         return f"{key}_value"
     if kind.static or isinstance(typ, types.UnicodeType):
         raise _literal_request(function, key)
@@ -127,7 +133,11 @@ def _option_source(function: Any, key: str, typ: Any, scope: dict[str, Any]) -> 
         return _number_source(key, kind.convert, key, typ)
     if not kind.listed:
         return key
-    items = [(f"{key}[{i}]", item) for i, item in enumerate(typ)] if isinstance(typ, types.BaseTuple) else [(key, typ)]
+    items = (
+        [(f"{key}[{i}]", item) for i, item in enumerate(typ)]
+        if isinstance(typ, types.BaseTuple)
+        else [(key, typ)]
+    )
     if kind.listed == "pair":
         kinds.PAIR.convert(key, (1,) * len(items))
         items = [items[0], items[-1]]
@@ -137,7 +147,9 @@ def _option_source(function: Any, key: str, typ: Any, scope: dict[str, Any]) -> 
 
 def _number_source(key: str, convert: Any, source: str, typ: Any) -> str:
     real = convert is kinds.REAL.convert
-    if not isinstance(typ, (types.Integer, types.Boolean, types.Float) if real else (types.Integer, types.Boolean)):
+    if not isinstance(
+        typ, (types.Integer, types.Boolean, types.Float) if real else (types.Integer, types.Boolean)
+    ):
         fail(TypeError, "{} must be {}, not {}", key, "a real number" if real else "an integer", typ)
     return f"np.{'float64' if real else 'bool_' if convert is kinds.TRUTH.convert else 'int64'}({source})"
 

@@ -98,7 +98,8 @@ class Function:
             clean=" and ".join(self._clean_conditions()),
             call="results, kept" if self.saves else "results",
             arguments=self.call_arguments,
-            result="(results if type(results) is ndarray and results.ndim else scalars(results))" + ", kept" * self.keeps,
+            result="(results if type(results) is ndarray and results.ndim else scalars(results))"
+            + ", kept" * self.keeps,
         )
         exec(compile(source, f"<numbaops.{self.name}>", "exec"), scope)
         public: Any = scope[self.name]
@@ -120,7 +121,9 @@ class Function:
             flag = "carray" if kind.contiguous else "aligned"
             clean = f"type({key}) is ndarray and {has_dtype} and {key}.flags.{flag}"
             if key == "grad" and key != leader:  # a loss's gradient is usually a number
-                clean += " or type(grad) in (float, common.type) and (grad := array(grad, common)) is not None"
+                clean += (
+                    " or type(grad) in (float, common.type) and (grad := array(grad, common)) is not None"
+                )
             conditions.append(f"({f'{key} is None or ' * kind.optional}{clean})")
         return conditions
 

@@ -55,13 +55,13 @@ def _integer(name: str, value: Any) -> int:
 
 
 def _real(name: str, value: Any) -> float:
-    number = value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value
+    number: Any = value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value
     if not isinstance(number, numbers.Real | np.bool_):
         fail(TypeError, "{} must be a real number, not {!r}", name, value)
     try:
         return float(number)
     except OverflowError:
-        return math.inf if number > 0 else -math.inf
+        return math.inf if value > 0 else -math.inf
 
 
 def _truth(name: str, value: Any) -> bool:

@@ -33,7 +33,9 @@ FUNCTIONS: dict[str, Function] = {}
 """Every public function that has a front, by name."""
 
 
-def _function(front: Front, name: str, saves: bool = False, keeps: bool = False, elementwise: bool = False) -> Function:
+def _function(
+    front: Front, name: str, saves: bool = False, keeps: bool = False, elementwise: bool = False
+) -> Function:
     FUNCTIONS[name] = Function(front, name, saves, keeps, elementwise)
     return FUNCTIONS[name]
 
@@ -55,7 +57,9 @@ def forward_of(public: Public) -> Public:
     """The ``op_forward`` of an op that `saves`."""
     record = OPS[public]
     record.saving = _function(record.forward.front, f"{record.name}_forward", saves=True, keeps=True)
-    record.saving.public.__doc__ = f"`{record.name}`, as ``(result, saved)``. Pass ``saved=`` to its backward."
+    record.saving.public.__doc__ = (
+        f"`{record.name}`, as ``(result, saved)``. Pass ``saved=`` to its backward."
+    )
     return record.saving.public
 
 

@@ -8,7 +8,9 @@ _device = backends(__name__)
 
 
 @inline
-def matrix_product(a: Array, b: Array, c: Array, alpha: float = 1.0, beta: float = 0.0, bias: Array = None) -> None:
+def matrix_product(
+    a: Array, b: Array, c: Array, alpha: float = 1.0, beta: float = 0.0, bias: Array = None
+) -> None:
     """``c = alpha * a @ b + beta * c``, or ``alpha * a @ b + bias``, for fronts and CPU kernels.
 
     The three are matrices, or batches of one length. `a` and `b` have any strides, zero included.

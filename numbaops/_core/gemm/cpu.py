@@ -120,7 +120,10 @@ def _dots(lo: int, hi: int, job: Strided, swapped: bool) -> None:
         batch, left = item // ceil_div(n, 4), item % ceil_div(n, 4) * 4
         b, step = address_of(job.b) + batch * job.b.strides[0], job.b.strides[2]
         b0, b1 = array_at(b + left * step, k, job.c), array_at(b + min(left + 1, n - 1) * step, k, job.c)
-        b2, b3 = array_at(b + min(left + 2, n - 1) * step, k, job.c), array_at(b + min(left + 3, n - 1) * step, k, job.c)
+        b2, b3 = (
+            array_at(b + min(left + 2, n - 1) * step, k, job.c),
+            array_at(b + min(left + 3, n - 1) * step, k, job.c),
+        )
         for i in range(m):
             row = array_at(address_of(job.a[batch, i]), k, job.c)
             s0 = s1 = s2 = s3 = 0.0
@@ -151,7 +154,11 @@ def _shallow_product(job: Strided) -> None:
     # Threads that split the columns pack each panel once. Where there are too few, they split the rows.
     if batch * column_parts < 4 * threads and batch * column_parts % threads:
         even_parts = ceil_div(column_parts, threads) * threads
-        if panels >= 4 * even_parts or panels % even_parts == 0 or (m <= 2 * TILE_ROWS and panels >= even_parts):
+        if (
+            panels >= 4 * even_parts
+            or panels % even_parts == 0
+            or (m <= 2 * TILE_ROWS and panels >= even_parts)
+        ):
             column_parts = even_parts
         else:
             row_parts = min(threads, ceil_div(m, TILE_ROWS))
@@ -169,8 +176,18 @@ def _deep_product(job: Product, parts: int) -> None:
         a, b = job.a[index], job.b[index]
         for first, count, depth in (0, parts, k // parts), (parts, 1, k % parts):
             front = first * (k // parts)
-            slices_a = strided_at(address_of(a) + front * a.strides[1], (count, m, depth), (depth * a.strides[1],) + a.strides, a)
-            slices_b = strided_at(address_of(b) + front * b.strides[0], (count, depth, n), (depth * b.strides[0],) + b.strides, b)
+            slices_a = strided_at(
+                address_of(a) + front * a.strides[1],
+                (count, m, depth),
+                (depth * a.strides[1],) + a.strides,
+                a,
+            )
+            slices_b = strided_at(
+                address_of(b) + front * b.strides[0],
+                (count, depth, n),
+                (depth * b.strides[0],) + b.strides,
+                b,
+            )
             if depth:
                 sums = strided_at(address_of(partial[first]), (count, m, n), partial.strides, partial)
                 _shallow_product(Product(slices_a, slices_b, sums, none, 1.0, 0.0))

@@ -79,7 +79,15 @@ def as_panels(b: Strided) -> Strided:
 
 @compiled
 def _multiply_tiles(
-    c: Strided, depth: int, a: Walk, next_tile: int, b: Walk, addend: Walk, start: Walk, alpha: float, beta: float
+    c: Strided,
+    depth: int,
+    a: Walk,
+    next_tile: int,
+    b: Walk,
+    addend: Walk,
+    start: Walk,
+    alpha: float,
+    beta: float,
 ) -> None:
     """Every tile of `c`. In `b`, a row is a panel; in `addend`, a step is a panel."""
     (rows, columns), width = c.shape, panel_width(c)
@@ -114,7 +122,13 @@ def _compiled_addend_walk(addend: Any) -> Any:
 
 @inline
 def multiply_panels(
-    a: Strided, panels: Strided, c: Strided, addend: Any = None, row_bias: Any = None, alpha: float = 1.0, beta: float = 1.0
+    a: Strided,
+    panels: Strided,
+    c: Strided,
+    addend: Any = None,
+    row_bias: Any = None,
+    alpha: float = 1.0,
+    beta: float = 1.0,
 ) -> None:
     """``c = alpha * (a @ panels + row_bias[:, None]) + beta * addend``, on this thread.
 
@@ -155,5 +169,9 @@ def pack_rows(a: Strided, buffer: Array) -> Strided:
     for p in range(depth):
         column = array_at(address_of(a) + p * a.strides[1], rows, a)
         for tile in range(tiles):  # each store overruns into what the next one of its tile overwrites
-            buffer[span(tile * tile_size + p * TILE_ROWS, LANES)] = column[span(tile * TILE_ROWS, rows - tile * TILE_ROWS)]
-    return strided_at(address_of(buffer), (tiles, TILE_ROWS, depth), (tile_size * size, size, TILE_ROWS * size), a)
+            buffer[span(tile * tile_size + p * TILE_ROWS, LANES)] = column[
+                span(tile * TILE_ROWS, rows - tile * TILE_ROWS)
+            ]
+    return strided_at(
+        address_of(buffer), (tiles, TILE_ROWS, depth), (tile_size * size, size, TILE_ROWS * size), a
+    )

@@ -66,7 +66,9 @@ class _Tile:
         self.vector = ir.VectorType(llvm_type(dtype), self.lanes)
         self.suffix = f"v{self.lanes}f{dtype.bitwidth}"
 
-    def write(self, height: int, width: int, a: Walk, b: Walk, c: Walk, addend: Walk, start: Walk, *scales: Any) -> None:
+    def write(
+        self, height: int, width: int, a: Walk, b: Walk, c: Walk, addend: Walk, start: Walk, *scales: Any
+    ) -> None:
         builder = self.builder
         rows = [WORD(i) for i in range(height - 1)] + [builder.sub(self.rows, WORD(1))]
         starts = [self._broadcast(self._at(start, i)) for i in rows]
@@ -80,13 +82,17 @@ class _Tile:
 
         alpha, beta = map(self._spread, scales)
         left = builder.trunc(builder.sub(self.columns, WORD((width - 1) * self.lanes)), I32)
-        mask = builder.icmp_signed("<", ir.VectorType(I32, self.lanes)(list(range(self.lanes))), self._spread(left))
+        mask = builder.icmp_signed(
+            "<", ir.VectorType(I32, self.lanes)(list(range(self.lanes))), self._spread(left)
+        )
         masks = [None] * (width - 1) + [mask]
 
         def finish(i: Any, row_sums: list[Any]) -> None:
             for v, total in enumerate(row_sums):
                 earlier = builder.fmul(beta, self._load(self._at(addend, i, vector=v), masks[v]))
-                self._store(self._fma(alpha, builder.load(total), earlier), self._at(c, i, vector=v), masks[v])
+                self._store(
+                    self._fma(alpha, builder.load(total), earlier), self._at(c, i, vector=v), masks[v]
+                )
 
         for i, row_sums in zip(rows[:-1], sums):
             finish(i, row_sums)
@@ -106,7 +112,9 @@ class _Tile:
         return self.builder.shuffle_vector(first, blank, ir.VectorType(I32, self.lanes)(None))
 
     def _broadcast(self, pointer: Any) -> Any:
-        return self._spread(self.builder.load(self.builder.bitcast(pointer, self.vector.element.as_pointer())))
+        return self._spread(
+            self.builder.load(self.builder.bitcast(pointer, self.vector.element.as_pointer()))
+        )
 
     def _fma(self, *operands: Any) -> Any:
         return call(self.builder, f"llvm.fmuladd.{self.suffix}", self.vector, list(operands))
@@ -119,7 +127,9 @@ class _Tile:
 
     def _store(self, value: Any, pointer: Any, mask: Any) -> None:
         if mask is None:
-            self.builder.store(value, self.builder.bitcast(pointer, self.vector.as_pointer()), align=self.size)
+            self.builder.store(
+                value, self.builder.bitcast(pointer, self.vector.as_pointer()), align=self.size
+            )
         else:
             operands = [value, pointer, I32(self.size), mask]
             call(self.builder, f"llvm.masked.store.{self.suffix}.p0", ir.VoidType(), operands)

@@ -34,9 +34,15 @@ def _own(value: Number) -> Number:
 
 
 THREAD = Team(collectives.grid_range, _whole, _own, _own, launch_flat)
-WARP = Team(collectives.warp_range, collectives.lane_range, collectives.warp_sum, collectives.warp_max, launch_warps)
+WARP = Team(
+    collectives.warp_range, collectives.lane_range, collectives.warp_sum, collectives.warp_max, launch_warps
+)
 BLOCK = Team(
-    collectives.block_range, collectives.thread_range, collectives.block_sum, collectives.block_max, launch_blocks
+    collectives.block_range,
+    collectives.thread_range,
+    collectives.block_sum,
+    collectives.block_max,
+    launch_blocks,
 )
 
 

@@ -63,7 +63,9 @@ def trace_as(key: Any, function: Formula, applies: Callable[..., bool] = lambda 
         # A rehearsal on a function that is thrown away finds the result's type.
         rehearsal = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), []), "rehearsal")
         result = trace(ir.IRBuilder(rehearsal.append_basic_block()), [None] * len(argument_types))
-        return _type(result), lambda context, builder, values: _unwrap(context, builder, trace(builder, values))
+        return _type(result), lambda context, builder, values: _unwrap(
+            context, builder, trace(builder, values)
+        )
 
 
 def _is_traceable(typ: Any) -> bool:

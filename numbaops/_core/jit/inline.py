@@ -66,7 +66,9 @@ class _InferTypes(NopythonTypeInference):
 class _Pipeline(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        manager.passes = [(_InferTypes if step is NopythonTypeInference else step, name) for step, name in manager.passes]
+        manager.passes = [
+            (_InferTypes if step is NopythonTypeInference else step, name) for step, name in manager.passes
+        ]
         manager.finalize()
         return [manager]
 
@@ -81,7 +83,9 @@ def lower(function: Callable[..., Any], argument_types: Any, nrt: bool, return_t
     flags.fastmath = cpu.FastMathOptions({"contract"})
     context = cpu_target.target_context
     library = UnoptimizedLibrary(context.codegen(), function.__qualname__)
-    pipeline = _Pipeline(cpu_target.typing_context, context, library, tuple(argument_types), return_type, flags, {})
+    pipeline = _Pipeline(
+        cpu_target.typing_context, context, library, tuple(argument_types), return_type, flags, {}
+    )
     return pipeline.compile_extra(function)
 
 

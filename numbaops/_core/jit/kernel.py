@@ -7,12 +7,12 @@ from numba.core import cgutils, types
 from numba.core.imputils import lower_getattr
 from numba.core.typing import templates
 
+from ..threads import SHARE_WORK, distribute
 from . import signatures
 from .extend import Resolved, compiles
 from .native import Compiled, propagate
 from .python_entry import WORD, Entry
 from .static import type_of
-from ..threads import SHARE_WORK, distribute
 
 _GIL_WORK = SHARE_WORK // 8  # less work than this takes less time than handing the GIL over
 
@@ -58,7 +58,9 @@ class Kernel(Compiled):
     def _emit_entry(self, entry: Entry, signature: Any, values: Any, task: Any) -> tuple[Any, Any]:
         builder = entry.builder
         release = builder.icmp_unsigned(">=", builder.mul(*values[:2]), WORD(_GIL_WORK))
-        return entry.without_gil(release, lambda: self._emit_over(entry.context, builder, signature, values, task)), None
+        return entry.without_gil(
+            release, lambda: self._emit_over(entry.context, builder, signature, values, task)
+        ), None
 
     def _emit_over(self, context: Any, builder: Any, signature: Any, values: Any, task: Any) -> Any:
         items, work = values[0], builder.mul(*values[:2])

@@ -49,11 +49,15 @@ class Compiled:
 
     @functools.cached_property
     def _views(self) -> list[str]:
-        return [signatures.view_of(p.annotation) for p in inspect.signature(self.function).parameters.values()]
+        return [
+            signatures.view_of(p.annotation) for p in inspect.signature(self.function).parameters.values()
+        ]
 
     @property
     def _return_type(self) -> Any:
-        return {None: types.none, int: types.int64, float: types.float64}[self.function.__annotations__["return"]]
+        return {None: types.none, int: types.int64, float: types.float64}[
+            self.function.__annotations__["return"]
+        ]
 
     def signature(self, given: Any) -> tuple[Any, ...]:
         if len(given) != len(self._views):
@@ -149,7 +153,9 @@ class Compiled:
         set.add(task.attributes, f'"prefer-vector-width"="{8 * REGISTER_BYTES}"')
         builder = ir.IRBuilder(task.append_basic_block())
         packed = builder.inttoptr(task.args[0], self._packed_type(context, body.signature.args).as_pointer())
-        *slots, result_slot = (cgutils.gep_inbounds(builder, packed, 0, i) for i in range(len(packed.type.pointee)))
+        *slots, result_slot = (
+            cgutils.gep_inbounds(builder, packed, 0, i) for i in range(len(packed.type.pointee))
+        )
         values = [*task.args[1 : 1 + self.leading], *map(builder.load, slots)]
         status, result = context.call_internal_no_propagate(builder, body.fndesc, body.signature, values)
         with cgutils.if_unlikely(builder, status.is_error):

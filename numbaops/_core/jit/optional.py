@@ -28,4 +28,6 @@ def put(array: Any, index: Any, value: Any) -> Resolved:
     if array == types.none:
         return types.none, lambda *_: None
     store = signature(types.none, array, index, value)
-    return types.none, lambda context, builder, values: context.get_function(operator.setitem, store)(builder, values)
+    return types.none, lambda context, builder, values: context.get_function(operator.setitem, store)(
+        builder, values
+    )

@@ -74,7 +74,12 @@ class Entry:
         builder = self.builder
         with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, error)):
             boxed = call(builder, "PyLong_FromSsize_t", OBJECT, [error])
-            call(builder, "PyObject_CallOneArg", OBJECT, [self._field(self.handlers, _ITEMS + 8, OBJECT), boxed])
+            call(
+                builder,
+                "PyObject_CallOneArg",
+                OBJECT,
+                [self._field(self.handlers, _ITEMS + 8, OBJECT), boxed],
+            )
             call(builder, "Py_DecRef", ir.VoidType(), [boxed])
             builder.ret(OBJECT(None))
         if typ == types.none:
@@ -84,7 +89,9 @@ class Entry:
             builder.ret(call(builder, box, OBJECT, [value]))
 
     def _field(self, pointer: Any, offset: int, typ: Any) -> Any:
-        return self.builder.load(self.builder.bitcast(self.builder.gep(pointer, [WORD(offset)]), typ.as_pointer()))
+        return self.builder.load(
+            self.builder.bitcast(self.builder.gep(pointer, [WORD(offset)]), typ.as_pointer())
+        )
 
     def _expect(self, found: Any, expected: Any) -> None:
         matched = self.builder.append_basic_block()
@@ -103,7 +110,9 @@ class Entry:
         if isinstance(typ, types.BaseTuple):
             self._expect_bit(call(builder, "PyType_GetFlags", I32, [cls]), _TUPLE_SUBCLASS)
             self._expect(self._field(obj, _LENGTH, WORD), WORD(len(typ)))
-            items = [self._unbox(self._field(obj, _ITEMS + 8 * i, OBJECT), t, view) for i, t in enumerate(typ)]
+            items = [
+                self._unbox(self._field(obj, _ITEMS + 8 * i, OBJECT), t, view) for i, t in enumerate(typ)
+            ]
             return self.context.make_tuple(builder, typ, items)
         name = {types.int64: "int", types.float64: "float", types.boolean: "bool"}.get(typ, "ndarray")
         self._expect(cls, external(builder, f"numbaops.{name}"))
@@ -127,7 +136,9 @@ class Entry:
         if view == "flat":
             size = cgutils.alloca_once_value(self.builder, WORD(1))
             with cgutils.for_range(self.builder, self.builder.zext(ndim, WORD)) as axis:
-                length = self._field(self.builder.gep(lengths, [self.builder.mul(axis.index, WORD(8))]), 0, WORD)
+                length = self._field(
+                    self.builder.gep(lengths, [self.builder.mul(axis.index, WORD(8))]), 0, WORD
+                )
                 self.builder.store(self.builder.mul(self.builder.load(size), length), size)
             shape = [self.builder.load(size)]
         else:
@@ -136,7 +147,9 @@ class Entry:
         strides = None
         if view == "strided":
             strides = [self._field(self._field(obj, _STRIDES, OBJECT), 8 * i, WORD) for i in range(typ.ndim)]
-        return borrowed_array(self.context, self.builder, typ, self._field(obj, _DATA, OBJECT), shape, strides)
+        return borrowed_array(
+            self.context, self.builder, typ, self._field(obj, _DATA, OBJECT), shape, strides
+        )
 
 
 class _MethodDefinition(ctypes.Structure):

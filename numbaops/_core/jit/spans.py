@@ -120,15 +120,28 @@ def _next_span(context: Any, builder: Any, signature: Any, values: Any, result: 
 class Access:
     """The memory behind ``array[..., j, ...]``: integers and one span, one for each axis."""
 
-    def __init__(self, context: Any, builder: Any, array_type: Any, array: Any, index: list[Any], adjacent: bool = False) -> None:
+    def __init__(
+        self,
+        context: Any,
+        builder: Any,
+        array_type: Any,
+        array: Any,
+        index: list[Any],
+        adjacent: bool = False,
+    ) -> None:
         self.builder, self.dtype = builder, array_type.dtype
         self.stored = types.uint8 if self.dtype == types.boolean else self.dtype
         axis = next(axis for axis, item in enumerate(index) if isinstance(item, Span))
         self.span = index[axis]
         array = context.make_array(array_type)(context, builder, array)
         starts = [(item.start if isinstance(item, Span) else item).llvm for item in index]
-        shape, strides = cgutils.unpack_tuple(builder, array.shape), cgutils.unpack_tuple(builder, array.strides)
-        self.first = cgutils.get_item_pointer2(context, builder, array.data, shape, strides, array_type.layout, starts)
+        shape, strides = (
+            cgutils.unpack_tuple(builder, array.shape),
+            cgutils.unpack_tuple(builder, array.strides),
+        )
+        self.first = cgutils.get_item_pointer2(
+            context, builder, array.data, shape, strides, array_type.layout, starts
+        )
         self.size = self.stored.bitwidth // 8
         contiguous = adjacent or (array_type.layout == "C" and axis == array_type.ndim - 1)
         self.stride = Value(builder, types.int64, cgutils.intp_t(self.size) if contiguous else strides[axis])
@@ -198,7 +211,9 @@ def _masked_name(kind: str, dtype: Any) -> str:
 
 def _any_pointer(builder: Any, pointer: Any) -> Any:
     byte = cgutils.voidptr_t
-    return builder.bitcast(pointer, ir.VectorType(byte, LANES) if isinstance(pointer.type, ir.VectorType) else byte)
+    return builder.bitcast(
+        pointer, ir.VectorType(byte, LANES) if isinstance(pointer.type, ir.VectorType) else byte
+    )
 
 
 def masked_read(kind: str, dtype: Any, pointer: Any, mask: Value) -> Any:
@@ -216,7 +231,9 @@ def _index_types(index: Any) -> list[Any] | None:
     """The parts of an index made of integers and exactly one span."""
     parts = list(index) if isinstance(index, types.BaseTuple) and index != SPAN else [index]
     others = [part for part in parts if part != SPAN]
-    return parts if len(others) == len(parts) - 1 and all(isinstance(p, types.Integer) for p in others) else None
+    return (
+        parts if len(others) == len(parts) - 1 and all(isinstance(p, types.Integer) for p in others) else None
+    )
 
 
 def _access(context: Any, builder: Any, array: Any, index: Any, values: list[Any]) -> Access:

@@ -52,7 +52,10 @@ def view_as(array: Any, shape: Any) -> Resolved:
 
     def emit(context: Any, builder: Any, values: list[Any]) -> Any:
         source = context.make_array(array)(context, builder, values[0])
-        sizes = [context.cast(builder, *i, types.intp) for i in zip(cgutils.unpack_tuple(builder, values[1]), shape)]
+        sizes = [
+            context.cast(builder, *i, types.intp)
+            for i in zip(cgutils.unpack_tuple(builder, values[1]), shape)
+        ]
         view = borrowed_array(context, builder, typ, source.data, sizes)
         if context.enable_boundscheck:
             size = context.make_array(typ)(context, builder, view).nitems
@@ -92,7 +95,12 @@ def prefetch(address: Any) -> Resolved:
     """Start loading the cache line at `address`, which need not be valid."""
 
     def emit(context: Any, builder: Any, values: list[Any]) -> None:
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), [builder.inttoptr(values[0], OBJECT), I32(0), I32(3), I32(1)])
+        call(
+            builder,
+            "llvm.prefetch.p0",
+            ir.VoidType(),
+            [builder.inttoptr(values[0], OBJECT), I32(0), I32(3), I32(1)],
+        )
 
     return types.none, emit
 

@@ -102,7 +102,9 @@ def transposed(rows: Sequence[Value]) -> list[Value]:
 
 
 @primitive
-def transpose_square(source: Any, row: Any, column: Any, target: Any, target_row: Any, target_column: Any) -> Resolved:
+def transpose_square(
+    source: Any, row: Any, column: Any, target: Any, target_row: Any, target_column: Any
+) -> Resolved:
     """Copy the square of side `LANES` at ``source[row, column]`` into `target`, transposed.
 
     Both are 2-D with adjacent columns. What lies past the edge of `source` reads as 0, and what
@@ -110,7 +112,10 @@ def transpose_square(source: Any, row: Any, column: Any, target: Any, target_row
     """
 
     def emit(context: Any, builder: Any, values: list[Any]) -> None:
-        reading, writing = _Square(context, builder, source, *values[:3]), _Square(context, builder, target, *values[3:])
+        reading, writing = (
+            _Square(context, builder, source, *values[:3]),
+            _Square(context, builder, target, *values[3:]),
+        )
         with builder.if_else((reading.fits & writing.fits).llvm, likely=True) as branches:
             for branch, whole in zip(branches, (True, False)):
                 with branch:

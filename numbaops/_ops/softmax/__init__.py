@@ -70,7 +70,9 @@ def softmax(x: Floats, axis: int = -1, *, out: Out = None) -> tuple[Array, Saved
 
 
 @backward_of(softmax, "x")
-def softmax_backward(grad: Floats, x: Floats, axis: int = -1, *, saved: Saved = None, out: Out = None) -> Array:
+def softmax_backward(
+    grad: Floats, x: Floats, axis: int = -1, *, saved: Saved = None, out: Out = None
+) -> Array:
     """The gradient of `softmax`.
 
     Since ``dy_i/dx_j = y_i (δ_ij - y_j)``::
@@ -101,7 +103,9 @@ def log_softmax(x: Floats, axis: int = -1, *, out: Out = None) -> tuple[Array, S
 
 
 @backward_of(log_softmax, "x")
-def log_softmax_backward(grad: Floats, x: Floats, axis: int = -1, *, saved: Saved = None, out: Out = None) -> Array:
+def log_softmax_backward(
+    grad: Floats, x: Floats, axis: int = -1, *, saved: Saved = None, out: Out = None
+) -> Array:
     """The gradient of `log_softmax`.
 
     Since ``dy_i/dx_j = δ_ij - exp(y_j)``::

@@ -2,7 +2,21 @@
 
 import numpy as np
 
-from ..._core.cpu import Array, Formula, Number, add, either, inline, lane_totals, lanes, larger, live, map_lines, select, vector_sum
+from ..._core.cpu import (
+    Array,
+    Formula,
+    Number,
+    add,
+    either,
+    inline,
+    lane_totals,
+    lanes,
+    larger,
+    live,
+    map_lines,
+    select,
+    vector_sum,
+)
 from ..._core.maths import exp_nonpositive
 from ..._core.maths.shifting import inverse_total, log_total, lowest, shifted
 

@@ -54,7 +54,9 @@ def _backward_kernel(team: Team) -> Any:
             grad_sum, unmasked = team_sum(finish(total)), team_max(peak) != y.dtype.type(-np.inf)
             for k in share(length):
                 if logarithm:
-                    dx[o, k, i] = select(unmasked, grad[o, k, i] - exp_nonpositive(y[o, k, i]) * grad_sum, 0.0)
+                    dx[o, k, i] = select(
+                        unmasked, grad[o, k, i] - exp_nonpositive(y[o, k, i]) * grad_sum, 0.0
+                    )
                 else:
                     dx[o, k, i] = y[o, k, i] * (grad[o, k, i] - grad_sum)
 

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+INF = np.inf
+
+
+@pytest.fixture(params=["rows", "columns"])
+def line(request, ops):
+    """Run an op on one line of values, held along the last axis or the first."""
+
+    def run(name, *arrays):
+        arrays = [np.float32([values] * 17) for values in arrays]
+        if request.param == "rows":
+            return getattr(ops, name)(*arrays, axis=1)[0]
+        return getattr(ops, name)(*(x.T for x in arrays), axis=0)[:, 0]
+
+    return run
+
+
+def test_a_large_maximum_does_not_swallow_the_logarithm(line):
+    assert_allclose(line("log_softmax", [1e8, 1e8]), -np.log(2), rtol=1e-6)
+
+
+def test_a_fully_masked_line_has_no_probability_and_no_gradient(line):
+    masked = [-INF, -INF]
+    assert_array_equal(line("softmax", masked), [0, 0])
+    assert_array_equal(line("log_softmax", masked), masked)
+    assert_array_equal(line("softmax_backward", [1, 2], masked), [0, 0])
+    assert_array_equal(line("log_softmax_backward", [1, 2], masked), [0, 0])
+
+
+def test_infinite_scores_share_all_the_probability(line):
+    assert_array_equal(line("softmax", [INF, 1, INF, -INF]), [0.5, 0, 0.5, 0])
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+def test_nan_spreads_over_its_line(line, name):
+    assert np.isnan(line(name, [1, np.nan, 2])).all()
+    assert np.isnan(line(f"{name}_backward", [1, 1, 1], [1, np.nan, 2])).all()
