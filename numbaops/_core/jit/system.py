@@ -31,8 +31,9 @@ def scratch(shape: Any, like: Any) -> Resolved:
         size = WORD(context.get_abi_sizeof(context.get_data_type(typ.dtype)))
         for length in sizes:
             size = builder.mul(size, length)
+        slot = cgutils.alloca_once(builder, OBJECT)
         with builder.goto_entry_block():
-            slot = cgutils.alloca_once_value(builder, OBJECT(None))
+            builder.store(OBJECT(None), slot)
         vars(builder.function).setdefault("scratch_slots", []).append(slot)
         call(builder, "free", ir.VoidType(), [builder.load(slot)])  # from a loop's previous turn
         memory = call(builder, "malloc", OBJECT, [builder.add(size, WORD(CACHE_LINE))])
