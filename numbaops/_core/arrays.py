@@ -54,6 +54,15 @@ def _empty(shape: Any, like: Any, dtype: Any) -> Resolved:
     return typ, emit
 
 
+_ON_HOST = np.empty(1)
+
+
+@inline
+def placed(like: Array | None) -> Array:
+    """An array on the device that a `Like` argument chooses: by default, the host."""
+    return _ON_HOST if like is None else like
+
+
 @kernel
 def _fill(lo: int, hi: int, x: Flat, value: float) -> None:
     for j in lanes(lo, hi):

@@ -165,8 +165,8 @@ class Call:
         self.dtype, self.half = (FLOAT64 if width == 8 else FLOAT32), width == 2
 
     def convert(self, name: str, kind: ArrayKind, array: Any) -> Any:
-        if array is None:
-            return None
+        if array is None or kind.holds == "place":
+            return array
         if type(array) is tuple:
             return tuple(self.convert(name, _OPTIONAL_FLOATS, item) for item in array)
         if type(array) in _WEAK:

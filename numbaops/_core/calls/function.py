@@ -107,6 +107,8 @@ class Function:
         return public
 
     def _clean_conditions(self) -> list[str]:
+        if self.arrays and all(kind.holds == "place" for kind in self.arrays.values()):
+            return [f"{key} is None" for key in (*self.arrays, *["out"] * self.has_out)]
         data = [key for key, kind in self.arrays.items() if kind.holds == "floats" and not kind.optional]
         if not data or any(kind.in_place or kind.several for kind in self.arrays.values()):
             return ["False"]

@@ -17,7 +17,7 @@ from ..errors import fail
 class ArrayKind:
     """An array parameter. It may be on any device, in any layout."""
 
-    holds: Literal["floats", "indices", "targets", "mask"]
+    holds: Literal["floats", "indices", "targets", "mask", "place"]
     contiguous: bool = True
     in_place: bool = False
     several: bool = False
@@ -51,6 +51,13 @@ def _integer(name: str, value: Any) -> int:
         fail(TypeError, "{} must be an integer, not {!r}", name, value)
     if not -(2**63) <= number < 2**63:
         fail(ValueError, "{} is {}, which does not fit in 64 bits", name, number)
+    return number
+
+
+def _seed(name: str, value: Any) -> int:
+    number = int(value) if type(value) in (int, np.uint64) else _integer(name, value)
+    if not 0 <= number < 2**64:
+        fail(ValueError, "{} is {}, but must lie between 0 and 2**64 - 1", name, number)
     return number
 
 
@@ -134,6 +141,8 @@ Targets = Annotated[Any, ArrayKind("targets")]
 """`Indices` if given integers, else `Floats`."""
 Mask = Annotated[Any, ArrayKind("mask")]
 """C-contiguous booleans."""
+Like = Annotated[Any, ArrayKind("place", optional=True)]
+"""None, or any array, which only chooses the device and is never read. Pass it to `placed`."""
 
 Flag = Annotated[bool, OptionKind(_truth, TRUTH.clean, static=True)]
 """A bool that changes a result's rank. Like a ``Literal[...]`` string it is static: see `pick`."""
@@ -145,6 +154,8 @@ Reals = Annotated[Any, REALS]
 """A number or a sequence of numbers, which arrives as a tuple of floats."""
 DType = Annotated[Any, OptionKind(_dtype)]
 """Arrives as a NumPy scalar type."""
+Seed = Annotated[int, OptionKind(_seed, "type({0}) is int and 0 <= {0} <= 0xFFFFFFFFFFFFFFFF")]
+"""A seed or an offset, from 0 to 2⁶⁴ - 1. Kernels take the pair as a `philox.stream`."""
 Reduction = Literal["mean", "sum", "none"]
 Saved = Annotated[Any, OptionKind(_unchanged, "True")]
 """What ``op_forward`` kept. The backward checks it with `check_saved`."""
