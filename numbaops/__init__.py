@@ -12,6 +12,7 @@ from ._core.threads import get_num_threads as get_num_threads
 from ._core.threads import set_num_threads as set_num_threads
 from ._core.transfer import to_device as to_device
 from ._core.transfer import to_numpy as to_numpy
+from ._ops.random import *
 from ._ops.softmax import *
 
 __version__ = "0.1.0"

@@ -1,0 +1,41 @@
+"""What each random op makes of one draw: ``combine(draw, a, b, options)``, with `a` and `b` its inputs."""
+
+from numba.core import types
+
+from ..._core.jit.formula import Number, formula
+from ..._core.jit.primitives import select
+from ..._core.maths import exp
+from ..._core.philox import Words
+
+
+@formula
+def raw_words(words: Words, model: Number) -> Words:
+    return words
+
+
+@formula
+def as_drawn(draw: Number, a: None, b: None, options: None) -> Number:
+    return draw
+
+
+@formula
+def dropped(word: Number, x: Number, b: None, options: tuple[Number, Number]) -> Number:
+    """``x * scale`` where `word` reaches the threshold, else 0. Without `x`, the mask itself."""
+    threshold, scale = options
+    keep = (word >= threshold.astype(types.uint32)) & (threshold < 2**32)
+    return keep if x is None else select(keep, x * scale, 0.0)
+
+
+@formula
+def masked(x: Number, mask: Number, scale: Number) -> tuple[Number]:
+    return (select(mask != 0, x * scale, 0.0),)
+
+
+@formula
+def shifted_noise(noise: Number, mean: Number, log_var: Number, options: None = None) -> Number:
+    return mean + exp(0.5 * log_var) * noise
+
+
+@formula
+def log_var_gradient(noise: Number, grad: Number, log_var: Number, options: None = None) -> Number:
+    return 0.5 * grad * exp(0.5 * log_var) * noise
