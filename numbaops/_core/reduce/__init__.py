@@ -1,0 +1,53 @@
+"""Reductions over any axes, on both devices, for any front.
+
+`x` is read once. The order of operations depends on its shape alone, and is a tree, so the error of
+a sum grows as the logarithm of its length. A new reduction is a `Reducer`.
+"""
+
+from typing import Any
+
+from ..arrays import Shape, backends
+from ..jit.inline import inline
+from ..jit.signatures import Array
+from .planes import Planes, empty_planes
+from .reducer import SUM, Reducer, State, add_states
+
+__all__ = ["SUM", "Planes", "Reducer", "State", "add_states", "reduce", "sum_axis", "sum_down"]
+
+device = backends(__name__)
+
+
+@inline
+def reduce(reducer: Reducer, x: Array, kept: Shape, y: Array, parameter: Any) -> Planes:
+    """Reduce `x` to the shape `kept`, which is its own with some lengths replaced by 1.
+
+    The first number of each finished state goes into `y`, which has as many elements in any shape.
+    The planes of the others are returned.
+    """
+    backend, others = device(x), empty_planes(reducer, 1, kept, x)
+    stage, shape = backend.plan(x.shape, kept, True)
+    if stage.last:
+        backend.reduce_elements(reducer, stage, (x,), (y,) + others, parameter)
+        return others
+    states = empty_planes(reducer, 0, shape, x)
+    backend.reduce_elements(reducer, stage, (x,), states, parameter)
+    stage, shape = backend.plan(shape, kept, False)
+    while not stage.last:
+        fewer = empty_planes(reducer, 0, shape, x)
+        backend.reduce_states(reducer, stage, states, fewer, parameter)
+        states = fewer
+        stage, shape = backend.plan(shape, kept, False)
+    backend.reduce_states(reducer, stage, states, (y,) + others, parameter)
+    return others
+
+
+@inline
+def sum_down(x: Array, kept: Shape, y: Array, divisor: float) -> None:
+    """Sum `x` over the axes where `kept` has length 1, and divide. See `reduce`."""
+    reduce(SUM, x, kept, y, divisor)
+
+
+@inline
+def sum_axis(x: Array, y: Array) -> None:
+    """Sum the C-contiguous ``(outer, length, inner)`` array `x` into the ``(outer, inner)`` array `y`."""
+    reduce(SUM, x, (x.shape[0], 1, x.shape[2]), y, 1.0)
