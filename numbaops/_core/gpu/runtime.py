@@ -163,7 +163,7 @@ def _describe_device() -> str:
 
 def _allocate(shape: tuple[int, ...], dtype: Any, like: DeviceArray | None) -> Any:
     with _place(like) as stream:
-        if _uses_cupy(like):
+        if uses_cupy(like):
             import cupy
 
             return cupy.empty(shape, dtype)
@@ -190,7 +190,7 @@ def _copy_out(host: np.ndarray, array: DeviceArray) -> None:
 
 
 def _export(array: DeviceArray) -> Any:
-    if not _uses_cupy(array):
+    if not uses_cupy(array):
         return _as_numba(array)
     import cupy
 
@@ -239,14 +239,14 @@ def _as_numba(array: DeviceArray) -> Any:
     return cuda.from_cuda_array_interface(array.__cuda_array_interface__, owner=array.owner, sync=False)
 
 
-def _uses_cupy(array: DeviceArray | None) -> bool:
+def uses_cupy(array: DeviceArray | None) -> bool:
     if array is None:
         return importlib.util.find_spec("cupy") is not None
     return any(cls.__module__.partition(".")[0] == "cupy" for cls in type(array.owner).__mro__)
 
 
 def _stream_of(array: DeviceArray | None) -> int | None:
-    if _uses_cupy(array):
+    if uses_cupy(array):
         import cupy
 
         return cupy.cuda.get_current_stream().ptr or None
@@ -257,7 +257,7 @@ def _stream_of(array: DeviceArray | None) -> int | None:
 def _place(array: DeviceArray | None) -> Iterator[Any]:
     """Make the device of `array` current, and give its stream."""
     with contextlib.ExitStack() as stack:
-        if array is not None and _uses_cupy(array):
+        if array is not None and uses_cupy(array):
             stack.enter_context(cuda.gpus[array.owner.device.id])
             stack.enter_context(array.owner.device)
         handle = _stream_of(array)

@@ -184,6 +184,7 @@ class Value:
     __and__, __rand__ = _arithmetic(None, "and_")
     __or__, __ror__ = _arithmetic(None, "or_")
     __xor__, __rxor__ = _arithmetic(None, "xor")
+    __floordiv__, __rfloordiv__ = _arithmetic(None, "udiv")  # of numbers that are not negative
     __lshift__, __rlshift__ = _arithmetic(None, "shl")
     __lt__, __le__, __gt__, __ge__ = (_comparison(symbol) for symbol in ("<", "<=", ">", ">="))
     __eq__: Any = _comparison("==")

@@ -1,0 +1,91 @@
+"""The matrix product on a GPU: cuBLAS for CuPy's arrays, and a shared-memory tiled kernel otherwise."""
+
+from typing import Any
+
+from ..gpu import runtime
+from ..gpu.runtime import cuda
+from ..jit.optional import get
+from ..jit.signatures import Array
+from ..jit.formula import Number, formula
+
+SIDE = 64  # a block's tile of results
+STEP = 16  # the depth held in shared memory at once
+SQUARE = 4  # a thread's results lie on a SQUARE × SQUARE lattice, so that neighbours' stores coalesce
+SPACING = SIDE // SQUARE
+THREADS = SPACING * SPACING
+PADDED = SIDE + 1  # so that a column of a tile spreads over the banks
+
+
+@cuda.jit(device=True)
+def _stage(x: Array, batch: int, first: int, front: int, tile: Array) -> None:
+    """``tile[p, i] = x[batch, first + i, front + p]``, with neighbouring threads on adjacent elements."""
+    along_depth = abs(x.strides[2]) <= abs(x.strides[1])
+    for index in range(cuda.threadIdx.x, SIDE * STEP, THREADS):
+        i, p = (index // STEP, index % STEP) if along_depth else (index % SIDE, index // SIDE)
+        inside = first + i < x.shape[1] and front + p < x.shape[2]
+        tile[p, i] = x[batch, first + i, front + p] if inside else x.dtype.type(0)
+
+
+@formula
+def _plus(value: Number, bias: Number) -> Number:
+    return value if bias is None else value + bias
+
+
+@cuda.jit
+def tiled_product(a: Array, b_transposed: Array, c: Array, alpha: float, beta: float, bias: Array) -> None:
+    a_tile, b_tile = cuda.shared.array((STEP, PADDED), c.dtype), cuda.shared.array((STEP, PADDED), c.dtype)
+    sums = cuda.local.array((SQUARE, SQUARE), c.dtype)
+    batches, m, n = c.shape
+    down, across = (m + SIDE - 1) // SIDE, (n + SIDE - 1) // SIDE
+    row, column = cuda.threadIdx.x // SPACING, cuda.threadIdx.x % SPACING
+    for item in range(cuda.blockIdx.x, batches * down * across, cuda.gridDim.x):
+        batch, top, left = item // (down * across), item // across % down * SIDE, item % across * SIDE
+        for i in range(SQUARE):
+            for j in range(SQUARE):
+                sums[i, j] = 0
+        for front in range(0, a.shape[2], STEP):
+            _stage(a, batch, top, front, a_tile)
+            _stage(b_transposed, batch, left, front, b_tile)
+            cuda.syncthreads()
+            for i in range(SQUARE):
+                for j in range(SQUARE):
+                    run = c.dtype.type(0)  # summed apart, which keeps a deep product's error down
+                    for p in range(STEP):
+                        run += a_tile[p, row + i * SPACING] * b_tile[p, column + j * SPACING]
+                    sums[i, j] += run
+            cuda.syncthreads()
+        for i in range(SQUARE):
+            for j in range(SQUARE):
+                y, x = top + row + i * SPACING, left + column + j * SPACING
+                if y < m and x < n:
+                    value = _plus(alpha * sums[i, j], get(bias, x))
+                    c[batch, y, x] = value + beta * c[batch, y, x] if beta != c.dtype.type(0) else value
+
+
+def _through_cublas(a: Array, b: Array, c: Array, alpha: float, beta: float, bias: Array) -> None:
+    """CuPy's `matmul` hands cuBLAS the operands' transposition, and runs on the current stream."""
+    import cupy
+
+    left, right, target = (runtime.export(x) for x in (a, b, c))
+    with target.device:
+        product = cupy.matmul(left, right, out=target if beta == 0 and c.flags.c_contiguous else None)
+        if alpha != 1:
+            product *= alpha
+        if bias is not None:
+            product += runtime.export(bias)
+        if beta != 0:
+            target *= beta
+            target += product
+        elif product is not target:
+            target[...] = product
+
+
+def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float, bias: Array) -> None:
+    if c.size and a.size and all(runtime.uses_cupy(x) for x in (a, b, c, bias) if x is not None):
+        return _through_cublas(a, b, c, alpha, beta, bias)
+    if c.ndim == 2:
+        a, b, c = a[None], b[None], c[None]
+    batches, m, n = c.shape
+    tiles = batches * -(-m // SIDE) * -(-n // SIDE)
+    operands: Any = a, b.transpose((0, 2, 1)), c, float(alpha), float(beta), bias
+    runtime.launch(tiled_product, min(tiles, runtime.MAX_BLOCKS), THREADS, *operands)

@@ -1,0 +1,95 @@
+"""Apply a formula to every element, on either device, with broadcasting in and summing out.
+
+The formula takes one value per input and then the parameters, and gives one value per output: a
+tuple, or a bare value for one output. Inputs and outputs are C-contiguous arrays, or None; the
+first input is always present. Parameters are numbers or None.
+"""
+
+from typing import Any
+
+from ..arrays import Shape, backends, empty, fill
+from ..jit.formula import Formula
+from ..jit.inline import compiled_as, inline
+from ..jit.signatures import Array
+from ..reduce import sum_axis
+from ..shapes import product
+from .layout import lay_out
+from .tuples import each
+
+_device = backends(__name__)
+
+
+@inline
+def map_same_shape(function: Formula, inputs: Any, parameters: Any, outputs: Any) -> None:
+    """For arrays that all have the same size. An output may be exactly an input."""
+    _device(inputs[0]).map_same_shape(function, inputs[0].size, inputs, parameters, outputs)
+
+
+@inline
+def map_elements(function: Formula, shape: Shape, inputs: Any, parameters: Any, outputs: Any) -> None:
+    """For arrays whose shapes all broadcast to `shape`. Each output is summed down to its own shape.
+
+    So a 0-d output is a fused sum, and one call gives the gradients of broadcast inputs.
+    """
+    size = product(shape, 0, len(shape))
+    if size == 0:
+        each(_clear, (outputs,))
+    elif _all_have(inputs + outputs, size):
+        map_same_shape(function, inputs, parameters, outputs)
+    else:
+        layout = lay_out(shape, each(_shape, (inputs,)), each(_shape, (outputs,)))
+        partials = each(_partial, (outputs, layout.outputs), layout.lengths)
+        _device(inputs[0]).map_broadcast(function, layout, inputs, parameters, partials)
+        each(_sum_down, (outputs, partials, layout.outputs), layout.lengths)
+
+
+def _all_have(arrays: Any, size: int) -> bool:
+    for x in arrays:
+        if x is not None and x.size != size:
+            return False
+    return True
+
+
+@inline
+def _has(x: Array | None, size: int) -> bool:
+    return True if x is None else x.size == size
+
+
+compiled_as(_all_have)(lambda arrays, size: lambda arrays, size: False not in each(_has, (arrays,), size))
+
+
+@inline
+def _shape(x: Array | None) -> Shape:
+    return () if x is None else x.shape
+
+
+@inline
+def _clear(y: Array | None) -> None:
+    if y is not None:
+        fill(y, 0)
+
+
+@inline
+def _partial(y: Array | None, mask: int, lengths: Shape) -> Array | None:
+    """What the kernel writes for `y`: `y` itself, unless more summing remains."""
+    if y is None:
+        return None
+    innermost = lengths[0] if mask & 1 else _device(y).partial_sums(lengths[0])
+    size = innermost * product(lengths, 1, len(lengths))
+    return y.ravel() if size == y.size else empty((size,), y)
+
+
+@inline
+def _sum_down(y: Array | None, partial: Array, mask: int, lengths: Shape) -> None:
+    if y is not None:
+        source, inner, axis = partial, 1, 0
+        while source.size > y.size:
+            if mask >> axis & 1:
+                inner, axis = inner * lengths[axis], axis + 1
+                continue
+            while axis < len(lengths) and not mask >> axis & 1:
+                axis += 1
+            outer = product(lengths, axis, len(lengths))
+            target = y.ravel() if outer * inner == y.size else empty((outer * inner,), y)
+            sum_axis(source.reshape((outer, source.size // (outer * inner), inner)), target.reshape((outer, inner)))
+            source = target

@@ -1,0 +1,11 @@
+"""Elementwise ops. Each is a formula and its derivative; the kernels of both devices are `_core.maps`."""
+
+from . import activations, arithmetic, functions
+from .activations import *
+from .arithmetic import *
+from .functions import *
+
+__all__ = []
+__all__ += activations.__all__
+__all__ += arithmetic.__all__
+__all__ += functions.__all__

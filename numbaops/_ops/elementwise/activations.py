@@ -1,0 +1,256 @@
+"""Activations, and `clip`."""
+
+import math
+from typing import Literal
+
+from ..._core import maths
+from ..._core.front import Array, Floats, Out, backward_of, fail, inline, op
+from ..._core.jit.formula import Number, formula
+from ..._core.jit.primitives import larger, select, smaller
+from .define import mapped, mapped_backward, unary, unary_backward
+
+__all__ = [
+    "clip",
+    "clip_backward",
+    "elu",
+    "elu_backward",
+    "gelu",
+    "gelu_backward",
+    "leaky_relu",
+    "leaky_relu_backward",
+    "log_sigmoid",
+    "log_sigmoid_backward",
+    "relu",
+    "relu_backward",
+    "sigmoid",
+    "sigmoid_backward",
+    "silu",
+    "silu_backward",
+    "softplus",
+    "softplus_backward",
+]
+
+
+@unary
+def relu(x: Number) -> Number:
+    """``max(x, 0)``, and NaN for NaN.
+
+    Examples
+    --------
+    >>> relu([-1.0, 2.0])
+    array([0., 2.])
+    """
+    return maths.relu(x)
+
+
+@unary_backward(relu)
+def relu_backward(grad: Number, x: Number) -> Number:
+    """The gradient of `relu`: ``dx = grad if x > 0 else 0``.
+
+    The slope at 0 is 0.
+    """
+    return select(x <= 0, 0.0, grad)
+
+
+@unary
+def sigmoid(x: Number) -> Number:
+    """``σ(x) = 1 / (1 + exp(-x))``.
+
+    Examples
+    --------
+    >>> sigmoid([0.0])
+    array([0.5])
+    """
+    return maths.sigmoid(x)
+
+
+@unary_backward(sigmoid)
+def sigmoid_backward(grad: Number, x: Number) -> Number:
+    """The gradient of `sigmoid`: ``dx = grad * σ(x) σ(-x)``.
+
+    The usual ``σ (1 - σ)`` would cancel to 0 for large `x`.
+    """
+    return grad * maths.sigmoid_slope(x)
+
+
+@unary
+def log_sigmoid(x: Number) -> Number:
+    """``log σ(x) = min(x, 0) - log(1 + exp(-|x|))``.
+
+    Examples
+    --------
+    >>> log_sigmoid([-1000.0])
+    array([-1000.])
+    """
+    return maths.log_sigmoid(x)
+
+
+@unary_backward(log_sigmoid)
+def log_sigmoid_backward(grad: Number, x: Number) -> Number:
+    """The gradient of `log_sigmoid`: ``dx = grad * σ(-x)``."""
+    return grad * maths.log_sigmoid_slope(x)
+
+
+@unary
+def softplus(x: Number) -> Number:
+    """``log(1 + eˣ) = max(x, 0) + log(1 + exp(-|x|))``.
+
+    Examples
+    --------
+    >>> softplus([1000.0])
+    array([1000.])
+    """
+    return maths.softplus(x)
+
+
+@unary_backward(softplus)
+def softplus_backward(grad: Number, x: Number) -> Number:
+    """The gradient of `softplus`: ``dx = grad * σ(x)``."""
+    return grad * maths.softplus_slope(x)
+
+
+@unary
+def silu(x: Number) -> Number:
+    """``x σ(x)``, which is 0 at ``-inf``.
+
+    Examples
+    --------
+    >>> silu([0.0, 100.0])
+    array([  0., 100.])
+    """
+    return maths.silu(x)
+
+
+@unary_backward(silu)
+def silu_backward(grad: Number, x: Number) -> Number:
+    """The gradient of `silu`: ``dx = grad * σ(x) (1 + x σ(-x))``."""
+    return grad * maths.silu_slope(x)
+
+
+@op(elementwise=True)
+def leaky_relu(x: Floats, negative_slope: float = 0.01, *, out: Out = None) -> Array:
+    """`x` where it is positive, else ``negative_slope * x``.
+
+    Examples
+    --------
+    >>> leaky_relu([-1.0, 2.0], 0.5)
+    array([-0.5,  2. ])
+    """
+    return mapped(maths.leaky_relu, x, (negative_slope,), out)
+
+
+@formula
+def _leaky_relu_backward(grad: Number, x: Number, negative_slope: Number) -> Number:
+    return select(x > 0, grad, grad * negative_slope)
+
+
+@backward_of(leaky_relu, "x")
+def leaky_relu_backward(grad: Floats, x: Floats, negative_slope: float = 0.01, *, out: Out = None) -> Array:
+    """The gradient of `leaky_relu`: ``dx = grad if x > 0 else grad * negative_slope``."""
+    return mapped_backward(_leaky_relu_backward, grad, x, (negative_slope,), out)
+
+
+@op(elementwise=True)
+def elu(x: Floats, alpha: float = 1.0, *, out: Out = None) -> Array:
+    """`x` where it is positive, else ``alpha * (eˣ - 1)``.
+
+    Examples
+    --------
+    >>> elu([-np.inf, 2.0])
+    array([-1.,  2.])
+    """
+    return mapped(maths.elu, x, (alpha,), out)
+
+
+@formula
+def _elu_backward(grad: Number, x: Number, alpha: Number) -> Number:
+    return grad * maths.elu_slope(x, alpha)
+
+
+@backward_of(elu, "x")
+def elu_backward(grad: Floats, x: Floats, alpha: float = 1.0, *, out: Out = None) -> Array:
+    """The gradient of `elu`: ``dx = grad if x > 0 else grad * alpha * eˣ``."""
+    return mapped_backward(_elu_backward, grad, x, (alpha,), out)
+
+
+Approximation = Literal["none", "tanh"]
+
+
+@op(elementwise=True)
+def gelu(x: Floats, approximate: Approximation = "none", *, out: Out = None) -> Array:
+    """``x Φ(x)``, where Φ is the standard normal distribution function. It is 0 at ``-inf``.
+
+    With ``approximate="tanh"``, Φ is replaced by ``σ(u)``, ``u = √(8/π) (x + 0.044715 x³)``.
+
+    Examples
+    --------
+    >>> gelu([0.0, 1.0]).round(4)
+    array([0.    , 0.8413])
+    """
+    if approximate == "tanh":
+        return mapped(maths.gelu_tanh, x, (), out)
+    return mapped(maths.gelu, x, (), out)
+
+
+@formula
+def _gelu_backward(grad: Number, x: Number) -> Number:
+    return grad * maths.gelu_slope(x)
+
+
+@formula
+def _gelu_tanh_backward(grad: Number, x: Number) -> Number:
+    return grad * maths.gelu_tanh_slope(x)
+
+
+@backward_of(gelu, "x")
+def gelu_backward(grad: Floats, x: Floats, approximate: Approximation = "none", *, out: Out = None) -> Array:
+    """The gradient of `gelu`, by the product rule, with φ the normal density::
+
+        dx = grad * (Φ(x) + x φ(x))
+        dx = grad * σ(u) (1 + x u' σ(-u))    for "tanh"
+    """
+    if approximate == "tanh":
+        return mapped_backward(_gelu_tanh_backward, grad, x, (), out)
+    return mapped_backward(_gelu_backward, grad, x, (), out)
+
+
+@inline
+def _bound(name: str, bound: float | None, default: float) -> float:
+    if bound is None:
+        return default
+    if bound != bound:
+        fail(ValueError, "{} is NaN", name)
+    return bound
+
+
+@inline
+def _bounds(low: float | None, high: float | None) -> tuple[float, float]:
+    return _bound("min", low, -math.inf), _bound("max", high, math.inf)
+
+
+@formula
+def _clip(x: Number, low: Number, high: Number) -> Number:
+    return smaller(high, larger(low, x))
+
+
+@op(elementwise=True)
+def clip(x: Floats, min: float | None = None, max: float | None = None, *, out: Out = None) -> Array:
+    """``minimum(maximum(x, min), max)`` for scalar bounds, either of which may be absent. NaN stays.
+
+    Examples
+    --------
+    >>> clip([-2.0, 0.5, 2.0], 0, 1)
+    array([0. , 0.5, 1. ])
+    """
+    return mapped(_clip, x, _bounds(min, max), out)
+
+
+@formula
+def _clip_backward(grad: Number, x: Number, low: Number, high: Number) -> Number:
+    return select((low <= x) & (x <= high), grad, 0.0)
+
+
+@backward_of(clip, "x")
+def clip_backward(grad: Floats, x: Floats, min: float | None = None, max: float | None = None, *, out: Out = None) -> Array:
+    """The gradient of `clip`: ``dx = grad if min <= x <= max else 0``. The slope on a bound is 1."""
+    return mapped_backward(_clip_backward, grad, x, _bounds(min, max), out)

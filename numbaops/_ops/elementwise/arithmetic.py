@@ -1,0 +1,240 @@
+"""Functions of two arrays, which broadcast without being copied. Each gradient has its input's shape."""
+
+import math
+
+from ..._core import maths
+from ..._core.front import Array, Floats, Mask, Out, Shape, backward_of, broadcast_shape, check_shape, gradient, inline, op, result, several
+from ..._core.jit.formula import Number, formula
+from ..._core.jit.primitives import select
+from ..._core.maps import map_elements
+from .define import binary, binary_backward
+
+__all__ = [
+    "add",
+    "add_backward",
+    "divide",
+    "divide_backward",
+    "logaddexp",
+    "logaddexp_backward",
+    "maximum",
+    "maximum_backward",
+    "minimum",
+    "minimum_backward",
+    "multiply",
+    "multiply_backward",
+    "power",
+    "power_backward",
+    "subtract",
+    "subtract_backward",
+    "where",
+    "where_backward",
+]
+
+Gradients = tuple[Number, Number]
+
+
+@binary
+def add(a: Number, b: Number) -> Number:
+    """``a + b``.
+
+    Examples
+    --------
+    >>> add([1.0, 2.0], 10)
+    array([11., 12.])
+    """
+    return a + b
+
+
+@binary_backward(add)
+def add_backward(grad: Number, a: Number, b: Number) -> Gradients:
+    """The gradients of `add`: ``da = grad,  db = grad``."""
+    return grad, grad
+
+
+@binary
+def subtract(a: Number, b: Number) -> Number:
+    """``a - b``.
+
+    Examples
+    --------
+    >>> subtract([1.0, 2.0], 10)
+    array([-9., -8.])
+    """
+    return a - b
+
+
+@binary_backward(subtract)
+def subtract_backward(grad: Number, a: Number, b: Number) -> Gradients:
+    """The gradients of `subtract`: ``da = grad,  db = -grad``."""
+    return grad, -grad
+
+
+@binary
+def multiply(a: Number, b: Number) -> Number:
+    """``a * b``.
+
+    Examples
+    --------
+    >>> multiply([1.0, 2.0], 10)
+    array([10., 20.])
+    """
+    return a * b
+
+
+@binary_backward(multiply)
+def multiply_backward(grad: Number, a: Number, b: Number) -> Gradients:
+    """The gradients of `multiply`: ``da = grad * b,  db = grad * a``."""
+    return grad * b, grad * a
+
+
+@binary
+def divide(a: Number, b: Number) -> Number:
+    """``a / b``.
+
+    Examples
+    --------
+    >>> divide([1.0, 2.0], 10)
+    array([0.1, 0.2])
+    """
+    return a / b
+
+
+@binary_backward(divide)
+def divide_backward(grad: Number, a: Number, b: Number) -> Gradients:
+    """The gradients of `divide`: ``da = grad / b,  db = -(grad / b) (a / b)``.
+
+    The second form keeps ``b²`` from overflowing.
+    """
+    return grad / b, -(grad / b) * (a / b)
+
+
+@binary
+def power(a: Number, b: Number) -> Number:
+    """``a ** b``, with NumPy's special cases.
+
+    Examples
+    --------
+    >>> power([-2.0, 3.0], 2)
+    array([4., 9.])
+    """
+    return maths.power(a, b)
+
+
+@binary_backward(power)
+def power_backward(grad: Number, a: Number, b: Number) -> Gradients:
+    """The gradients of `power`: ``da = grad * b a^(b - 1),  db = grad * a^b log(a)``.
+
+    `da` is 0 where `b` is 0, and `db` is 0 where `a` is 0 and `b` is not negative: the limits, not NaN.
+    """
+    da = select(b == 0, 0.0, b * maths.power(a, b - 1))
+    db = select((a == 0) & (b >= 0), 0.0, maths.power(a, b) * maths.log(a))
+    return grad * da, grad * db
+
+
+def _to_the_larger(grad: Number, a: Number, b: Number) -> Gradients:
+    share = select(a == b, 0.5 * grad, grad)
+    return select(a < b, 0.0, share), select(b < a, 0.0, share)
+
+
+@binary
+def maximum(a: Number, b: Number) -> Number:
+    """The larger of `a` and `b`, or NaN if either is NaN.
+
+    Examples
+    --------
+    >>> maximum([1.0, 5.0], 3)
+    array([3., 5.])
+    """
+    return maths.maximum(a, b)
+
+
+@binary_backward(maximum)
+def maximum_backward(grad: Number, a: Number, b: Number) -> Gradients:
+    """The gradients of `maximum`: ``da = grad if a > b,  db = grad if b > a``.
+
+    A tie gives half to each.
+    """
+    return _to_the_larger(grad, a, b)
+
+
+@binary
+def minimum(a: Number, b: Number) -> Number:
+    """The smaller of `a` and `b`, or NaN if either is NaN.
+
+    Examples
+    --------
+    >>> minimum([1.0, 5.0], 3)
+    array([1., 3.])
+    """
+    return maths.minimum(a, b)
+
+
+@binary_backward(minimum)
+def minimum_backward(grad: Number, a: Number, b: Number) -> Gradients:
+    """The gradients of `minimum`: ``da = grad if a < b,  db = grad if b < a``.
+
+    A tie gives half to each.
+    """
+    return _to_the_larger(grad, b, a)
+
+
+@binary
+def logaddexp(a: Number, b: Number) -> Number:
+    """``log(exp(a) + exp(b))``, without overflow.
+
+    Examples
+    --------
+    >>> logaddexp([1000.0], -np.inf)
+    array([1000.])
+    """
+    return maths.logaddexp(a, b)
+
+
+@binary_backward(logaddexp)
+def logaddexp_backward(grad: Number, a: Number, b: Number) -> Gradients:
+    """The gradients of `logaddexp`: ``da = grad * σ(a - b),  db = grad * σ(b - a)``.
+
+    Both are 0 where both inputs are ``-inf``, as in `logsumexp`.
+    """
+    gap = select(a == b, 0.0, a - b)
+    grad = select((a == -math.inf) & (b == -math.inf), 0.0, grad)
+    return grad * maths.sigmoid(gap), grad * maths.sigmoid(-gap)
+
+
+@inline
+def _where_shape(condition: Array, a: Array, b: Array) -> Shape:
+    return broadcast_shape(condition.shape, broadcast_shape(a.shape, b.shape, "a and b"), "condition and the values")
+
+
+@formula
+def _where(a: Number, b: Number, condition: Number) -> Number:
+    return select(condition, a, b)
+
+
+@op(elementwise=True)
+def where(condition: Mask, a: Floats, b: Floats, *, out: Out = None) -> Array:
+    """`a` where `condition` holds, else `b`.
+
+    Examples
+    --------
+    >>> where([True, False], [1.0, 2.0], 0)
+    array([1., 0.])
+    """
+    y = result(out, _where_shape(condition, a, b), a)
+    map_elements(_where, y.shape, (a, b, condition), (), (y,))
+    return y
+
+
+@formula
+def _where_backward(grad: Number, condition: Number) -> Gradients:
+    return select(condition, grad, 0.0), select(condition, 0.0, grad)
+
+
+@backward_of(where, "a", "b", skips=True)
+def where_backward(grad: Floats, condition: Mask, a: Floats, b: Floats, *, out: Out = None) -> tuple[Array, Array]:
+    """The gradients of `where`: ``da = grad if condition else 0``, and `db` the rest."""
+    check_shape("grad", grad, _where_shape(condition, a, b))
+    out_a, out_b = several(out, 2)
+    gradients = gradient(out_a, a), gradient(out_b, b)
+    map_elements(_where_backward, grad.shape, (grad, condition), (), gradients)
+    return gradients

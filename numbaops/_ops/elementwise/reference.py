@@ -1,0 +1,159 @@
+"""The elementwise ops, in NumPy."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+__all__ = ['abs', 'add', 'arctanh', 'clip', 'cos', 'divide', 'elu', 'erf', 'exp', 'expm1', 'gelu', 'leaky_relu', 'log', 'log1p', 'log2', 'log_sigmoid', 'logaddexp', 'maximum', 'minimum', 'multiply', 'negative', 'power', 'reciprocal', 'relu', 'rsqrt', 'sigmoid', 'sign', 'silu', 'sin', 'softplus', 'sqrt', 'square', 'subtract', 'tanh', 'where']
+
+
+def _real(x: ArrayLike) -> np.ndarray:
+    return np.asarray(x, np.float64)
+
+
+def _gated(x: ArrayLike, gate: np.ndarray) -> np.ndarray:
+    """``x * gate``, where a closed gate also stops an infinity."""
+    return np.where(gate == 0, 0.0, _real(x)) * gate
+
+
+def negative(x: ArrayLike) -> np.ndarray:
+    return -_real(x)
+
+
+def abs(x: ArrayLike) -> np.ndarray:
+    return np.abs(_real(x))
+
+
+def sign(x: ArrayLike) -> np.ndarray:
+    return np.sign(_real(x))
+
+
+def square(x: ArrayLike) -> np.ndarray:
+    return _real(x) ** 2
+
+
+def sqrt(x: ArrayLike) -> np.ndarray:
+    return np.sqrt(_real(x))
+
+
+def rsqrt(x: ArrayLike) -> np.ndarray:
+    return 1 / sqrt(x)
+
+
+def reciprocal(x: ArrayLike) -> np.ndarray:
+    return 1 / _real(x)
+
+
+def exp(x: ArrayLike) -> np.ndarray:
+    return np.exp(_real(x))
+
+
+def expm1(x: ArrayLike) -> np.ndarray:
+    return np.expm1(_real(x))
+
+
+def log(x: ArrayLike) -> np.ndarray:
+    return np.log(_real(x))
+
+
+def log1p(x: ArrayLike) -> np.ndarray:
+    return np.log1p(_real(x))
+
+
+def log2(x: ArrayLike) -> np.ndarray:
+    return np.log2(_real(x))
+
+
+def sin(x: ArrayLike) -> np.ndarray:
+    return np.sin(_real(x))
+
+
+def cos(x: ArrayLike) -> np.ndarray:
+    return np.cos(_real(x))
+
+
+def tanh(x: ArrayLike) -> np.ndarray:
+    return np.tanh(_real(x))
+
+
+def arctanh(x: ArrayLike) -> np.ndarray:
+    return np.arctanh(_real(x))
+
+
+def erf(x: ArrayLike) -> np.ndarray:
+    return special.erf(_real(x))
+
+
+def relu(x: ArrayLike) -> np.ndarray:
+    return maximum(x, 0)
+
+
+def sigmoid(x: ArrayLike) -> np.ndarray:
+    return special.expit(_real(x))
+
+
+def log_sigmoid(x: ArrayLike) -> np.ndarray:
+    return special.log_expit(_real(x))
+
+
+def softplus(x: ArrayLike) -> np.ndarray:
+    return logaddexp(x, 0)
+
+
+def silu(x: ArrayLike) -> np.ndarray:
+    return _gated(x, sigmoid(x))
+
+
+def leaky_relu(x: ArrayLike, negative_slope: float = 0.01) -> np.ndarray:
+    return _gated(x, np.where(_real(x) > 0, 1.0, negative_slope))
+
+
+def elu(x: ArrayLike, alpha: float = 1.0) -> np.ndarray:
+    return relu(x) + alpha * expm1(minimum(x, 0))
+
+
+def gelu(x: ArrayLike, approximate: str = "none") -> np.ndarray:
+    x = _real(x)
+    # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel in the negative tail.
+    tanh_form = sigmoid(2 * np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))
+    return _gated(x, tanh_form if approximate == "tanh" else special.ndtr(x))
+
+
+def clip(x: ArrayLike, min: float | None = None, max: float | None = None) -> np.ndarray:
+    return np.clip(_real(x), -np.inf if min is None else min, max)
+
+
+def add(a: ArrayLike, b: ArrayLike) -> np.ndarray:
+    return np.add(_real(a), _real(b))
+
+
+def subtract(a: ArrayLike, b: ArrayLike) -> np.ndarray:
+    return np.subtract(_real(a), _real(b))
+
+
+def multiply(a: ArrayLike, b: ArrayLike) -> np.ndarray:
+    return np.multiply(_real(a), _real(b))
+
+
+def divide(a: ArrayLike, b: ArrayLike) -> np.ndarray:
+    return np.divide(_real(a), _real(b))
+
+
+def power(a: ArrayLike, b: ArrayLike) -> np.ndarray:
+    return np.power(_real(a), _real(b))
+
+
+def maximum(a: ArrayLike, b: ArrayLike) -> np.ndarray:
+    return np.maximum(_real(a), _real(b))
+
+
+def minimum(a: ArrayLike, b: ArrayLike) -> np.ndarray:
+    return np.minimum(_real(a), _real(b))
+
+
+def logaddexp(a: ArrayLike, b: ArrayLike) -> np.ndarray:
+    return np.logaddexp(_real(a), _real(b))
+
+
+def where(condition: ArrayLike, a: ArrayLike, b: ArrayLike) -> np.ndarray:
+    return np.where(condition, _real(a), _real(b))
