@@ -27,7 +27,9 @@ def same_in_torch(name):
         function = getattr(torch.nn.functional, spelled, None) or getattr(torch, spelled)
         if name == "clip" and arguments["min"] is arguments["max"] is None:
             return arguments["x"] * 1
-        return function(arguments.pop("x"), **arguments) if "x" in arguments else function(*arguments.values())
+        return (
+            function(arguments.pop("x"), **arguments) if "x" in arguments else function(*arguments.values())
+        )
 
     return peer
 
@@ -36,7 +38,9 @@ def unary(name, domain=ANY, options=None, example=None, bad=()):
     low, high = domain
     return Case(
         name,
-        st.fixed_dictionaries({"x": ns.arrays(ns.shapes(min_dims=0, max_size=5000), low=low, high=high), **(options or {})}),
+        st.fixed_dictionaries(
+            {"x": ns.arrays(ns.shapes(min_dims=0, max_size=5000), low=low, high=high), **(options or {})}
+        ),
         {"x": uniform(3, 7, low=low, high=high), **(example or {})},
         lambda: [{"x": uniform(100_003, low=low, high=high), **(example or {})}],
         empty=[{"x": np.zeros((2, 0))}],
@@ -49,7 +53,9 @@ def unary(name, domain=ANY, options=None, example=None, bad=()):
 @st.composite
 def pairs(draw, domains, with_condition):
     shapes = draw(ns.broadcast_pairs(ns.shapes(min_dims=0, max_size=5000)))
-    arguments = {key: draw(ns.arrays(shape, np.float64, *domain)) for key, shape, domain in zip("ab", shapes, domains)}
+    arguments = {
+        key: draw(ns.arrays(shape, np.float64, *domain)) for key, shape, domain in zip("ab", shapes, domains)
+    }
     if with_condition:
         shape = draw(ns.broadcast_pairs(np.broadcast_shapes(*shapes)))[0]
         return {"condition": draw(ns.arrays(shape, bool)), **arguments}
@@ -59,7 +65,8 @@ def pairs(draw, domains, with_condition):
 def binary(name, domains=(ANY, ANY)):
     def arguments(*shapes):
         values = {
-            key: uniform(*shape, low=low, high=high, seed=key) for key, shape, (low, high) in zip("ab", shapes, domains)
+            key: uniform(*shape, low=low, high=high, seed=key)
+            for key, shape, (low, high) in zip("ab", shapes, domains)
         }
         return {"condition": uniform(*shapes[0]) < 0.5, **values} if name == "where" else values
 

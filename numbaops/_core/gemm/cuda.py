@@ -4,9 +4,9 @@ from typing import Any
 
 from ..gpu import runtime
 from ..gpu.runtime import cuda
+from ..jit.formula import Number, formula
 from ..jit.optional import get
 from ..jit.signatures import Array
-from ..jit.formula import Number, formula
 
 SIDE = 64  # a block's tile of results
 STEP = 16  # the depth held in shared memory at once

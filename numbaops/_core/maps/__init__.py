@@ -91,5 +91,7 @@ def _sum_down(y: Array | None, partial: Array, mask: int, lengths: Shape) -> Non
                 axis += 1
             outer = product(lengths, axis, len(lengths))
             target = y.ravel() if outer * inner == y.size else empty((outer * inner,), y)
-            sum_axis(source.reshape((outer, source.size // (outer * inner), inner)), target.reshape((outer, inner)))
+            sum_axis(
+                source.reshape((outer, source.size // (outer * inner), inner)), target.reshape((outer, inner))
+            )
             source = target

@@ -31,7 +31,9 @@ def same_shape_kernel(function: Formula) -> Any:
     apply = tupled(function)
 
     @kernel
-    def map_same_shape(lo: int, hi: int, inputs: tuple[Flat, ...], parameters: Any, outputs: tuple[Flat, ...]) -> None:
+    def map_same_shape(
+        lo: int, hi: int, inputs: tuple[Flat, ...], parameters: Any, outputs: tuple[Flat, ...]
+    ) -> None:
         for j in lanes(lo, hi):
             each(_store, (outputs, apply(each(_load, (inputs,), j), parameters)), j)
 
@@ -83,7 +85,9 @@ def _broadcast_kernel(function: Formula) -> Any:
     apply = tupled(function)
 
     @kernel
-    def map_broadcast(lo: int, hi: int, layout: Layout, inputs: tuple[Flat, ...], parameters: Any, outputs: tuple[Flat, ...]) -> None:
+    def map_broadcast(
+        lo: int, hi: int, layout: Layout, inputs: tuple[Flat, ...], parameters: Any, outputs: tuple[Flat, ...]
+    ) -> None:
         length, rows, chunks = layout.lengths[0], layout.lengths[1], partial_sums(layout.lengths[0])
         plane, row, chunk = lo // (rows * chunks), lo // chunks % rows, lo % chunks
         starts = positions(layout.lengths, layout.inputs, plane * rows * length)
@@ -91,7 +95,9 @@ def _broadcast_kernel(function: Formula) -> Any:
             totals = each(_zero, (outputs,))
             for j in lanes(chunk * CHUNK, min(chunk * CHUNK + CHUNK, length)):
                 values = apply(each(_read, (inputs, starts, layout.inputs), row, length, j), parameters)
-                totals = each(_write, (outputs, layout.outputs, totals, values), (plane * rows + row) * length, j)
+                totals = each(
+                    _write, (outputs, layout.outputs, totals, values), (plane * rows + row) * length, j
+                )
             each(_write_total, (outputs, layout.outputs, totals), item)
             chunk += 1
             if chunk == chunks:

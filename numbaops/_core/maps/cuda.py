@@ -51,5 +51,9 @@ def partial_sums(length: int) -> int:
 
 def map_broadcast(function: Formula, layout: Layout, inputs: Any, parameters: Any, outputs: Any) -> None:
     size = math.prod(layout.lengths)
-    lengths = layout.lengths[:3] if size == math.prod(layout.lengths[:3]) else layout.lengths  # fewer divisions
-    launch_flat(_kernel(function, True), size, size, lengths, layout.inputs, _flat(inputs), parameters, _flat(outputs))
+    lengths = (
+        layout.lengths[:3] if size == math.prod(layout.lengths[:3]) else layout.lengths
+    )  # fewer divisions
+    launch_flat(
+        _kernel(function, True), size, size, lengths, layout.inputs, _flat(inputs), parameters, _flat(outputs)
+    )

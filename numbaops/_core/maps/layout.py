@@ -42,7 +42,10 @@ def _merged_mask(mask: int, starts: int, rank: int) -> int:
 
 @geometry
 def lay_out(shape: Shape, input_shapes: tuple[Shape, ...], output_shapes: tuple[Shape, ...]) -> Layout:
-    inputs, outputs = each(_varying_axes, (input_shapes,), shape), each(_varying_axes, (output_shapes,), shape)
+    inputs, outputs = (
+        each(_varying_axes, (input_shapes,), shape),
+        each(_varying_axes, (output_shapes,), shape),
+    )
     lengths, starts, count, previous = padded((), shape, _COMMON_RANK), 0, 0, 0
     for axis in range(len(shape)):
         length = length_of(shape, len(shape) - 1 - axis)
@@ -53,7 +56,11 @@ def lay_out(shape: Shape, input_shapes: tuple[Shape, ...], output_shapes: tuple[
             if differs:
                 starts, count = starts | 1 << axis, count + 1
             lengths, previous = replaced(lengths, count - 1, lengths[count - 1] * length), axis
-    return Layout(lengths, each(_merged_mask, (inputs,), starts, len(shape)), each(_merged_mask, (outputs,), starts, len(shape)))
+    return Layout(
+        lengths,
+        each(_merged_mask, (inputs,), starts, len(shape)),
+        each(_merged_mask, (outputs,), starts, len(shape)),
+    )
 
 
 @formula

@@ -18,13 +18,22 @@ def each(function: Callable[..., Any], columns: tuple[tuple[Any, ...], ...], *sh
 
 @compiles(each)
 def _each(function: Any, columns: Any, *shared: Any) -> Resolved:
-    calls = [cpu_target.typing_context.resolve_function_type(function, (*row, *shared), {}) for row in zip(*columns)]
+    calls = [
+        cpu_target.typing_context.resolve_function_type(function, (*row, *shared), {})
+        for row in zip(*columns)
+    ]
     typ = types.Tuple([call.return_type for call in calls])
 
     def emit(context: Any, builder: Any, values: list[Any]) -> Any:
-        unpacked = [cgutils.unpack_tuple(builder, column) for column in cgutils.unpack_tuple(builder, values[1])]
+        unpacked = [
+            cgutils.unpack_tuple(builder, column) for column in cgutils.unpack_tuple(builder, values[1])
+        ]
         rows = zip(calls, zip(*unpacked))
-        return context.make_tuple(builder, typ, [context.get_function(function, call)(builder, [*row, *values[2:]]) for call, row in rows])
+        return context.make_tuple(
+            builder,
+            typ,
+            [context.get_function(function, call)(builder, [*row, *values[2:]]) for call, row in rows],
+        )
 
     return typ, emit
 
@@ -38,7 +47,9 @@ def load_each(arrays: Any, positions: Any) -> Resolved:
         def load(array: Any, *operands: Any) -> Any:
             if array == types.none:
                 return operands[0]
-            return context.get_function(operator.getitem, signature(array.dtype, array, types.int64))(builder, operands)
+            return context.get_function(operator.getitem, signature(array.dtype, array, types.int64))(
+                builder, operands
+            )
 
         parts = (cgutils.unpack_tuple(builder, value) for value in values)
         return context.make_tuple(builder, typ, list(map(load, arrays, *parts)))

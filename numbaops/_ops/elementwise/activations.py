@@ -206,8 +206,8 @@ def _gelu_tanh_backward(grad: Number, x: Number) -> Number:
 def gelu_backward(grad: Floats, x: Floats, approximate: Approximation = "none", *, out: Out = None) -> Array:
     """The gradient of `gelu`, by the product rule, with φ the normal density::
 
-        dx = grad * (Φ(x) + x φ(x))
-        dx = grad * σ(u) (1 + x u' σ(-u))    for "tanh"
+    dx = grad * (Φ(x) + x φ(x))
+    dx = grad * σ(u) (1 + x u' σ(-u))    for "tanh"
     """
     if approximate == "tanh":
         return mapped_backward(_gelu_tanh_backward, grad, x, (), out)
@@ -251,6 +251,8 @@ def _clip_backward(grad: Number, x: Number, low: Number, high: Number) -> Number
 
 
 @backward_of(clip, "x")
-def clip_backward(grad: Floats, x: Floats, min: float | None = None, max: float | None = None, *, out: Out = None) -> Array:
+def clip_backward(
+    grad: Floats, x: Floats, min: float | None = None, max: float | None = None, *, out: Out = None
+) -> Array:
     """The gradient of `clip`: ``dx = grad if min <= x <= max else 0``. The slope on a bound is 1."""
     return mapped_backward(_clip_backward, grad, x, _bounds(min, max), out)

@@ -3,7 +3,21 @@
 import math
 
 from ..._core import maths
-from ..._core.front import Array, Floats, Mask, Out, Shape, backward_of, broadcast_shape, check_shape, gradient, inline, op, result, several
+from ..._core.front import (
+    Array,
+    Floats,
+    Mask,
+    Out,
+    Shape,
+    backward_of,
+    broadcast_shape,
+    check_shape,
+    gradient,
+    inline,
+    op,
+    result,
+    several,
+)
 from ..._core.jit.formula import Number, formula
 from ..._core.jit.primitives import select
 from ..._core.maps import map_elements
@@ -203,7 +217,9 @@ def logaddexp_backward(grad: Number, a: Number, b: Number) -> Gradients:
 
 @inline
 def _where_shape(condition: Array, a: Array, b: Array) -> Shape:
-    return broadcast_shape(condition.shape, broadcast_shape(a.shape, b.shape, "a and b"), "condition and the values")
+    return broadcast_shape(
+        condition.shape, broadcast_shape(a.shape, b.shape, "a and b"), "condition and the values"
+    )
 
 
 @formula
@@ -231,7 +247,9 @@ def _where_backward(grad: Number, condition: Number) -> Gradients:
 
 
 @backward_of(where, "a", "b", skips=True)
-def where_backward(grad: Floats, condition: Mask, a: Floats, b: Floats, *, out: Out = None) -> tuple[Array, Array]:
+def where_backward(
+    grad: Floats, condition: Mask, a: Floats, b: Floats, *, out: Out = None
+) -> tuple[Array, Array]:
     """The gradients of `where`: ``da = grad if condition else 0``, and `db` the rest."""
     check_shape("grad", grad, _where_shape(condition, a, b))
     out_a, out_b = several(out, 2)

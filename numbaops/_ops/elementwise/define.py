@@ -3,7 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..._core.front import Array, Floats, Out, backward_of, broadcast_shape, check_shape, gradient, inline, op, result, several
+from ..._core.front import (
+    Array,
+    Floats,
+    Out,
+    backward_of,
+    broadcast_shape,
+    check_shape,
+    gradient,
+    inline,
+    op,
+    result,
+    several,
+)
 from ..._core.jit.formula import Formula, formula
 from ..._core.maps import map_elements, map_same_shape
 

@@ -4,7 +4,43 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-__all__ = ['abs', 'add', 'arctanh', 'clip', 'cos', 'divide', 'elu', 'erf', 'exp', 'expm1', 'gelu', 'leaky_relu', 'log', 'log1p', 'log2', 'log_sigmoid', 'logaddexp', 'maximum', 'minimum', 'multiply', 'negative', 'power', 'reciprocal', 'relu', 'rsqrt', 'sigmoid', 'sign', 'silu', 'sin', 'softplus', 'sqrt', 'square', 'subtract', 'tanh', 'where']
+__all__ = [
+    "abs",
+    "add",
+    "arctanh",
+    "clip",
+    "cos",
+    "divide",
+    "elu",
+    "erf",
+    "exp",
+    "expm1",
+    "gelu",
+    "leaky_relu",
+    "log",
+    "log1p",
+    "log2",
+    "log_sigmoid",
+    "logaddexp",
+    "maximum",
+    "minimum",
+    "multiply",
+    "negative",
+    "power",
+    "reciprocal",
+    "relu",
+    "rsqrt",
+    "sigmoid",
+    "sign",
+    "silu",
+    "sin",
+    "softplus",
+    "sqrt",
+    "square",
+    "subtract",
+    "tanh",
+    "where",
+]
 
 
 def _real(x: ArrayLike) -> np.ndarray:

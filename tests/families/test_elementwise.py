@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import numbaops as nb
+
+INF, NAN = np.inf, np.nan
+
+
+def single(*values):
+    return np.float32(values)
+
+
+def test_tails_keep_their_precision(ops):
+    assert_allclose(ops.softplus(single(100, -20)), [100, 2.06115362e-9], rtol=3e-7)
+    assert_allclose(ops.elu(single(-1e-10)), -1e-10, rtol=3e-7)
+    assert_allclose(ops.tanh_backward(single(1), single(20)), 4 * np.exp(-40), rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["silu", "gelu"])
+def test_a_closed_gate_stops_an_infinity(ops, name):
+    assert_array_equal(getattr(ops, name)(single(-INF, INF)), [0, INF])
+    assert_array_equal(getattr(ops, f"{name}_backward")(single(1, 1), single(-INF, INF)), [0, 1])
+
+
+def test_nan_is_not_hidden(ops):
+    assert np.isnan([ops.relu(single(NAN)), ops.clip(single(NAN), 0, 1), ops.sign(single(NAN))]).all()
+    for function in ops.maximum, ops.minimum:
+        assert np.isnan(function(single(NAN, 1), single(1, NAN))).all()
+
+
+def test_slopes_at_kinks(ops):
+    ones = single(1, 1)
+    assert_array_equal(ops.relu_backward(ones, single(0, 1)), [0, 1])
+    assert_array_equal(ops.abs_backward(ones, single(0, -1)), [0, -1])
+    assert_array_equal(ops.clip_backward(ones, single(0, 1), 0, 1), [1, 1])
+    assert_array_equal(ops.maximum_backward(ones, single(2, 2), single(2, 3)), [[0.5, 0], [0.5, 1]])
+
+
+def test_gradients_take_their_limits_where_the_formula_gives_nan(ops):
+    assert_array_equal(ops.power_backward(single(1, 1), single(0, 0), single(0, 2)), [[0, 0], [0, 0]])
+    both = ops.logaddexp_backward(single(1, 1, 1), single(-INF, INF, INF), single(-INF, 1, INF))
+    assert_array_equal(both, [[0, 1, 0.5], [0, 0, 0.5]])
+    assert_allclose(ops.divide_backward(single(1), single(1e30), single(1e25))[1], -1e-20, rtol=1e-6)
+
+
+def test_where_does_not_leak_the_other_branch(ops):
+    chosen = np.array([True, False])
+    assert_array_equal(ops.where(chosen, single(1, NAN), single(INF, 2)), [1, 2])
+    assert_array_equal(ops.where_backward(single(INF, 1), chosen, single(1, 1), single(1, 1))[1], [0, 1])
+
+
+def test_python_scalars_are_weak_and_integers_become_float64():
+    assert nb.add(single(1), 2.5).dtype == np.float32
+    assert nb.add(single(1), np.float64(2.5)).dtype == np.float64
+    assert nb.sqrt(np.int8([4])).dtype == nb.negative([True]).dtype == np.float64
+    assert type(nb.exp(0)) is np.float64
+    assert type(nb.exp(np.zeros((), np.float32))) is np.float32
+
+
+def test_a_long_broadcast_gradient_does_not_stall():
+    grad = np.full((10**6, 2), 100, np.float32)
+    assert_array_equal(nb.add_backward(grad, grad, single(0, 0))[1], [1e8, 1e8])
+    assert nb.add_backward(grad, grad, np.float32(0))[1] == 2e8
+
+
+def test_a_result_too_large_to_allocate_is_a_memory_error():
+    with pytest.raises(MemoryError, match=r"^add: "):
+        nb.add(np.ones((2**22, 1), np.float32), np.ones(2**22, np.float32))
+
+
+@pytest.mark.slow
+def test_more_elements_than_an_int32_counts():
+    x = np.zeros(2**31 + 21, np.float32)
+    x[-1] = 4
+    nb.sqrt(x, out=x)
+    assert x[-1] == 2
+    nb.add(x, 1, out=x)
+    assert (x[0], x[2**31], x[-1]) == (1, 1, 3)
