@@ -44,6 +44,15 @@ def directory() -> Path:
     return Path(AppDirs(appname="numbaops", appauthor=False).user_cache_dir)
 
 
+def is_writable() -> bool:
+    try:
+        directory().mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=directory()).close()
+    except OSError:
+        return False
+    return True
+
+
 def digest(*parts: Any) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 

@@ -12,7 +12,7 @@ from ..jit.extend import Resolved, compiles, primitive
 
 
 def each(function: Callable[..., Any], columns: tuple[tuple[Any, ...], ...], *shared: Any) -> tuple[Any, ...]:
-    """``function(a, b, ..., *shared)`` for each ``a, b, ...`` in ``zip(*columns)``, in fronts and CPU kernels."""
+    """``function(a, b, ..., *shared)`` for each ``a, b, ...`` in ``zip(*columns)``. Not for CUDA kernels."""
     return tuple([function(*row, *shared) for row in zip(*columns)])
 
 

@@ -1,0 +1,90 @@
+"""The compile cache: shared, never stale, and never needed."""
+
+import shutil
+
+import pytest
+
+from .scripts import ROOT, output, run, start
+
+# Prints a result, and whether anything was compiled for it.
+TANH = """
+    from numbaops._core.jit.native import Compiled
+    built, build = [], Compiled.build
+    Compiled.build = lambda *args: built.append(1) or build(*args)
+    print(nb.tanh(np.full(1 << 17, 50, np.float32)).sum(), bool(built))
+"""
+COLD, WARM = "131072.0 True", "131072.0 False"
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    """A cache that four processes filled at once."""
+    folder = tmp_path_factory.mktemp("cache")
+    printed = [output(process) for process in [start(TANH, NUMBA_CACHE_DIR=folder) for _ in range(4)]]
+    assert COLD in printed and set(printed) <= {COLD, WARM}
+    return folder
+
+
+pytestmark = pytest.mark.xdist_group("cache")
+
+
+def test_a_warm_cache_compiles_nothing(filled):
+    assert run(TANH, NUMBA_CACHE_DIR=filled) == WARM
+
+
+def test_truncated_files_are_compiled_again(filled, tmp_path):
+    shutil.copytree(filled, tmp_path, dirs_exist_ok=True)
+    for path in (tmp_path / "numbaops").iterdir():
+        path.write_bytes(path.read_bytes()[:-100])
+    assert [run(TANH, NUMBA_CACHE_DIR=tmp_path) for _ in range(2)] == [COLD, WARM]
+
+
+def test_nothing_needs_to_be_writable(tmp_path):
+    (tmp_path / "file").touch()  # no folder can be made below a file, not even by root
+    nowhere = tmp_path / "file" / "home"
+    assert (
+        run(TANH, HOME=nowhere, XDG_CACHE_HOME=nowhere, NUMBA_CACHE_DIR="", PYTHONDONTWRITEBYTECODE=1) == COLD
+    )
+
+
+def test_a_users_cached_function_is_reused_until_the_package_changes(filled, tmp_path):
+    package = shutil.copytree(ROOT / "numbaops", tmp_path / "numbaops")
+    cache = shutil.copytree(filled, tmp_path / "cache")
+    script = """
+        @numba.njit(cache=True)
+        def twice(x):
+            return nb.square(x)
+
+        print(twice(np.float32([3]))[0], len(twice.stats.cache_hits))
+    """
+
+    def call():
+        return run(script, folder=tmp_path, NUMBA_CACHE_DIR=cache)
+
+    assert [call(), call()] == ["9.0 0", "9.0 1"]
+    source = package / "_ops" / "elementwise" / "functions.py"
+    source.write_text(source.read_text().replace("return x * x\n", "return x * x * x\n"))
+    assert call() == "27.0 0"
+
+
+def test_importing_compiles_nothing_and_loads_no_extra():
+    script = """
+        import sys
+        from numba.core.runtime import rtsys
+        from numbaops._core.jit import cache
+        extras = {"hypothesis", "numba.cuda", "cupy", "torch", "jax", "scipy.special"}
+        print(sorted(extras & set(sys.modules)), cache._loaded, rtsys._init)
+    """
+    assert run(script) == "[] set() False"
+
+
+def test_the_compile_command_leaves_nothing_for_the_first_calls(filled, tmp_path):
+    shutil.copytree(filled, tmp_path, dirs_exist_ok=True)
+    command = "from numbaops.__main__ import main; main(['compile', 'softmax', '--dtype', 'float32'])"
+    assert str(tmp_path) in run(command, NUMBA_CACHE_DIR=tmp_path)
+    calls = """
+        nb._core.jit.native.Compiled.build = None
+        x = np.ones((300, 2, 300), np.float32)
+        print([float(nb.softmax_backward(x, x, axis).max()) < 1e-6 for axis in (1, 2)])
+    """
+    assert run(calls, NUMBA_CACHE_DIR=tmp_path) == "[True, True]"
