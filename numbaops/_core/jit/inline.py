@@ -11,11 +11,10 @@ from llvmlite import ir
 from numba.core import compiler, cpu
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.compiler_machinery import register_pass
 from numba.core.registry import cpu_target
-from numba.core.typed_passes import NopythonTypeInference
 
 from .extend import Resolved, compiles, counts_references
+from .pipeline import Pipeline
 from .value import call
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -49,30 +48,6 @@ def _free_on_return(function: Any) -> None:
                 call(builder, "free", ir.VoidType(), [builder.load(slot)])
 
 
-@register_pass(mutates_CFG=True, analysis_only=False)
-class _InferTypes(NopythonTypeInference):
-    """Without reference counts Numba forbids returning a view. A kernel's arrays outlive it, so we can."""
-
-    _name = "numbaops_type_inference"
-
-    def run_pass(self, state: Any) -> bool:
-        context, state.targetctx = state.targetctx, state.targetctx.subtarget(enable_nrt=True)
-        try:
-            return bool(super().run_pass(state))
-        finally:
-            state.targetctx = context
-
-
-class _Pipeline(compiler.CompilerBase):
-    def define_pipelines(self) -> list[Any]:
-        manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        manager.passes = [
-            (_InferTypes if step is NopythonTypeInference else step, name) for step, name in manager.passes
-        ]
-        manager.finalize()
-        return [manager]
-
-
 @global_compiler_lock
 def lower(function: Callable[..., Any], argument_types: Any, nrt: bool, return_type: Any = None) -> Any:
     """Run Numba's nopython pipeline. The result's library is an `UnoptimizedLibrary`."""
@@ -83,7 +58,7 @@ def lower(function: Callable[..., Any], argument_types: Any, nrt: bool, return_t
     flags.fastmath = cpu.FastMathOptions({"contract"})
     context = cpu_target.target_context
     library = UnoptimizedLibrary(context.codegen(), function.__qualname__)
-    pipeline = _Pipeline(
+    pipeline = Pipeline(
         cpu_target.typing_context, context, library, tuple(argument_types), return_type, flags, {}
     )
     return pipeline.compile_extra(function)
