@@ -15,12 +15,20 @@ TILE_ROWS = 6
 TILE_VECTORS = 4 if REGISTERS == 32 else 2
 PANEL_BYTES = TILE_VECTORS * REGISTER_BYTES
 
-_HEIGHTS = 1, 2, 4, 6
-"""Each is compiled for each width. A tile of 3 or 5 rows computes its last row twice."""
+_HEIGHTS = 1, 2, 3, 4, 6
+"""Each is compiled for each width. A tile of 5 rows computes its last row twice."""
 
 
 class Walk(NamedTuple):
     """A place in memory, and the bytes to the next row and to the next step along the depth."""
+
+    address: int
+    row: int
+    step: int
+
+
+class Lookup(NamedTuple):
+    """An irregular `Walk`: `row` and `step` are the addresses of int64 tables of offsets, in elements."""
 
     address: int
     row: int
@@ -33,13 +41,16 @@ def multiply_tile(like: Any, *arguments: Any) -> Resolved:
 
         c[i, j] = alpha * (start[i] + Σ a[i, p] b[p, j]) + beta * addend[i, j]
 
-    for up to `TILE_ROWS` rows and `PANEL_BYTES` of columns. The five operands are `Walk`s, whose
-    columns are adjacent. `b` is read in whole registers. `depth` is at least 1.
+    for up to `TILE_ROWS` rows and `PANEL_BYTES` of columns. The five operands are `Walk`s or `Lookup`s,
+    whose columns are adjacent. `b` is read in whole registers. `depth` is at least 1.
     """
 
     def emit(context: Any, builder: Any, values: list[Any]) -> None:
         rows, columns, depth = values[1:4]
-        walks = [Walk(*cgutils.unpack_tuple(builder, walk)) for walk in values[4:9]]
+        walks = [
+            typ.instance_class(*cgutils.unpack_tuple(builder, walk))
+            for typ, walk in zip(arguments[3:8], values[4:9])
+        ]
         scales = [context.cast(builder, value, types.float64, like.dtype) for value in values[9:]]
         tile = _Tile(builder, like.dtype, rows, columns, depth)
         vectors = builder.udiv(builder.add(columns, WORD(tile.lanes - 1)), WORD(tile.lanes))
@@ -100,11 +111,15 @@ class _Tile:
             finish(rows[-1], sums[-1])
 
     def _at(self, walk: Any, row: Any = None, step: Any = None, vector: int = 0) -> Any:
-        pointer = self.builder.inttoptr(walk.address, OBJECT)
-        for count, stride in (row, walk.row), (step, walk.step), (WORD(vector), WORD(REGISTER_BYTES)):
+        builder = self.builder
+        pointer = builder.inttoptr(walk.address, OBJECT)
+        for count, stride in (row, walk.row), (step, walk.step):
             if count is not None:
-                pointer = self.builder.gep(pointer, [self.builder.mul(count, stride)])
-        return pointer
+                if isinstance(walk, Lookup):
+                    entry = builder.gep(builder.inttoptr(stride, WORD.as_pointer()), [count])
+                    count, stride = builder.load(entry), WORD(self.size)
+                pointer = builder.gep(pointer, [builder.mul(count, stride)])
+        return builder.gep(pointer, [WORD(vector * REGISTER_BYTES)])
 
     def _spread(self, scalar: Any) -> Any:
         blank = ir.VectorType(scalar.type, self.lanes)(ir.Undefined)
