@@ -1,0 +1,132 @@
+"""A block of an image, laid out so that each tap of a window reads one contiguous run.
+
+The *band* holds the block with its padding, split into one plane for each phase of the stride.
+All planes have one pitch, so output ``(i, j)`` of any tap lies ``i * pitch + j`` past that tap's
+offset. A product can then run along the flattened block, with no im2col matrix, at the price of
+a few useless results between the rows.
+"""
+
+import math
+from typing import NamedTuple
+
+from ..._core.cpu import LANES, Array, ceil_div, compiled, deinterleave, inline, span, within
+from .geometry import Sweep
+
+
+class Cut(NamedTuple):
+    """One axis of a band. Tap ``t`` starts ``t // planes * shift`` into plane ``t % planes``."""
+
+    block: int
+    """The most outputs in a block."""
+    blocks: int
+    planes: int
+    shift: int
+    halo: int
+    """How far the last tap reaches past the block."""
+
+
+class Band(NamedTuple):
+    down: Cut
+    across: Cut
+    pitch: int
+    plane_size: int
+    channel_size: int
+
+
+class Block(NamedTuple):
+    """Some outputs of a pair of sweeps: whole rows, or a part of one row."""
+
+    top: int
+    rows: int
+    left: int
+    columns: int
+
+
+@inline
+def even_share(count: int, most: int) -> int:
+    """The size of the fewest equal shares of `count` that have at most `most`, or else 1."""
+    return ceil_div(count, ceil_div(count, max(most, 1)))
+
+
+@inline
+def _cut(sweep: Sweep, block: int) -> Cut:
+    common = math.gcd(sweep.stride, sweep.dilation)
+    planes, shift = sweep.stride // common, sweep.dilation // common
+    halo = (sweep.taps - 1) // planes * shift
+    if planes * (block + halo) > sweep.taps * block:  # the taps are so far apart that they share little
+        return Cut(block, ceil_div(sweep.count, block), sweep.taps, 0, 0)
+    return Cut(block, ceil_div(sweep.count, block), planes, shift, halo)
+
+
+@inline
+def plan_band(down: Sweep, across: Sweep, outputs: int) -> Band:
+    """A band for blocks of about `outputs` outputs. It also serves sweeps with fewer taps or outputs."""
+    width = across.count
+    if width > outputs:
+        width = ceil_div(even_share(width, outputs), 4 * LANES) * 4 * LANES
+    columns = _cut(across, min(width, across.count))
+    pitch = columns.block + columns.halo
+    rows = _cut(down, even_share(down.count, outputs // pitch if columns.blocks == 1 else 1))
+    # A vector to spare for overruns, and an odd count of them, so that planes fall on different cache sets.
+    plane_size = (ceil_div((rows.block + rows.halo) * pitch, LANES) + 1 | 1) * LANES
+    return Band(rows, columns, pitch, plane_size, rows.planes * columns.planes * plane_size)
+
+
+@inline
+def block_of(band: Band, down: Sweep, across: Sweep, index: int) -> Block:
+    """One of the ``band.down.blocks * band.across.blocks`` blocks. In a short phase it may be empty."""
+    top, left = index // band.across.blocks * band.down.block, index % band.across.blocks * band.across.block
+    return Block(
+        top, min(band.down.block, down.count - top), left, min(band.across.block, across.count - left)
+    )
+
+
+@inline
+def list_taps(band: Band, down: Sweep, across: Sweep, channels: int, offsets: Array) -> None:
+    """Write where each (channel, row, column) of a filter starts in the band."""
+    area = down.taps * across.taps
+    for u in range(down.taps):
+        for v in range(across.taps):
+            plane = u % band.down.planes * band.across.planes + v % band.across.planes
+            shift = u // band.down.planes * band.down.shift * band.pitch
+            start = plane * band.plane_size + shift + v // band.across.planes * band.across.shift
+            for c in range(channels):
+                offsets[c * area + u * across.taps + v] = c * band.channel_size + start
+
+
+@inline
+def _pack_row(row: Array, width: int, first: int, stride: int, count: int, packed: Array, start: int) -> None:
+    """``packed[start + i] = row[first + i * stride]``, with zeros outside `width`. It overruns `count`."""
+    if stride == 1:
+        for i in range(0, count, LANES):
+            packed[span(start + i, LANES)] = row[within(span(first + i, LANES), 0, width)]
+    elif stride == 2:
+        for i in range(0, count, LANES):
+            j = span(first + 2 * i, LANES)
+            even, _ = deinterleave(row[within(j, 0, width)], row[within(j + LANES, 0, width)])
+            packed[span(start + i, LANES)] = even
+    else:
+        for i in range(count):
+            packed[start + i] = row[first + i * stride] if 0 <= first + i * stride < width else 0
+
+
+@compiled
+def pack_band(band: Band, down: Sweep, across: Sweep, block: Block, image: Array, packed: Array) -> None:
+    """Copy what `block` needs of `image`, which is ``(C, H, W)``."""
+    channels, height, width = image.shape
+    count = block.columns + band.across.halo
+    for c in range(channels):
+        for u in range(band.down.planes):
+            top = down.origin + block.top * down.stride + u * down.dilation
+            for v in range(band.across.planes):
+                left = across.origin + block.left * across.stride + v * across.dilation
+                start = c * band.channel_size + (u * band.across.planes + v) * band.plane_size
+                for i in range(block.rows + band.down.halo):
+                    y = top + i * down.stride
+                    if 0 <= y < height:
+                        _pack_row(
+                            image[c, y], width, left, across.stride, count, packed, start + i * band.pitch
+                        )
+                    else:
+                        for j in range(0, count, LANES):
+                            packed[span(start + i * band.pitch + j, LANES)] = 0.0

@@ -1,0 +1,237 @@
+"""Convolution on a GPU: matrix products in shared-memory tiles, whose operands are gathered in place."""
+
+import functools
+import itertools
+from typing import Any, NamedTuple
+
+from ..._core.front import Array, ceil_div, empty
+from ..._core.gpu.collectives import (
+    block_range,
+    block_sum,
+    grid_range,
+    lane_id,
+    lane_range,
+    thread_range,
+    warp_range,
+    warp_sum,
+)
+from ..._core.gpu.runtime import BLOCK, cuda, launch_blocks, launch_flat, launch_warps
+from ..._core.summation import finish, scalar_sum
+from .geometry import Sweep, Window, phase_count, sweep_of
+
+DEPTH = 16  # of a tile in shared memory
+BLOCKS = 1024  # a weight gradient is cut into parts until it has about this many, to fill the GPU
+LEAST_PIXELS = 256  # per part
+
+
+class Tile(NamedTuple):
+    """A block's results, and how many of their rows and columns each of its threads holds."""
+
+    rows: int
+    columns: int
+    own_rows: int
+    own_columns: int
+
+
+SQUARE = Tile(64, 64, 4, 4)
+FLAT = Tile(4, BLOCK, 4, 1)  # for groups with few output channels
+
+
+class Job(NamedTuple):
+    """For each group, a product of `rows` by `depth` and `depth` by `columns`, in `parts` of the depth."""
+
+    down: Sweep
+    across: Sweep
+    groups: int
+    rows: int
+    columns: int
+    depth: int
+    parts: int
+
+
+@cuda.jit(device=True)
+def _split(index: int, height: int, width: int) -> tuple[int, int, int]:
+    return index // (height * width), index // width % height, index % width
+
+
+@cuda.jit(device=True)
+def _patch(job: Job, x: Array, group: int, tap: int, pixel: int) -> Any:
+    """An element of the im2col matrix, which is never stored."""
+    down, across = job.down, job.across
+    c, u, v = _split(tap, down.taps, across.taps)
+    n, i, j = _split(pixel, down.count, across.count)
+    row = down.origin + i * down.stride + u * down.dilation
+    column = across.origin + j * across.stride + v * across.dilation
+    if 0 <= row < x.shape[2] and 0 <= column < x.shape[3]:
+        return x[n, group * (x.shape[1] // job.groups) + c, row, column]
+    return x.dtype.type(0)
+
+
+@cuda.jit(device=True)
+def _filter(job: Job, weight: Array, group: int, o: int, tap: int) -> Any:
+    """`weight` is ``(groups, out, in, kh, kw)``."""
+    down, across = job.down, job.across
+    c, u, v = _split(tap, down.taps, across.taps)
+    return weight[group, o, c, down.first_tap + u * down.tap_step, across.first_tap + v * across.tap_step]
+
+
+@cuda.jit(device=True)
+def _store_pixel(
+    job: Job, y: Array, bias: Array | None, part: int, channel: int, pixel: int, total: Any
+) -> None:
+    n, i, j = _split(pixel, job.down.count, job.across.count)
+    if bias is not None:
+        total += bias[channel]
+    y[n, channel, job.down.start + i * job.down.step, job.across.start + j * job.across.step] = total
+
+
+@cuda.jit(device=True)
+def _upstream(job: Job, grad: Array, group: int, o: int, pixel: int) -> Any:
+    n, i, j = _split(pixel, job.down.count, job.across.count)
+    return grad[n, group * job.rows + o, i, j]
+
+
+@cuda.jit(device=True)
+def _transposed_patch(job: Job, x: Array, group: int, pixel: int, tap: int) -> Any:
+    return _patch(job, x, group, tap, pixel)
+
+
+@cuda.jit(device=True)
+def _store_part(job: Job, partial: Array, bias: None, part: int, channel: int, tap: int, total: Any) -> None:
+    partial[part, channel, tap] = total
+
+
+@functools.cache
+def _product_kernel(tile: Tile, for_weights: bool) -> Any:
+    """Filters times patches, or `for_weights` the upstream gradient times the transposed patches."""
+    rows, columns, own_rows, own_columns = tile
+    thread_rows, thread_columns, padded_rows, padded_columns = (
+        rows // own_rows,
+        columns // own_columns,
+        rows + 1,
+        columns + 1,
+    )
+    read_a, read_b, store = (
+        (_upstream, _transposed_patch, _store_part) if for_weights else (_filter, _patch, _store_pixel)
+    )
+
+    @cuda.jit
+    def convolution_product(job: Job, a: Array, b: Array, c: Array, bias: Array | None) -> None:
+        # The spare column puts the threads that write along the depth on different banks.
+        a_tile = cuda.shared.array((DEPTH, padded_rows), c.dtype)
+        b_tile = cuda.shared.array((DEPTH, padded_columns), c.dtype)
+        sums, zero = cuda.local.array((own_rows, own_columns), c.dtype), c.dtype.type(0)
+        own_row, own_column = cuda.threadIdx.x // thread_columns, cuda.threadIdx.x % thread_columns
+        tiles_down, tiles_across = (job.rows + rows - 1) // rows, (job.columns + columns - 1) // columns
+        for item in block_range(job.parts * job.groups * tiles_across * tiles_down):
+            batch, across, down = _split(item, tiles_across, tiles_down)
+            part, group, top, left = batch // job.groups, batch % job.groups, down * rows, across * columns
+            for i in range(own_rows):
+                for j in range(own_columns):
+                    sums[i, j] = zero
+            stop = (part + 1) * job.depth // job.parts
+            for front in range(part * job.depth // job.parts, stop, DEPTH):
+                for index in thread_range(rows * DEPTH):
+                    i, p = index // DEPTH, index % DEPTH
+                    inside = top + i < job.rows and front + p < stop
+                    a_tile[p, i] = read_a(job, a, group, top + i, front + p) if inside else zero
+                for index in thread_range(columns * DEPTH):  # neighbouring threads read neighbouring pixels
+                    p = index % DEPTH if for_weights else index // columns
+                    j = index // DEPTH if for_weights else index % columns
+                    inside = left + j < job.columns and front + p < stop
+                    b_tile[p, j] = read_b(job, b, group, front + p, left + j) if inside else zero
+                cuda.syncthreads()
+                for p in range(DEPTH):
+                    for i in range(own_rows):
+                        factor = a_tile[p, own_row + i * thread_rows]
+                        for j in range(own_columns):
+                            sums[i, j] += factor * b_tile[p, own_column + j * thread_columns]
+                cuda.syncthreads()
+            for i in range(own_rows):
+                for j in range(own_columns):
+                    row, column = top + own_row + i * thread_rows, left + own_column + j * thread_columns
+                    if row < job.rows and column < job.columns:
+                        store(job, c, bias, part, group * job.rows + row, column, sums[i, j])
+
+    return convolution_product
+
+
+def _tile_count(job: Job, tile: Tile) -> int:
+    return job.parts * job.groups * ceil_div(job.rows, tile.rows) * ceil_div(job.columns, tile.columns)
+
+
+@cuda.jit
+def _weight_dots(job: Job, grad: Array, x: Array, partial: Array) -> None:
+    """A warp for each weight and part, where a group has too few weights to fill a tile."""
+    for item in warp_range(partial.size):
+        part, channel, tap = _split(item, job.groups * job.rows, job.columns)
+        group, first, total = channel // job.rows, part * job.depth // job.parts, scalar_sum(x)
+        for p in lane_range((part + 1) * job.depth // job.parts - first):
+            total += _upstream(job, grad, group, channel % job.rows, first + p) * _patch(
+                job, x, group, tap, first + p
+            )
+        value = warp_sum(finish(total))
+        if lane_id() == 0:
+            partial[part, channel, tap] = value
+
+
+@cuda.jit
+def _add_parts(partial: Array, dweight: Array) -> None:
+    for i in grid_range(dweight.size):
+        total = scalar_sum(partial)
+        for part in range(partial.shape[0]):
+            total += partial[part, i]
+        dweight[i] = finish(total)
+
+
+@cuda.jit
+def _bias_gradient(grad: Array, dbias: Array) -> None:
+    batch, channels, height, width = grad.shape
+    for c in block_range(channels):
+        total = scalar_sum(grad)
+        for pixel in thread_range(batch * height * width):
+            n, i, j = _split(pixel, height, width)
+            total += grad[n, c, i, j]
+        value = block_sum(finish(total))
+        if cuda.threadIdx.x == 0:
+            dbias[c] = value
+
+
+def convolve(window: Window, transposed: bool, x: Array, weight: Array, bias: Array | None, y: Array) -> None:
+    filters = weight.reshape((window.groups, weight.shape[0] // window.groups, *weight.shape[1:]))
+    if transposed:
+        filters = filters.transpose((0, 2, 1, 3, 4))
+    groups, outputs, inputs = filters.shape[:3]
+    tile = FLAT if outputs <= 2 * FLAT.rows else SQUARE
+    sweeps = (
+        [sweep_of(axis, transposed, phase, size) for phase in range(phase_count(axis, transposed, size))]
+        for axis, size in zip(window[:2], y.shape[2:])
+    )
+    for down, across in itertools.product(*sweeps):
+        pixels, depth = y.shape[0] * down.count * across.count, inputs * down.taps * across.taps
+        job = Job(down, across, groups, outputs, pixels, depth, 1)
+        launch_blocks(_product_kernel(tile, False), _tile_count(job, tile), job, filters, x, y, bias)
+
+
+def weight_gradient(window: Window, x: Array, grad: Array, dweight: Array) -> None:
+    if dweight.size == 0:
+        return
+    batch, channels, height, width = grad.shape
+    down, across = sweep_of(window.down, False, 0, height), sweep_of(window.across, False, 0, width)
+    taps, pixels = dweight.size // channels, batch * height * width
+    job = Job(down, across, window.groups, channels // window.groups, taps, pixels, 1)
+    by_dots = job.rows * taps <= 160
+    blocks = ceil_div(dweight.size, 8) if by_dots else _tile_count(job, SQUARE)
+    job = job._replace(parts=max(1, min(BLOCKS // blocks, pixels // LEAST_PIXELS)))
+    shape = job.parts, channels, taps
+    partial = empty(shape, x) if job.parts > 1 else dweight.reshape(shape)
+    if by_dots:
+        launch_warps(_weight_dots, partial.size, job, grad, x, partial)
+    else:
+        launch_blocks(_product_kernel(SQUARE, True), _tile_count(job, SQUARE), job, grad, x, partial, None)
+    if job.parts > 1:
+        launch_flat(_add_parts, dweight.size, partial.reshape((job.parts, -1)), dweight.reshape(-1))
+
+
+def bias_gradient(grad: Array, dbias: Array) -> None:
+    launch_blocks(_bias_gradient, dbias.size, grad, dbias)

@@ -1,0 +1,35 @@
+"""A weight gradient as the sum of a few parts, each over a fixed share of the pixels.
+
+The count of parts depends on the shapes alone, so the bits do not depend on the threads. It is
+bounded, so the memory does not grow with the batch.
+"""
+
+from ..._core.cpu import LANES, Array, Flat, ceil_div, inline, kernel, lane_totals, span, vector_sum
+
+ITEMS = 32  # enough to share among threads
+LEAST_PIXELS = 2048  # per part, so that writing and adding it costs little beside computing it
+
+
+@inline
+def part_count(items: int, blocks: int, grad: Array) -> int:
+    """Into how many parts to cut `blocks` of pixels, when the channels already give `items`."""
+    pixels, parts = grad.size // grad.shape[1], 1
+    while 2 * parts <= min(ITEMS // items, blocks, pixels // LEAST_PIXELS):
+        parts *= 2
+    return parts
+
+
+@kernel
+def _add_parts(lo: int, hi: int, partial: Flat, total: Flat) -> None:
+    for index in range(lo, hi):
+        j, running = span(index * LANES, total.size - index * LANES), vector_sum(total)
+        for start in range(0, partial.size, total.size):
+            running += partial[j + start]
+        total[j] = lane_totals(running)
+
+
+@inline
+def add_parts(partial: Array, total: Array) -> None:
+    """``total = partial.sum(0)``, unless there are no parts: a single one goes straight to `total`."""
+    if partial.size:
+        _add_parts.over(ceil_div(total.size, LANES), LANES * len(partial), partial, total)

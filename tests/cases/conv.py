@@ -1,0 +1,135 @@
+import numpy as np
+from hypothesis import strategies as st
+
+from numbaops.testing import strategies as ns
+
+from . import Case, normal
+
+
+@st.composite
+def convolutions(draw, spatial_dims):
+    geometry = draw(ns.conv_geometry(spatial_dims, max_side=20 if spatial_dims == 2 else 300))
+    options = geometry.options
+    if set(geometry.stride) == {1} and draw(st.integers(0, 3)) == 3:
+        options["padding"] = "same"
+    return {
+        "x": draw(ns.arrays(geometry.x_shape)),
+        "weight": draw(ns.arrays(geometry.weight_shape)),
+        "bias": draw(st.none() | ns.arrays(geometry.weight_shape[0])),
+        **options,
+    }
+
+
+@st.composite
+def transposed_convolutions(draw):
+    geometry = draw(ns.conv_geometry())
+    arguments = {
+        "x": draw(ns.arrays(geometry.output_shape)),
+        "weight": draw(ns.arrays(geometry.weight_shape)),
+        "bias": draw(st.none() | ns.arrays(geometry.x_shape[1])),
+        **geometry.options,
+    }
+    sizes, spans = (
+        np.array(geometry.x_shape[2:]),
+        np.subtract(geometry.weight_shape[2:], 1) * geometry.dilation,
+    )
+    unused = (sizes + 2 * np.array(geometry.padding) - spans - 1) % geometry.stride
+    if draw(st.booleans()):
+        return {**arguments, "output_padding": tuple(unused.tolist())}
+    changes = [draw(st.integers(1 - stride, stride - 1)) for stride in geometry.stride]
+    return {**arguments, "output_size": tuple(np.maximum(sizes - unused + changes, 1).tolist())}
+
+
+def layer(x, weight, transposed=False, **options):
+    outputs = weight[1] * options.get("groups", 1) if transposed else weight[0]
+    return {"x": normal(*x), "weight": normal(*weight), "bias": normal(outputs), **options}
+
+
+def torch_transposed(torch, x, weight, bias, output_size=None, output_padding=0, **options):
+    """PyTorch cannot go below the default size, so this cuts the result out of a larger one."""
+    convolve = torch.nn.functional.conv_transpose2d
+    if output_size is None:
+        return convolve(x, weight, bias, output_padding=output_padding, **options)
+    (top, left), (height, width) = options.pop("padding"), output_size
+    y = torch.nn.functional.pad(convolve(x, weight, None, **options), (0, width, 0, height))
+    y = y[:, :, top : top + height, left : left + width]
+    return y if bias is None else y + bias[:, None, None]
+
+
+BAD_OPTIONS = [
+    ({"groups": 3}, ValueError, r"groups is 3.* x \(2, 4,"),
+    ({"groups": 0}, ValueError, "groups is 0"),
+    ({"stride": 0}, ValueError, "stride is 0"),
+    ({"dilation": -1}, ValueError, "dilation is -1"),
+    ({"padding": -1}, ValueError, "padding is -1"),
+    ({"stride": 1.5}, TypeError, "stride must be an integer"),
+    ({"bias": normal(5)}, ValueError, r"bias has shape \(5,\)"),
+    ({"x": normal(4, 5)}, ValueError, "x must have shape"),
+]
+BAD_SLIDES = [
+    *BAD_OPTIONS,
+    ({"groups": 1}, ValueError, r"channels of x \(2, 4,.* do not match weight \(6, 2,"),
+    ({"dilation": 9}, ValueError, r"window of weight \(6, 2, .* spans 19"),
+    ({"padding": "same"}, ValueError, "needs a stride of 1"),
+    ({"padding": "full"}, ValueError, "'same', 'valid'"),
+]
+
+CASES = [
+    Case(
+        "conv2d",
+        convolutions(2),
+        layer((2, 4, 7, 6), (6, 2, 3, 2), stride=(2, 1), padding=1, dilation=(1, 2), groups=2),
+        lambda: [
+            layer((2, 3, 70, 67), (20, 3, 5, 5), stride=2, padding=2),  # blocks of rows, in parts
+            layer((1, 131, 9, 9), (70, 131, 3, 3), stride=2, padding=1),  # deep, with shares of the channels
+            layer((3, 20, 41, 39), (17, 20, 1, 1)),  # blocks within a row, written in place
+            layer((2, 6, 70, 66), (6, 1, 3, 3), padding=1, groups=6),  # depthwise
+            layer(
+                (2, 9, 20, 35), (9, 3, 3, 3), padding=(30, 2), dilation=(25, 1), groups=3
+            ),  # taps far apart
+            layer((1, 70, 13, 14), (67, 70, 3, 3), padding=1),  # Winograd, transforming weights as it goes
+            layer((3, 17, 41, 38), (16, 17, 3, 3), padding=(0, 2)),  # Winograd, with shared weights
+        ],
+        empty=[
+            layer((0, 2, 4, 4), (3, 2, 3, 3)),
+            layer((2, 0, 4, 4), (3, 0, 3, 3)),
+            layer((2, 2, 4, 4), (0, 2, 3, 3)),
+            layer((2, 2, 0, 4), (3, 2, 1, 3), padding=1),
+        ],
+        bad=[*BAD_SLIDES, ({"weight": normal(6, 2, 0, 2)}, ValueError, "window is empty")],
+        peer=lambda torch, x, **rest: torch.nn.functional.conv2d(x, **rest),
+        linear=("x", "weight", "bias"),
+    ),
+    Case(
+        "conv1d",
+        convolutions(1),
+        layer((2, 4, 11), (6, 2, 3), stride=2, padding=1, dilation=2, groups=2),
+        lambda: [
+            layer((2, 3, 9001), (13, 3, 5), stride=2, padding=3),
+            layer((1, 2, 9001), (2, 1, 4), groups=2),
+        ],
+        empty=[layer((0, 2, 4), (3, 2, 3))],
+        bad=[*BAD_SLIDES, ({"stride": (1, 1)}, ValueError, "stride must be one integer")],
+        peer=lambda torch, x, **rest: torch.nn.functional.conv1d(x, **rest),
+        linear=("x", "weight", "bias"),
+    ),
+    Case(
+        "conv_transpose2d",
+        transposed_convolutions(),
+        layer((2, 4, 3, 5), (4, 3, 3, 2), True, stride=2, padding=(1, 0), output_padding=(1, 0), groups=2),
+        lambda: [
+            layer((2, 20, 17, 18), (20, 13, 4, 4), True, stride=2, padding=1),
+            layer((1, 18, 14, 13), (18, 21, 3, 3), True),  # Winograd
+        ],
+        empty=[layer((0, 2, 4, 4), (2, 3, 3, 3), True), layer((2, 0, 4, 4), (0, 3, 3, 3), True)],
+        bad=[
+            *BAD_OPTIONS,
+            ({"weight": normal(6, 3, 3, 2)}, ValueError, r"do not match weight \(6, 3, 3, 2\)"),
+            ({"output_padding": 2}, ValueError, r"output_padding is \(2, 2\)"),
+            ({"output_size": (7, 10)}, ValueError, "7 is not within stride - 1 of the default 5"),
+            ({"padding": 4}, ValueError, "leave no pixels"),
+        ],
+        peer=torch_transposed,
+        linear=("x", "weight", "bias"),
+    ),
+]
