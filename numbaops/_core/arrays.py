@@ -214,3 +214,20 @@ def check_saved(saved: Any, shape: Shape, like: Array, dtype: Any = None) -> Non
 @compiled_as(check_saved)
 def _check_saved(saved: Any, shape: Any, like: Any, dtype: Any) -> Any:
     return lambda saved, shape, like, dtype: check_shape("saved", saved, shape)
+
+
+def saved_parts(saved: Any, count: int) -> tuple[Any, ...]:
+    """A ``saved=`` that is a tuple of `count` arrays. Pass each to `check_saved`."""
+    if not isinstance(saved, tuple) or len(saved) != count:
+        fail(ValueError, "saved does not come from this op's forward on these arguments")
+    return saved
+
+
+compiled_as(saved_parts)(lambda saved, count: lambda saved, count: saved)
+
+
+@inline
+def upstream(grad: Array | None, shape: Shape, like: Array) -> Array:
+    """One entry of the `grad` of an op with several results: checked, or zeros for None."""
+    check_shape("grad", grad, shape)
+    return zeros(shape, like) if grad is None else grad

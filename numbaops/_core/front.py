@@ -14,7 +14,9 @@ from .arrays import (
     placed,
     reshaped,
     result,
+    saved_parts,
     several,
+    upstream,
     zeros,
 )
 from .calls.kinds import (

@@ -53,10 +53,10 @@ def op(front: Front | None = None, *, saves: bool = False, elementwise: bool = F
     return function.public
 
 
-def forward_of(public: Public) -> Public:
-    """The ``op_forward`` of an op that `saves`."""
+def forward_of(public: Public, front: Front | None = None) -> Public:
+    """The ``op_forward`` of an op that `saves`. Where saving is extra work, it has its own `front`."""
     record = OPS[public]
-    record.saving = _function(record.forward.front, f"{record.name}_forward", saves=True, keeps=True)
+    record.saving = _function(front or record.forward.front, f"{record.name}_forward", saves=True, keeps=True)
     record.saving.public.__doc__ = (
         f"`{record.name}`, as ``(result, saved)``. Pass ``saved=`` to its backward."
     )
