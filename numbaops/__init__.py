@@ -12,6 +12,7 @@ from ._core.threads import get_num_threads as get_num_threads
 from ._core.threads import set_num_threads as set_num_threads
 from ._core.transfer import to_device as to_device
 from ._core.transfer import to_numpy as to_numpy
+from ._ops.classification import *
 from ._ops.conv import *
 from ._ops.elementwise import *
 from ._ops.linalg import *

@@ -4,6 +4,7 @@ Each computes in float64 on whole arrays, and shares no code with the kernels. T
 specification that the kernels are tested against, not a fast path.
 """
 
+from ._ops.classification.reference import *
 from ._ops.conv.reference import *
 from ._ops.elementwise.reference import *
 from ._ops.linalg.reference import *

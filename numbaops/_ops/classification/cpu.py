@@ -1,0 +1,318 @@
+"""Classification losses on the CPU.
+
+Where the classes are the last axis ("rows"), a vector holds neighbouring classes. Elsewhere
+("columns") it holds neighbouring positions, and an item of work is a tile of those.
+"""
+
+import numpy as np
+
+from ..._core.cpu import (
+    LANES,
+    Array,
+    Flat,
+    Number,
+    Span,
+    alive,
+    ceil_div,
+    compiled,
+    finish,
+    fold,
+    gather,
+    get,
+    inline,
+    kernel,
+    lane_numbers,
+    lane_sum,
+    lane_totals,
+    lanes,
+    larger,
+    like,
+    live,
+    scratch,
+    select,
+    spread,
+    vector_sum,
+)
+from ..._core.maths.shifting import lowest, shifted
+from .formulas import (
+    COUNT,
+    MASS,
+    PEAK,
+    REST,
+    TERM,
+    Goal,
+    Lines,
+    class_mass,
+    counts,
+    logit_gradient,
+    mean_of,
+    outranks,
+    penalty,
+    position_gain,
+    position_loss,
+    rest_of,
+    split_exp,
+    weight_or_one,
+)
+
+TILE_ELEMENTS = 1 << 13  # a tile of logits stays in the first-level cache between its passes
+STREAM_WIDTH = 512  # where only the positions' own values are reused, these fit there
+
+
+@inline
+def _tile(item: int, inner: int, width: int) -> tuple[int, int, int]:
+    """The outer index of a tile, and its range of inner ones."""
+    outer, start = item // ceil_div(inner, width), item % ceil_div(inner, width) * width
+    return outer, start, min(start + width, inner)
+
+
+@inline
+def _label_scores(x: Flat, lines: Lines, at: Span, label: Number, counted: Number) -> Number:
+    """Each label's score. The positions `at` share an outer index, unless they are rows."""
+    _, classes, inner = lines
+    first = at.start // inner * classes * inner + at.start % inner
+    steps = like(lane_numbers(at), label) * (classes if inner == 1 else 1)
+    return gather(x, label * inner + steps + first, counted)
+
+
+@inline
+def _label_weights(weight: Flat | None, label: Number, counted: Number, x: Flat) -> Number:
+    return select(counted, like(1.0, x), 0.0) if weight is None else gather(weight, label, counted)
+
+
+@inline
+def _is_one_hot(labels: Flat | None, floor: float) -> bool:
+    """Whether only the label has mass, which spares the pass that adds up every class's penalty."""
+    return labels is not None and floor == 0
+
+
+@inline
+def _complete(x: Flat, labels: Flat, goal: Goal, lines: Lines, at: Span, table: Array) -> None:
+    """Finish these columns of the table. Unless `_is_one_hot`, MASS is set, and TERM holds the penalties."""
+    _, _, weight, ignore_index, mix = goal
+    counted = alive(at) & counts(labels[at], ignore_index)
+    if labels is None:
+        table[COUNT, at] = 1.0
+    else:
+        label_weight = _label_weights(weight, labels[at], counted, x)
+        table[COUNT, at] = label_weight
+        if _is_one_hot(labels, mix[1]):
+            score = _label_scores(x, lines, at, labels[at], counted)
+            table[MASS, at] = label_weight
+            table[TERM, at] = penalty(label_weight, shifted(score, table[PEAK, at]))
+    table[TERM, at] = position_loss(counted, table[MASS, at], table[REST, at], table[TERM, at])
+
+
+@kernel
+def _measure_rows(lo: int, hi: int, x: Flat, goal: Goal, lines: Lines, table: Array) -> None:
+    labels, probabilities, weight, _, mix = goal
+    classes = lines[1]
+    peaks = spread(lowest(x))
+    for j in lanes(classes):
+        peaks = larger(live(j, x[j + lo * classes], -np.inf), peaks)
+    for at in lanes(lo, hi):
+        for i in range(at.start, min(at.start + LANES, hi)):
+            row, next_row = i * classes, min(i + 1, hi - 1) * classes
+            peak, peaks = fold(larger, peaks), spread(lowest(x))
+            below, ties = vector_sum(x), spread(like(0.0, x))
+            for j in lanes(classes):  # the next row arrives from memory behind this one's exponentials
+                peaks = larger(live(j, x[j + next_row], -np.inf), peaks)
+                term, tie = split_exp(x[j + row], peak)
+                below += live(j, term, 0.0)
+                ties += live(j, tie, 0.0)
+            table[PEAK, i], table[REST, i] = peak, rest_of(finish(below), lane_sum(ties))
+            if not _is_one_hot(labels, mix[1]):
+                masses, penalties, label = vector_sum(x), vector_sum(x), get(labels, i)
+                for j in lanes(classes):
+                    number = lane_numbers(j) + j.start
+                    mass = live(j, class_mass(x, number, label, probabilities[j + row], weight[j], mix), 0.0)
+                    masses += mass
+                    penalties += penalty(mass, shifted(x[j + row], peak))
+                table[MASS, i], table[TERM, i] = finish(masses), finish(penalties)
+        _complete(x, labels, goal, lines, at, table)
+
+
+@kernel
+def _measure_columns(lo: int, hi: int, x: Flat, goal: Goal, lines: Lines, width: int, table: Array) -> None:
+    labels, probabilities, weight, _, mix = goal
+    _, classes, inner = lines
+    tile = scratch((classes, width), x)  # in place, the classes of a position would share a few cache sets
+    for item in range(lo, hi):
+        outer, start, stop = _tile(item, inner, width)
+        corner = outer * classes * inner + start
+        for c in range(classes):
+            for j in lanes(stop - start):
+                tile[c, j] = x[j + (corner + c * inner)]
+        for j in lanes(stop - start):
+            at = j + (outer * inner + start)
+            peak, below, ties = spread(lowest(x)), vector_sum(x), spread(like(0.0, x))
+            for c in range(classes):
+                peak = larger(tile[c, j], peak)
+            for c in range(classes):
+                term, tie = split_exp(tile[c, j], peak)
+                below += term
+                ties += tie
+            table[PEAK, at], table[REST, at] = peak, rest_of(lane_totals(below), ties)
+            if not _is_one_hot(labels, mix[1]):
+                masses, penalties, label = vector_sum(x), vector_sum(x), labels[at]
+                for c in range(classes):
+                    mass = class_mass(
+                        x, c, label, probabilities[j + (corner + c * inner)], get(weight, c), mix
+                    )
+                    masses += mass
+                    penalties += penalty(mass, shifted(tile[c, j], peak))
+                table[MASS, at], table[TERM, at] = lane_totals(masses), lane_totals(penalties)
+            _complete(x, labels, goal, lines, at, table)
+
+
+@inline
+def measure(x: Array, goal: Goal, lines: Lines, table: Array) -> None:
+    outer, classes, inner = lines
+    if inner == 1:
+        _measure_rows.over(outer, 3 * (classes + 4 * LANES), x, goal, lines, table)
+    elif inner > 1:
+        width = LANES * min(ceil_div(inner, LANES), ceil_div(TILE_ELEMENTS, (classes + 1) * LANES))
+        _measure_columns.over(
+            outer * ceil_div(inner, width), 4 * classes * width, x, goal, lines, width, table
+        )
+
+
+@inline
+def _total(table: Array, row: int) -> Number:
+    total = vector_sum(table)
+    for j in lanes(table.shape[1]):
+        total += table[row, j]
+    return finish(total)
+
+
+@compiled
+def reduce_terms(table: Array, mean: bool, loss: Flat) -> None:
+    """Copy the terms into `loss`, or if it has one element, their sum or `mean`."""
+    if loss.size == 1:
+        total = _total(table, TERM)
+        loss[0] = mean_of(total, _total(table, COUNT)) if mean else total
+    else:
+        for j in lanes(loss.size):
+            loss[j] = table[TERM, j]
+
+
+@compiled
+def _mean_scale(table: Array) -> float:
+    return mean_of(1.0, _total(table, COUNT))
+
+
+@kernel
+def _differentiate_rows(
+    lo: int, hi: int, grad: Flat, x: Flat, goal: Goal, classes: int, table: Array, scale: float, dx: Flat
+) -> None:
+    labels, probabilities, weight, ignore_index, mix = goal
+    for i in range(lo, hi):
+        label, peak, rest, total_mass = get(labels, i), table[PEAK, i], table[REST, i], table[MASS, i]
+        counted, gain = counts(label, ignore_index), position_gain(grad[min(i, grad.size - 1)], scale, rest)
+        for j in lanes(classes):
+            k = j + i * classes
+            mass = class_mass(x, lane_numbers(j) + j.start, label, probabilities[k], weight[j], mix)
+            dx[k] = select(counted, gain * logit_gradient(x[k], mass, peak, rest, total_mass), 0.0)
+
+
+@kernel
+def _differentiate_columns(
+    lo: int, hi: int, grad: Flat, x: Flat, goal: Goal, lines: Lines, table: Array, scale: float, dx: Flat
+) -> None:
+    labels, probabilities, weight, ignore_index, mix = goal
+    _, classes, inner = lines
+    gains = scratch(STREAM_WIDTH, x)
+    for item in range(lo, hi):
+        outer, start, stop = _tile(item, inner, STREAM_WIDTH)
+        first = outer * inner + start
+        for j in lanes(stop - start):
+            upstream = grad[j + first] if grad.size > 1 else spread(grad[0])
+            gains[j] = position_gain(upstream, scale, table[REST, j + first])
+        for c in range(classes):
+            for j in lanes(stop - start):
+                at, k = j + first, j + ((outer * classes + c) * inner + start)
+                mass = class_mass(x, c, labels[at], probabilities[k], get(weight, c), mix)
+                slope = logit_gradient(x[k], mass, table[PEAK, at], table[REST, at], table[MASS, at])
+                dx[k] = select(counts(labels[at], ignore_index), gains[j] * slope, 0.0)
+
+
+@inline
+def differentiate(
+    grad: Array, x: Array, goal: Goal, lines: Lines, table: Array, mean: bool, dx: Array
+) -> None:
+    outer, classes, inner = lines
+    scale = _mean_scale(table) if mean else 1.0
+    if inner == 1:
+        _differentiate_rows.over(outer, 4 * (classes + LANES), grad, x, goal, classes, table, scale, dx)
+    else:
+        tiles, cost = outer * ceil_div(inner, STREAM_WIDTH), 4 * classes * min(inner, STREAM_WIDTH)
+        _differentiate_columns.over(tiles, cost, grad, x, goal, lines, table, scale, dx)
+
+
+@kernel
+def _pick(
+    lo: int, hi: int, x: Array, labels: Flat, weight: Array | None, ignore_index: int, table: Array
+) -> None:
+    inner = x.shape[2]
+    for i in range(lo, hi):
+        table[TERM, i] = table[COUNT, i] = 0
+        if labels[i] != ignore_index:
+            table[COUNT, i] = mass = weight_or_one(get(weight, labels[i]), x)
+            table[TERM, i] = penalty(mass, x[i // inner, labels[i], i % inner])
+
+
+@inline
+def pick(x: Array, labels: Array, weight: Array | None, ignore_index: int, table: Array) -> None:
+    _pick.over(labels.size, 2 * LANES, x, labels, weight, ignore_index, table)
+
+
+@kernel
+def _scatter(
+    lo: int, hi: int, grad: Flat, labels: Flat, ignore_index: int, table: Array, scale: float, dx: Array
+) -> None:
+    inner = dx.shape[2]
+    for i in range(lo, hi):
+        if labels[i] != ignore_index:
+            dx[i // inner, labels[i], i % inner] = -grad[min(i, grad.size - 1)] * table[COUNT, i] * scale
+
+
+@inline
+def scatter(grad: Array, labels: Array, ignore_index: int, table: Array, mean: bool, dx: Array) -> None:
+    scale = _mean_scale(table) if mean else 1.0
+    _scatter.over(labels.size, 2 * LANES, grad, labels, ignore_index, table, scale, dx)
+
+
+@kernel
+def _rank_rows(lo: int, hi: int, x: Array, labels: Flat, k: int, ignore_index: int, table: Array) -> None:
+    for i in range(lo, hi):
+        table[TERM, i] = table[COUNT, i] = 0
+        if labels[i] != ignore_index:
+            label, score, ahead = labels[i], x[i, labels[i]], spread(np.int32(0))
+            for j in lanes(x.shape[1]):
+                ahead += alive(j) & outranks(x[i, j], lane_numbers(j) + j.start, score, label)
+            table[TERM, i], table[COUNT, i] = lane_sum(ahead) < k, 1
+
+
+@kernel
+def _rank_columns(lo: int, hi: int, x: Array, labels: Flat, k: int, ignore_index: int, table: Array) -> None:
+    _, classes, inner = x.shape
+    for item in range(lo, hi):
+        outer, start, stop = _tile(item, inner, STREAM_WIDTH)
+        for j in lanes(start, stop):
+            at = j + outer * inner
+            label, ahead = labels[at], spread(np.int32(0))
+            counted = alive(at) & (label != ignore_index)
+            score = _label_scores(x, x.shape, at, label, counted)
+            for c in range(classes):
+                ahead += outranks(x[outer, c, j], c, score, label)
+            table[TERM, at], table[COUNT, at] = counted & (ahead < k), counted
+
+
+@inline
+def rank(x: Array, labels: Array, k: int, ignore_index: int, table: Array) -> None:
+    outer, classes, inner = x.shape
+    if inner == 1:
+        _rank_rows.over(outer, classes + LANES, x.reshape((outer, classes)), labels, k, ignore_index, table)
+    else:
+        tiles, cost = outer * ceil_div(inner, STREAM_WIDTH), classes * min(inner, STREAM_WIDTH)
+        _rank_columns.over(tiles, cost, x, labels, k, ignore_index, table)
