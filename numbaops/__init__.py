@@ -16,6 +16,8 @@ from ._ops.classification import *
 from ._ops.conv import *
 from ._ops.elementwise import *
 from ._ops.linalg import *
+from ._ops.normalization import *
+from ._ops.pooling import *
 from ._ops.random import *
 from ._ops.softmax import *
 

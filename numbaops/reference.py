@@ -8,5 +8,7 @@ from ._ops.classification.reference import *
 from ._ops.conv.reference import *
 from ._ops.elementwise.reference import *
 from ._ops.linalg.reference import *
+from ._ops.normalization.reference import *
+from ._ops.pooling.reference import *
 from ._ops.random.reference import *
 from ._ops.softmax.reference import *

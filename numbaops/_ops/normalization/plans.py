@@ -1,0 +1,80 @@
+"""Each norm as a `Layout` and a `Rule`, from its checked shapes and options."""
+
+import math
+
+from ..._core.front import Shape, around_axis, checked_axis, fail, geometry, inline, length_of, product
+from .formulas import Layout, Rule
+
+Plan = tuple[Layout, Rule]
+
+
+@inline
+def _check_eps(eps: float) -> None:
+    if not 0 <= eps < math.inf:
+        fail(ValueError, "eps is {}, but must be finite and at least 0", eps)
+
+
+@inline
+def _by_variance(count: int, eps: float, centered: bool, fixed: bool) -> Rule:
+    _check_eps(eps)
+    # The floor is implied by eps, but unlike eps it survives the scaling of a huge group.
+    return Rule(1.0 / max(count, 1), eps, 0.0 if fixed else math.sqrt(eps), centered, fixed)
+
+
+@inline
+def _around_channels(shape: Shape) -> tuple[int, int, int]:
+    if len(shape) < 2:
+        fail(ValueError, "x must have shape (N, C, ...), not {}", shape)
+    return around_axis(shape, 1)
+
+
+@geometry
+def last_axis_plan(shape: Shape, eps: float, centered: bool) -> Plan:
+    if len(shape) == 0:
+        fail(ValueError, "x must have shape (..., D), not {}", shape)
+    rows, length, _ = around_axis(shape, -1)
+    return Layout(1, 1, rows, length, 1, length), _by_variance(length, eps, centered, False)
+
+
+@geometry
+def batch_plan(shape: Shape, eps: float, fixed: bool) -> Plan:
+    batch, channels, plane = _around_channels(shape)
+    if batch * plane == 1 and not fixed:
+        fail(ValueError, "x has shape {}, but batch statistics need more than one value per channel", shape)
+    return Layout(1, batch, channels, plane, plane, channels), _by_variance(batch * plane, eps, True, fixed)
+
+
+@geometry
+def group_plan(shape: Shape, num_groups: int, eps: float) -> Plan:
+    batch, channels, plane = _around_channels(shape)
+    if num_groups < 1 or channels % num_groups or num_groups > max(channels, 1):
+        fail(
+            ValueError, "num_groups is {}, but must divide the channels of x, of shape {}", num_groups, shape
+        )
+    size = channels // num_groups * plane
+    return Layout(1, 1, batch * num_groups, size, plane, channels), _by_variance(size, eps, True, False)
+
+
+@geometry
+def unit_length_plan(shape: Shape, axis: int, eps: float) -> Plan:
+    outer, length, inner = around_axis(shape, axis)
+    _check_eps(eps)
+    at = Layout(1, 1, outer, length, 1, length) if inner == 1 else Layout(outer, length, inner, 1, 1, inner)
+    return at, Rule(1.0, 0.0, eps, False, False)
+
+
+@geometry
+def weight_plan(shape: Shape, gain_shape: Shape, axis: int) -> Plan:
+    axis = checked_axis(axis, len(shape))
+    outer, length, inner = around_axis(shape, axis)
+    kept = len(gain_shape) == len(shape) and length_of(gain_shape, axis) == length
+    if product(gain_shape, 0, len(gain_shape)) != length or not (kept or len(gain_shape) == 1):
+        fail(
+            ValueError,
+            "g has shape {}, but v of shape {} needs {} gains on axis {}",
+            gain_shape,
+            shape,
+            length,
+            axis,
+        )
+    return Layout(1, outer, length, inner, inner, length), Rule(1.0, 0.0, 0.0, False, False)

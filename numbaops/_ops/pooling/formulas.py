@@ -1,0 +1,32 @@
+"""The maximum of a window, on both devices."""
+
+import math
+
+from ..._core.jit.formula import Number, formula
+from ..._core.jit.inline import inline
+from ..._core.jit.primitives import like, select
+from ..._core.jit.signatures import Array
+from .windows import Windows
+
+
+@formula
+def contest(
+    best: Number, winner: Number, value: Number, code: Number, inside: Number
+) -> tuple[Number, Number]:
+    """The maximum and its code after one more value. The first of equals wins, and so does the first NaN."""
+    wins = inside & (best == best) & ~(value <= best)
+    return select(wins, value, best), select(wins, code, winner)
+
+
+@inline
+def window_maximum(plane: Array, windows: Windows, i: int, j: int) -> tuple[Number, int]:
+    """The maximum of window ``(i, j)``, and the code of its place."""
+    down, across, shift, _ = windows
+    top, left = i * down.stride - down.padding, j * across.stride - across.padding
+    best, winner = like(-math.inf, plane), (max(-top, 0) << shift) + max(-left, 0)
+    for row in range(max(-top, 0), min(down.kernel, down.size - top)):
+        for column in range(max(-left, 0), min(across.kernel, across.size - left)):
+            best, winner = contest(
+                best, winner, plane[top + row, left + column], (row << shift) + column, True
+            )
+    return best, winner

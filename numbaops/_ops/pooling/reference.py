@@ -1,0 +1,55 @@
+"""Pooling, in NumPy."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
+
+__all__ = ["adaptive_avg_pool2d", "avg_pool2d", "max_pool2d"]
+
+
+def _windows(x: np.ndarray, options: tuple[Any, ...], pad_with: float, overhang_with: float) -> np.ndarray:
+    """``(N, C, rows, columns, kernel height, kernel width)``."""
+    kernel_size, stride, padding, ceil_mode = options
+    pairs = (np.broadcast_to(pair, 2).tolist() for pair in (kernel_size, stride or kernel_size, padding))
+    for axis, kernel, step, pad in zip((2, 3), *pairs):
+        size, widths = x.shape[axis], np.zeros((x.ndim, 2), int)
+        count = (math.ceil if ceil_mode else math.floor)((size + 2 * pad - kernel) / step) + 1
+        starts = [start for start in range(0, count * step, step) if start < size + pad]
+        widths[axis] = pad
+        x = np.pad(x, widths, constant_values=pad_with)
+        widths[axis] = 0, kernel
+        x = np.pad(x, widths, constant_values=overhang_with)
+        x = sliding_window_view(x, kernel, axis).take(starts, axis)
+    return x
+
+
+def max_pool2d(
+    x: ArrayLike, kernel_size: Any, stride: Any = None, padding: Any = 0, ceil_mode: bool = False
+) -> np.ndarray:
+    options = kernel_size, stride, padding, ceil_mode
+    return _windows(np.asarray(x, np.float64), options, -np.inf, -np.inf).max((4, 5))
+
+
+def avg_pool2d(
+    x: ArrayLike,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> np.ndarray:
+    x, options = np.asarray(x, np.float64), (kernel_size, stride, padding, ceil_mode)
+    counted = _windows(np.ones((1, 1, *x.shape[2:])), options, float(count_include_pad), 0)
+    return _windows(x, options, 0, 0).sum((4, 5)) / counted.sum((4, 5))
+
+
+def adaptive_avg_pool2d(x: ArrayLike, output_size: Any) -> np.ndarray:
+    y = np.asarray(x, np.float64)
+    for axis, m in zip((2, 3), np.broadcast_to(output_size, 2)):
+        n = y.shape[axis]
+        windows = (range(math.floor(i * n / m), math.ceil((i + 1) * n / m)) for i in range(m))
+        y = np.stack([y.take(window, axis).mean(axis) for window in windows], axis)
+    return y
