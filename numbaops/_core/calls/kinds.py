@@ -25,7 +25,7 @@ class ArrayKind:
     optional: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # `Annotated` is cached by equality, and would merge `Out` with `Saved`
 class OptionKind:
     """Any other parameter."""
 
