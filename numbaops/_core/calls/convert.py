@@ -19,7 +19,10 @@ FLOAT16, FLOAT32, FLOAT64, INT64, BOOL = map(np.dtype, (np.float16, np.float32, 
 _WEAK = float, int, bool
 
 Handler = Callable[[Any, dict[str, Any]], Any]
-"""``handler(function, arguments)`` takes over a call of a `Function` that holds a foreign array."""
+"""``handler(function, arguments)`` takes over a call of a `Function` that holds a foreign array.
+
+The options are as the caller gave them, so that the handler can pass them to a public function.
+"""
 
 _foreign_kinds: list[tuple[Callable[[type], bool], Handler]] = []
 
@@ -37,14 +40,14 @@ def foreign_rank(cls: Any) -> int | None:
 
 def foreign_handler(values: Any) -> Handler | None:
     """The handler for a call with these array arguments, if any of them is foreign."""
-    ranks = {
-        foreign_rank(item.__class__)
-        for value in values
-        if type(value) is not ndarray
-        for item in (value if type(value) is tuple else (value,))
-    }
-    ranks.discard(None)
-    return _foreign_kinds[min(ranks)][1] if ranks else None  # type: ignore[type-var,index]
+    first = None
+    for value in values:
+        if type(value) is not ndarray and value is not None:
+            for item in value if type(value) is tuple else (value,):
+                rank = foreign_rank(item.__class__)
+                if rank is not None and (first is None or rank < first):
+                    first = rank
+    return None if first is None else _foreign_kinds[first][1]
 
 
 def as_array(name: str, value: Any) -> Array:

@@ -17,8 +17,11 @@ Front = Callable[..., Any]
 _TEMPLATE = """
 def {name}({parameters}):
     try:
+        all_clean = {clean}
+        if not all_clean and (foreign := foreign_handler([{arrays}])):
+            return foreign(this_function, {named})
         {options}
-        if {clean}:
+        if all_clean:
             {call} = front({arguments})
             return {result}
         return general({arguments})
@@ -50,9 +53,6 @@ class Function:
 
     def general(self, *args: Any, **keywords: Any) -> Any:
         arguments = dict(zip(self.kinds, args), **keywords)
-        handler = convert.foreign_handler([arguments[key] for key in self.arrays])
-        if handler:
-            return handler(self, arguments)
         call, out = convert.Call(), arguments["out"] if self.has_out else None
         for key, kind in self.arrays.items():
             arguments[key] = call.read(key, kind, arguments[key])
@@ -78,6 +78,8 @@ class Function:
         scope = {
             "front": self.front,
             "general": self.general,
+            "this_function": self,
+            "foreign_handler": convert.foreign_handler,
             "Rejected": Rejected,
             "ndarray": np.ndarray,
             "scalars": _scalars,
@@ -96,6 +98,8 @@ class Function:
             parameters=str(inspect.Signature(bare))[1:-1],
             options="\n        ".join(options),
             clean=" and ".join(self._clean_conditions()),
+            arrays=", ".join(self.arrays),
+            named="{" + ", ".join(f"{key!r}: {key}" for key in self.parameters) + "}",
             call="results, kept" if self.saves else "results",
             arguments=self.call_arguments,
             result="(results if type(results) is ndarray and results.ndim else scalars(results))"
