@@ -17,6 +17,7 @@ from ..._core.front import (
     result,
     several,
 )
+from ..._core.reduce import sum_down
 from .geometry import Length, LengthPadding, Padding, Window, transposed_window, window_1d, window_2d
 
 __all__ = [
@@ -92,7 +93,7 @@ def _differentiate(
         covered, placed = (grad, x) if transposed else (x, grad)
         device(x).weight_gradient(window, covered, placed, dweight)
     if dbias is not None:
-        device(x).bias_gradient(grad, dbias)
+        sum_down(grad, (1, grad.shape[1], 1, 1), dbias, 1.0)
 
 
 @op

@@ -9,8 +9,24 @@ a few useless results between the rows.
 import math
 from typing import NamedTuple
 
-from ..._core.cpu import LANES, Array, ceil_div, compiled, deinterleave, inline, span, within
+from ..._core.cpu import (
+    LANES,
+    Array,
+    ceil_div,
+    compiled,
+    deinterleave,
+    gather,
+    inline,
+    lane_numbers,
+    lanes,
+    like,
+    span,
+    within,
+)
 from .geometry import Sweep
+
+Run = tuple[int, int, int]
+"""A first position, a step and a count."""
 
 
 class Cut(NamedTuple):
@@ -67,7 +83,7 @@ def plan_band(down: Sweep, across: Sweep, outputs: int) -> Band:
     columns = _cut(across, min(width, across.count))
     pitch = columns.block + columns.halo
     rows = _cut(down, even_share(down.count, outputs // pitch if columns.blocks == 1 else 1))
-    # A vector to spare for overruns, and an odd count of them, so that planes fall on different cache sets.
+    # A spare vector for reads past the end, and an odd count, so that planes fall on different cache sets.
     plane_size = (ceil_div((rows.block + rows.halo) * pitch, LANES) + 1 | 1) * LANES
     return Band(rows, columns, pitch, plane_size, rows.planes * columns.planes * plane_size)
 
@@ -95,38 +111,43 @@ def list_taps(band: Band, down: Sweep, across: Sweep, channels: int, offsets: Ar
 
 
 @inline
-def _pack_row(row: Array, width: int, first: int, stride: int, count: int, packed: Array, start: int) -> None:
-    """``packed[start + i] = row[first + i * stride]``, with zeros outside `width`. It overruns `count`."""
-    if stride == 1:
-        for i in range(0, count, LANES):
-            packed[span(start + i, LANES)] = row[within(span(first + i, LANES), 0, width)]
-    elif stride == 2:
-        for i in range(0, count, LANES):
-            j = span(first + 2 * i, LANES)
-            even, _ = deinterleave(row[within(j, 0, width)], row[within(j + LANES, 0, width)])
-            packed[span(start + i, LANES)] = even
-    else:
+def _pack_plane(source: Array, rows: Run, columns: Run, pitch: int, packed: Array, start: int) -> None:
+    """Copy ``source[rows, columns]``, with zeros outside it.
+
+    Each vector's columns go down all the rows, since its mask costs more to find than to use.
+    """
+    (height, width), (top, step, count), stride = source.shape, rows, columns[1]
+    for j in lanes(columns[2]):
+        left = span(columns[0] + j.start * stride, LANES)
+        first, second = within(left, 0, width), within(left + LANES, 0, width)
         for i in range(count):
-            packed[start + i] = row[first + i * stride] if 0 <= first + i * stride < width else 0
+            y, place = top + i * step, j + (start + i * pitch)
+            if not 0 <= y < height:
+                packed[place] = 0.0
+            elif stride == 1:
+                packed[place] = source[y, first]
+            elif stride == 2:
+                packed[place] = deinterleave(source[y, first], source[y, second])[0]
+            else:
+                x = like(lane_numbers(j), stride) * stride + left.start
+                packed[place] = gather(source[y], x, (x >= 0) & (x < width))
 
 
 @compiled
 def pack_band(band: Band, down: Sweep, across: Sweep, block: Block, image: Array, packed: Array) -> None:
     """Copy what `block` needs of `image`, which is ``(C, H, W)``."""
-    channels, height, width = image.shape
-    count = block.columns + band.across.halo
-    for c in range(channels):
+    rows, columns = block.rows + band.down.halo, block.columns + band.across.halo
+    for c in range(len(image)):
         for u in range(band.down.planes):
             top = down.origin + block.top * down.stride + u * down.dilation
             for v in range(band.across.planes):
                 left = across.origin + block.left * across.stride + v * across.dilation
                 start = c * band.channel_size + (u * band.across.planes + v) * band.plane_size
-                for i in range(block.rows + band.down.halo):
-                    y = top + i * down.stride
-                    if 0 <= y < height:
-                        _pack_row(
-                            image[c, y], width, left, across.stride, count, packed, start + i * band.pitch
-                        )
-                    else:
-                        for j in range(0, count, LANES):
-                            packed[span(start + i * band.pitch + j, LANES)] = 0.0
+                _pack_plane(
+                    image[c],
+                    (top, down.stride, rows),
+                    (left, across.stride, columns),
+                    band.pitch,
+                    packed,
+                    start,
+                )

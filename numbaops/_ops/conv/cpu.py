@@ -1,16 +1,27 @@
 """Convolution on the CPU: the choice of a path."""
 
-from ..._core.cpu import Array, finish, inline, kernel, lanes, vector_sum, view_as
+from ..._core.cpu import Array, ceil_div, inline
 from ..._core.front import Shape, empty, fill, geometry
-from . import direct, direct_weight
-from .geometry import Window
+from . import direct, direct_weight, winograd
+from .geometry import Axis, Window
 
 DIRECT, DOTS, WINOGRAD = range(3)
+
+
+@inline
+def _is_plain_3(axis: Axis) -> bool:
+    return axis.taps == 3 and axis.stride == 1 and axis.dilation == 1 and axis.padding <= 2
 
 
 @geometry
 def _path(window: Window, weight: Shape, output: Shape) -> int:
     """The fastest path for a convolution with these shapes. `DOTS` differs only in the weight gradient."""
+    plain = window.groups == 1 and _is_plain_3(window.down) and _is_plain_3(window.across)
+    tiles = output[0] * ceil_div(output[2], 4) * ceil_div(output[3], 4)
+    # With fewer channels the transforms of the images dominate, and with fewer tiles that of the filters.
+    if plain and min(weight[0], weight[1]) >= 16 and tiles >= 12 and min(output[2], output[3]) >= 3:
+        return WINOGRAD
+    # Below this many filters per group, vectors that run along them would be mostly empty.
     return DOTS if weight[0] // window.groups < 12 else DIRECT
 
 
@@ -36,7 +47,9 @@ def convolve(window: Window, transposed: bool, x: Array, weight: Array, bias: Ar
     """``y = bias + conv(x, weight)``, or the same with the transposed convolution."""
     if y.size == 0:
         return
-    start = _or_empty(bias, x)
+    start, path = _or_empty(bias, x), _path(window, weight.shape, x.shape if transposed else y.shape)
+    if path == WINOGRAD and not winograd.convolve(window, transposed, x, weight, start, y):
+        return
     source, target = _flattened(window, x, y)
     direct.convolve(window, transposed, source, weight, start, target)
 
@@ -48,22 +61,7 @@ def weight_gradient(window: Window, x: Array, grad: Array, dweight: Array) -> No
         fill(dweight, 0.0)
         return
     path = _path(window, dweight.shape, grad.shape)
+    if path == WINOGRAD and not winograd.weight_gradient(window, x, grad, dweight):
+        return
     source, target = _flattened(window, x, grad)
     direct_weight.weight_gradient(window, path == DOTS, source, target, dweight)
-
-
-@kernel
-def _bias_gradient(lo: int, hi: int, grad: Array, dbias: Array) -> None:
-    batch, channels, height, width = grad.shape
-    planes = view_as(grad, (batch, channels, height * width))
-    for c in range(lo, hi):
-        total = vector_sum(grad)
-        for n in range(batch):
-            for j in lanes(height * width):
-                total += planes[n, c, j]
-        dbias[c] = finish(total)
-
-
-@inline
-def bias_gradient(grad: Array, dbias: Array) -> None:
-    _bias_gradient.over(dbias.size, grad.size // max(dbias.size, 1), grad, dbias)

@@ -5,17 +5,9 @@ import itertools
 from typing import Any, NamedTuple
 
 from ..._core.front import Array, ceil_div, empty
-from ..._core.gpu.collectives import (
-    block_range,
-    block_sum,
-    grid_range,
-    lane_id,
-    lane_range,
-    thread_range,
-    warp_range,
-    warp_sum,
-)
-from ..._core.gpu.runtime import BLOCK, cuda, launch_blocks, launch_flat, launch_warps
+from ..._core.gpu.collectives import block_range, lane_id, lane_range, thread_range, warp_range, warp_sum
+from ..._core.gpu.runtime import BLOCK, cuda, launch_blocks, launch_warps
+from ..._core.reduce import sum_axis
 from ..._core.summation import finish, scalar_sum
 from .geometry import Sweep, Window, phase_count, sweep_of
 
@@ -175,28 +167,6 @@ def _weight_dots(job: Job, grad: Array, x: Array, partial: Array) -> None:
             partial[part, channel, tap] = value
 
 
-@cuda.jit
-def _add_parts(partial: Array, dweight: Array) -> None:
-    for i in grid_range(dweight.size):
-        total = scalar_sum(partial)
-        for part in range(partial.shape[0]):
-            total += partial[part, i]
-        dweight[i] = finish(total)
-
-
-@cuda.jit
-def _bias_gradient(grad: Array, dbias: Array) -> None:
-    batch, channels, height, width = grad.shape
-    for c in block_range(channels):
-        total = scalar_sum(grad)
-        for pixel in thread_range(batch * height * width):
-            n, i, j = _split(pixel, height, width)
-            total += grad[n, c, i, j]
-        value = block_sum(finish(total))
-        if cuda.threadIdx.x == 0:
-            dbias[c] = value
-
-
 def convolve(window: Window, transposed: bool, x: Array, weight: Array, bias: Array | None, y: Array) -> None:
     filters = weight.reshape((window.groups, weight.shape[0] // window.groups, *weight.shape[1:]))
     if transposed:
@@ -230,8 +200,4 @@ def weight_gradient(window: Window, x: Array, grad: Array, dweight: Array) -> No
     else:
         launch_blocks(_product_kernel(SQUARE, True), _tile_count(job, SQUARE), job, grad, x, partial, None)
     if job.parts > 1:
-        launch_flat(_add_parts, dweight.size, partial.reshape((job.parts, -1)), dweight.reshape(-1))
-
-
-def bias_gradient(grad: Array, dbias: Array) -> None:
-    launch_blocks(_bias_gradient, dbias.size, grad, dbias)
+        sum_axis(partial.reshape((1, job.parts, -1)), dweight.reshape((1, -1)))

@@ -26,7 +26,7 @@ from ..._core.jit.bundles import load_vectors, transpose_into
 from .band import Band, Block, block_of, even_share, list_taps, pack_band, plan_band
 from .direct import BAND_BYTES, FLOPS_PER_WORK
 from .geometry import Sweep, Window, sweep_of
-from .partial_sums import add_parts, part_count
+from .partial_sums import add_parts, part_count, parts_or_total, parts_shape
 
 FILTERS = 64  # output channels per item
 TAPS = 1152  # weights of each filter per item: their sums stay in the second-level cache
@@ -144,9 +144,8 @@ def weight_gradient(window: Window, by_dots: bool, x: Array, grad: Array, dweigh
     share = even_share(inputs, min(TAPS // area, BAND_BYTES // (band.channel_size * x.itemsize)))
     items = window.groups * ceil_div(outputs // window.groups, FILTERS) * ceil_div(inputs, share)
     parts = part_count(items, len(x) * band.down.blocks * band.across.blocks, grad)
-    partial = scratch((parts if parts > 1 else 0, outputs, inputs * area), x)
-    target = partial if parts > 1 else view_as(dweight, (1, outputs, inputs * area))
+    partial = scratch(parts_shape(parts, dweight), x)
     work = grad.size * (2 + inputs * area // FLOPS_PER_WORK) // (items * parts)
     plan = Plan(down, across, band, window.groups, share, by_dots)
-    _weight_gradient.over(items * parts, work + 256, plan, x, grad, target)
+    _weight_gradient.over(items * parts, work + 256, plan, x, grad, parts_or_total(partial, dweight))
     add_parts(partial, dweight)

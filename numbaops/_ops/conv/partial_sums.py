@@ -4,7 +4,7 @@ The count of parts depends on the shapes alone, so the bits do not depend on the
 bounded, so the memory does not grow with the batch.
 """
 
-from ..._core.cpu import LANES, Array, Flat, ceil_div, inline, kernel, lane_totals, span, vector_sum
+from ..._core.cpu import LANES, Array, Flat, ceil_div, inline, kernel, lane_totals, span, vector_sum, view_as
 
 ITEMS = 32  # enough to share among threads
 LEAST_PIXELS = 2048  # per part, so that writing and adding it costs little beside computing it
@@ -19,6 +19,18 @@ def part_count(items: int, blocks: int, grad: Array) -> int:
     return parts
 
 
+@inline
+def parts_shape(parts: int, dweight: Array) -> tuple[int, int, int]:
+    """The scratch for `parts`. A single one needs none, since it goes straight to `dweight`."""
+    return parts if parts > 1 else 0, len(dweight), dweight.size // len(dweight)
+
+
+@inline
+def parts_or_total(partial: Array, dweight: Array) -> Array:
+    """Where the kernel writes its parts."""
+    return partial if partial.size else view_as(dweight, (1,) + partial.shape[1:])
+
+
 @kernel
 def _add_parts(lo: int, hi: int, partial: Flat, total: Flat) -> None:
     for index in range(lo, hi):
@@ -30,6 +42,6 @@ def _add_parts(lo: int, hi: int, partial: Flat, total: Flat) -> None:
 
 @inline
 def add_parts(partial: Array, total: Array) -> None:
-    """``total = partial.sum(0)``, unless there are no parts: a single one goes straight to `total`."""
+    """``total = partial.sum(0)``, unless `partial` is empty."""
     if partial.size:
         _add_parts.over(ceil_div(total.size, LANES), LANES * len(partial), partial, total)
