@@ -4,11 +4,15 @@ Each computes in float64 on whole arrays, and shares no code with the kernels. T
 specification that the kernels are tested against, not a fast path.
 """
 
+from ._ops.bessel.reference import *
 from ._ops.classification.reference import *
 from ._ops.conv.reference import *
 from ._ops.elementwise.reference import *
+from ._ops.entropy.reference import *
+from ._ops.gaussian.reference import *
 from ._ops.linalg.reference import *
 from ._ops.normalization.reference import *
 from ._ops.pooling.reference import *
 from ._ops.random.reference import *
 from ._ops.softmax.reference import *
+from ._ops.von_mises_fisher.reference import *

@@ -1,4 +1,4 @@
-"""Random arrays and dropout. Each library has its own generator, so only shapes are compared."""
+"""Random arrays and noise. Each library has its own generator, so only shapes are compared."""
 
 import numpy as np
 
@@ -44,6 +44,18 @@ ROWS = [
         ),
         wrt=[0],
         bytes=16 * SIZE,
+        rtol=None,
+    ),
+    Row(
+        f"gaussian_sample {label(2**20)}",
+        "training",
+        [normal(2**20), normal(2**20), any_seed],
+        op("gaussian_sample"),
+        torch=lambda mean, log_var, seed: torch.addcmul(mean, (log_var / 2).exp(), torch.randn_like(mean)),
+        jax=lambda mean, log_var, seed: (
+            mean + jnp.exp(log_var / 2) * jax.random.normal(jax.random.key(seed), mean.shape)
+        ),
+        bytes=28 * 2**20,
         rtol=None,
     ),
 ]

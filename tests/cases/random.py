@@ -1,6 +1,8 @@
 import numpy as np
 from hypothesis import strategies as st
+from numpy.exceptions import AxisError
 
+from numbaops import reference
 from numbaops.testing import strategies as ns
 
 from . import Case, normal
@@ -13,6 +15,21 @@ BAD_STREAMS = [
     ({"seed": 1.0}, TypeError, "seed must be an integer"),
     ({"seed": None}, TypeError, "seed must be an integer"),
 ]
+
+
+@st.composite
+def dropout_inputs(draw):
+    x = draw(ns.arrays(ns.shapes(min_dims=0)))
+    shared_axes = draw(st.just(()) | ns.axes(x.ndim, allow_none=False))
+    p = draw(st.floats(0.05, 0.95) | st.floats(0, 1))
+    return {"x": x, "p": p, "shared_axes": shared_axes, **draw(st.fixed_dictionaries(STREAM))}
+
+
+@st.composite
+def gaussian_inputs(draw):
+    mean, log_var = (draw(ns.arrays(shape)) for shape in draw(ns.broadcast_pairs()))
+    return {"mean": mean, "log_var": log_var, **draw(st.fixed_dictionaries(STREAM))}
+
 
 CASES = [
     *(
@@ -35,11 +52,33 @@ CASES = [
     ),
     Case(
         "dropout",
-        st.fixed_dictionaries({"x": ns.arrays(ns.shapes(min_dims=0)), "p": st.floats(0, 1), **STREAM}),
-        {"x": normal(3, 2, 19), "p": 0.3, "seed": 2**63, "offset": 7},
-        lambda: [{"x": normal(37, 1001), "p": 0.4, "seed": 1}],
-        empty=[{"x": normal(0, 3), "p": 0.5, "seed": 1}],
-        bad=[*BAD_STREAMS, *(({"p": p}, ValueError, f"p is {p}") for p in (-0.1, 1.5, np.nan))],
+        dropout_inputs(),
+        {"x": normal(3, 2, 19), "p": 0.3, "seed": 2**63, "offset": 7, "shared_axes": (1,)},
+        lambda: [{"x": normal(37, 1001), "p": 0.4, "seed": 1, "shared_axes": axes} for axes in ((), 0, -1)],
+        empty=[{"x": normal(0, 3), "p": 0.5, "seed": 1, "shared_axes": axes} for axes in ((), 0)],
+        bad=[
+            *BAD_STREAMS,
+            *(({"p": p}, ValueError, f"p is {p}") for p in (-0.1, 1.5, np.nan)),
+            ({"shared_axes": (1, -2)}, ValueError, "repeats an axis"),
+            ({"shared_axes": 3}, AxisError, "axis 3"),
+        ],
         linear=("x",),
+    ),
+    Case(
+        "gaussian_sample",
+        gaussian_inputs(),
+        {"mean": normal(3, 29), "log_var": normal(3, 29, seed=1), "seed": 5, "offset": 2**40},
+        lambda: [
+            {"mean": normal(37, 1001), "log_var": normal(*shape, seed=1), "seed": 1}
+            for shape in ((37, 1001), (1001,))
+        ],
+        empty=[{"mean": normal(0, 3), "log_var": normal(3), "seed": 1}],
+        bad=[*BAD_STREAMS, ({"log_var": normal(3)}, ValueError, "do not broadcast")],
+        peer=lambda torch, mean, log_var, **stream: (
+            mean
+            + torch.exp(log_var / 2)
+            * torch.tensor(reference.normal(torch.broadcast_shapes(mean.shape, log_var.shape), **stream))
+        ),
+        linear=("mean",),
     ),
 ]

@@ -1,4 +1,6 @@
-"""Checking indices before a kernel follows them."""
+"""Checking indices, and other bounded values, before a kernel follows them."""
+
+import math
 
 from ..arrays import backends, host
 from ..errors import fail
@@ -18,3 +20,12 @@ def check_indices(name: str, indices: Array, low: int, high: int, ignore: int | 
     if position < indices.size:
         value = host(indices.reshape(indices.size)[position : position + 1])[0]
         fail(IndexError, "{} holds {}, which is outside the range [{}, {})", name, value, low, high)
+
+
+@inline
+def check_non_negative(name: str, x: Array) -> None:
+    """Raise `ValueError` at the first negative value of the floats `x`. On a GPU this synchronises."""
+    position = _device(x).first_outside(x, 0.0, math.nan, None)  # nothing compares above NaN
+    if position < x.size:
+        value = host(x.reshape(x.size)[position : position + 1])[0]
+        fail(ValueError, "{} holds {}, but must not be negative", name, value)

@@ -27,8 +27,8 @@ def dropped(word: Number, x: Number, b: None, options: tuple[Number, Number]) ->
 
 
 @formula
-def masked(x: Number, mask: Number, scale: Number) -> tuple[Number]:
-    return (select(mask != 0, x * scale, 0.0),)
+def masked(x: Number, mask: Number, scale: Number) -> Number:
+    return select(mask != 0, x * scale, 0.0)
 
 
 @formula
@@ -39,3 +39,8 @@ def shifted_noise(noise: Number, mean: Number, log_var: Number, options: None = 
 @formula
 def log_var_gradient(noise: Number, grad: Number, log_var: Number, options: None = None) -> Number:
     return 0.5 * grad * exp(0.5 * log_var) * noise
+
+
+@formula
+def sample_gradients(noise: Number, grad: Number, log_var: Number) -> tuple[Number, Number]:
+    return grad, log_var_gradient(noise, grad, log_var)

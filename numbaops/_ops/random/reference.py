@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-__all__ = ["dropout", "normal", "uniform"]
+__all__ = ["dropout", "gaussian_sample", "normal", "uniform"]
 
 
 def philox(seed: int, offset: int, blocks: ArrayLike) -> np.ndarray:
@@ -46,7 +46,12 @@ def normal(
     return _laid_out(np.stack([points[0].real, points[0].imag, points[1].real, points[1].imag]), shape)
 
 
-def dropout(x: ArrayLike, p: float, seed: int, offset: int = 0) -> np.ndarray:
+def dropout(x: ArrayLike, p: float, seed: int, offset: int = 0, shared_axes: Any = ()) -> np.ndarray:
     x = np.asarray(x, np.float64)
-    keep = uniform(x.shape, seed, offset, np.float64) >= p
+    keep = uniform(x.sum(shared_axes, keepdims=True).shape, seed, offset, np.float64) >= p
     return np.divide(x, 1 - p, out=np.zeros_like(x), where=keep)
+
+
+def gaussian_sample(mean: ArrayLike, log_var: ArrayLike, seed: int, offset: int = 0) -> np.ndarray:
+    mean, log_var = np.broadcast_arrays(np.asarray(mean, np.float64), np.asarray(log_var, np.float64))
+    return mean + np.exp(log_var / 2) * normal(mean.shape, seed, offset)

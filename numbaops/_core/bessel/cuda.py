@@ -1,0 +1,32 @@
+"""Maps of Bessel quantities on a GPU."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ..arrays import reshaped
+from ..gpu.collectives import grid_range
+from ..gpu.runtime import cuda, launch_flat
+from ..jit.formula import Formula
+from ..jit.optional import get
+from ..jit.primitives import wide
+from ..jit.signatures import Array
+from .expansion import bessel, times
+
+
+@functools.cache
+def _quantity_kernel(quantity: Formula) -> Any:
+    @cuda.jit
+    def evaluate(order: float, x: Array, factor: Array | None, y: Array, shift: float) -> None:
+        for i in grid_range(x.size):
+            y[i] = times(get(factor, i), quantity(bessel(order, wide(x[i]))) + shift)
+
+    return evaluate
+
+
+def map_bessel(
+    quantity: Formula, order: float, x: Array, factor: Array | None, y: Array, shift: float
+) -> None:
+    x, factor, y = (reshaped(array, (x.size,)) for array in (x, factor, y))
+    launch_flat(_quantity_kernel(quantity), x.size, np.float64(order), x, factor, y, np.float64(shift))

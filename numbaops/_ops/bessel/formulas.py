@@ -1,0 +1,20 @@
+"""The two functions and their slopes, from the quantities of a `Bessel`."""
+
+from ..._core.bessel import Bessel
+from ..._core.jit.formula import Number, formula
+from ..._core.jit.primitives import select
+
+
+@formula
+def log_scaled(at: Bessel) -> Number:
+    return at.log_scaled
+
+
+@formula
+def log_scaled_slope(at: Bessel) -> Number:
+    return select(at.order == 0, 0.0, at.order / abs(at.x)) - at.shortfall
+
+
+@formula
+def ratio_slope(at: Bessel) -> Number:
+    return at.ratio_slope

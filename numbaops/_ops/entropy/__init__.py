@@ -1,0 +1,103 @@
+"""The entropies of distributions that are given by logits, in nats."""
+
+from ..._core.front import (
+    Array,
+    Floats,
+    Out,
+    Shape,
+    around_axis,
+    backends,
+    backward_of,
+    check_shape,
+    checked_axis,
+    geometry,
+    length_of,
+    op,
+    replaced,
+    result,
+)
+from ..._core.maps import map_same_shape
+from .formulas import bernoulli, bernoulli_gradient
+
+__all__ = [
+    "bernoulli_entropy",
+    "bernoulli_entropy_backward",
+    "categorical_entropy",
+    "categorical_entropy_backward",
+]
+
+device = backends(__name__)
+
+
+@geometry
+def _without_axis(shape: Shape, axis: int) -> Shape:
+    rest = shape[1:]
+    for earlier in range(checked_axis(axis, len(shape))):
+        rest = replaced(rest, earlier, length_of(shape, earlier))
+    return rest
+
+
+@op
+def categorical_entropy(logits: Floats, axis: int = -1, *, out: Out = None) -> Array:
+    """The entropy of ``p = softmax(logits, axis)``. The result lacks that axis.
+
+    ::
+
+        H = -sum(p * log(p)) = log(sum(exp(z))) - sum(p * z),  z = logits - max(logits)
+
+    A logit of ``-inf`` adds nothing, and a line of them gives 0.
+
+    Examples
+    --------
+    >>> categorical_entropy([[0.0, 0.0], [0.0, -np.inf]])
+    array([0.69314718, 0.        ])
+    """
+    entropy = result(out, _without_axis(logits.shape, axis), logits)
+    device(logits).categorical(logits.reshape(around_axis(logits.shape, axis)), entropy, None, None)
+    return entropy
+
+
+@backward_of(categorical_entropy, "logits")
+def categorical_entropy_backward(grad: Floats, logits: Floats, axis: int = -1, *, out: Out = None) -> Array:
+    """The gradient of `categorical_entropy`.
+
+    Since ``dp_i/dz_j = p_i (δ_ij - p_j)``::
+
+        dlogits = -grad * p * (log(p) + H) = grad * p * (sum(p * z) - z)
+    """
+    check_shape("grad", grad, _without_axis(logits.shape, axis))
+    dlogits, lines = result(out, logits.shape, logits), around_axis(logits.shape, axis)
+    device(logits).categorical(logits.reshape(lines), None, grad, dlogits.reshape(lines))
+    return dlogits
+
+
+@op(elementwise=True)
+def bernoulli_entropy(logits: Floats, *, out: Out = None) -> Array:
+    """The entropy of a coin that lands heads with probability ``p = sigmoid(logits)``.
+
+    ::
+
+        H = -p log(p) - (1 - p) log(1 - p) = softplus(-a) + a * sigmoid(-a),  a = |logits|
+
+    Examples
+    --------
+    >>> bernoulli_entropy([0.0, np.inf])
+    array([0.69314718, 0.        ])
+    """
+    entropy = result(out, logits.shape, logits)
+    map_same_shape(bernoulli, (logits,), (), (entropy,))
+    return entropy
+
+
+@backward_of(bernoulli_entropy, "logits")
+def bernoulli_entropy_backward(grad: Floats, logits: Floats, *, out: Out = None) -> Array:
+    """The gradient of `bernoulli_entropy`.
+
+    Since ``dH/dp = -logits`` and ``dp/dlogits = p (1 - p)``::
+
+        dlogits = -grad * logits * p * (1 - p)
+    """
+    check_shape("grad", grad, logits.shape)
+    dlogits = result(out, logits.shape, logits)
+    map_same_shape(bernoulli_gradient, (grad, logits), (), (dlogits,))
+    return dlogits
