@@ -15,8 +15,8 @@ def test_compiled_code_gets_what_python_does(case):
     listed = ", ".join(
         f"{name}={name if name in arrays else repr(value)}" for name, value in arguments.items()
     )
-    backward = f"backward(grad, {listed})" if case.backward else None
-    source = f"lambda grad, {', '.join(arrays)}: (forward({listed}), {backward})"
+    backward = f"backward(upstream, {listed})" if case.backward else None
+    source = f"lambda upstream, {', '.join(arrays)}: (forward({listed}), {backward})"
     function = eval(source, {"forward": case.op, "backward": case.backward})
     grad = case.gradient_for(arguments) if case.backward else None
 
