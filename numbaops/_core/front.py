@@ -24,6 +24,7 @@ from .calls.kinds import (
     Flag,
     Floats,
     Grads,
+    Group,
     Indices,
     InPlace,
     Ints,

@@ -125,8 +125,8 @@ class Call:
         self.staged: list[tuple[Array, Array]] = []
 
     def read(self, name: str, kind: ArrayKind, value: Any) -> Any:
-        if value is None and kind.optional:
-            return None
+        if (value is None and kind.optional) or kind.holds == "group":
+            return value
         if kind.several:
             if not isinstance(value, tuple | list):
                 fail(
@@ -168,7 +168,7 @@ class Call:
         self.dtype, self.half = (FLOAT64 if width == 8 else FLOAT32), width == 2
 
     def convert(self, name: str, kind: ArrayKind, array: Any) -> Any:
-        if array is None or kind.holds == "place":
+        if array is None or kind.holds in ("place", "group"):
             return array
         if type(array) is tuple:
             return tuple(self.convert(name, _OPTIONAL_FLOATS, item) for item in array)

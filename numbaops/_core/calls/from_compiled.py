@@ -99,6 +99,8 @@ def _common_dtype(function: Any, given: dict[str, Any]) -> Any:
 
 
 def _array_source(key: str, kind: ArrayKind, typ: Any) -> str:
+    if kind.holds == "group":
+        return key
     if kind.holds == "place":
         return "None"  # compiled code runs on the host
     if kind.several:

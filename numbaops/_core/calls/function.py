@@ -113,6 +113,8 @@ class Function:
     def _clean_conditions(self) -> list[str]:
         if self.arrays and all(kind.holds == "place" for kind in self.arrays.values()):
             return [f"{key} is None" for key in (*self.arrays, *["out"] * self.has_out)]
+        if groups := [key for key, kind in self.arrays.items() if kind.holds == "group"]:
+            return ["type({0}[0] if type({0}) is list and {0} else {0}) is ndarray".format(groups[0])]
         data = [key for key, kind in self.arrays.items() if kind.holds == "floats" and not kind.optional]
         if not data or any(kind.in_place or kind.several for kind in self.arrays.values()):
             return ["False"]

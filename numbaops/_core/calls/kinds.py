@@ -17,7 +17,7 @@ from ..errors import fail
 class ArrayKind:
     """An array parameter. It may be on any device, in any layout."""
 
-    holds: Literal["floats", "indices", "targets", "mask", "place"]
+    holds: Literal["floats", "indices", "targets", "mask", "place", "group"]
     contiguous: bool = True
     in_place: bool = False
     several: bool = False
@@ -141,6 +141,8 @@ Targets = Annotated[Any, ArrayKind("targets")]
 """`Indices` if given integers, else `Floats`."""
 Mask = Annotated[Any, ArrayKind("mask")]
 """C-contiguous booleans."""
+Group = Annotated[Any, ArrayKind("group")]
+"""An array or a list of arrays, which arrives as it was given: the front checks and converts it."""
 Like = Annotated[Any, ArrayKind("place", optional=True)]
 """None, or any array, which only chooses the device and is never read. Pass it to `placed`."""
 

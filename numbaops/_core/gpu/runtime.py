@@ -95,15 +95,16 @@ def export(array: DeviceArray) -> Any:
     return _export(array)
 
 
-def launch(kernel: Any, grid: Any, block: Any, *args: Any) -> None:
+def launch(kernel: Any, grid: Any, block: Any, *args: Any, reaches: tuple[Any, ...] = ()) -> None:
     """Queue `kernel` on the stream of its first array. Does nothing if the grid is empty.
 
     Python floats take the dtype of the first floating array; `numpy.float64` scalars keep theirs.
+    `reaches` lists the arrays that the kernel finds by address, so that their streams are ordered too.
     """
     grid, block = _three(grid), _three(block)
     if 0 in grid:
         return
-    arrays = [leaf for leaf in leaves(args) if isinstance(leaf, DeviceArray)]
+    arrays = [leaf for leaf in leaves((args, reaches)) if isinstance(leaf, DeviceArray)]
     real = next((array.dtype.type for array in arrays if array.dtype.kind == "f"), np.float64)
 
     def prepare(leaf: Any) -> Any:

@@ -41,6 +41,13 @@ def _empty_planes(reducer: Any, skip: Any, shape: Any, like: Any) -> Any:
     return lambda reducer, skip, shape, like: _planes_for(numbers, shape, like)
 
 
+@primitive
+def repeated(item: Any, count: Any) -> Resolved:
+    """``(item,) * count`` in a kernel, for a constant `count`."""
+    typ = types.BaseTuple.from_types([types.unliteral(item)] * count.literal_value)
+    return typ, lambda context, builder, values: context.make_tuple(builder, typ, values[:1] * len(typ))
+
+
 def _on_each(resolve: Callable[..., Any], planes: Any, *rest: Any) -> Resolved:
     """The tuple of ``access(plane, *rest)``, given the resolver of that access."""
     accesses = [resolve(plane, *map(types.unliteral, rest)) for plane in planes]
@@ -68,9 +75,12 @@ def gather_state(planes: Any, positions: Any, mask: Any) -> Resolved:
 
 @primitive
 def write_state(planes: Any, index: Any, state: Any) -> Resolved:
-    """Store `state` at an integer or a span of 1-D planes."""
+    """Store `state` at an integer or a span of 1-D planes. A None in it is not stored."""
     resolve: Any = spans._store if index == spans.SPAN else optional.put.__wrapped__
-    stores = [resolve(plane, types.unliteral(index), number)[1] for plane, number in zip(planes, state)]
+    stores = [
+        resolve(number if number == types.none else plane, types.unliteral(index), number)[1]
+        for plane, number in zip(planes, state)
+    ]
 
     def emit(context: Any, builder: Any, values: list[Any]) -> None:
         arrays, numbers = (cgutils.unpack_tuple(builder, values[k]) for k in (0, 2))
