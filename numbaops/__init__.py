@@ -20,6 +20,7 @@ from ._ops.entropy import *
 from ._ops.gaussian import *
 from ._ops.linalg import *
 from ._ops.normalization import *
+from ._ops.optimizers import *
 from ._ops.pooling import *
 from ._ops.random import *
 from ._ops.softmax import *

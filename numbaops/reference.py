@@ -12,6 +12,7 @@ from ._ops.entropy.reference import *
 from ._ops.gaussian.reference import *
 from ._ops.linalg.reference import *
 from ._ops.normalization.reference import *
+from ._ops.optimizers.reference import *
 from ._ops.pooling.reference import *
 from ._ops.random.reference import *
 from ._ops.softmax.reference import *

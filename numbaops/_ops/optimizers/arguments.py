@@ -1,0 +1,144 @@
+"""From an optimizer's arguments, each an array or a list of them, to a checked `Table`."""
+
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+from numpy.lib.array_utils import byte_bounds
+
+from ..._core.calls.convert import FLOAT32, FLOAT64, INT64, Call, as_array, assign, in_dtype, writable
+from ..._core.calls.kinds import Indices, kind_of
+from ..._core.front import Array, ceil_div, fail
+from .entries import blank_entries, check_gradient, check_state, enter, enter_rows
+from .scan import scan
+from .table import BLOCK, DETAILS, FIRST_BLOCK, GRAD, PARAM, Table
+
+_SEQUENCES = list, tuple
+
+
+def tabulate(names: tuple[str, ...], arguments: tuple[Any, ...], rows: Any) -> Table:
+    """Check the `arguments`, which are in the order of their roles, and describe them. See `release`."""
+    listed = isinstance(arguments[PARAM], _SEQUENCES)
+    if listed:
+        columns = tuple([tuple(item) if isinstance(item, _SEQUENCES) else () for item in arguments])
+    else:
+        columns = tuple(zip(arguments))
+    first = columns[PARAM][0] if columns[PARAM] else None
+    if rows is None and type(first) is ndarray and ((dtype := first.dtype) is FLOAT32 or dtype is FLOAT64):
+        entries = np.empty((len(columns[PARAM]), len(columns), DETAILS), INT64)
+        if (blocks := scan(id(columns), id(dtype), dtype.itemsize, entries)) >= 0:
+            return Table(entries, blocks, first, columns, ())
+    if not listed:
+        return _described([_checked(names, arguments, rows, "")], len(names))
+    count = len(arguments[PARAM])
+    rows = [None] * count if rows is None else rows
+    for name, item in zip((*names, "rows"), (*arguments, rows)):
+        if not isinstance(item, _SEQUENCES):
+            fail(TypeError, "{} must be a list, as {} is, not {}", name, names[PARAM], type(item).__name__)
+        if len(item) != count:
+            fail(ValueError, "{} has {} arrays, but {} has {}", name, len(item), names[PARAM], count)
+    groups = [_checked(names, group, rows[a], f"[{a}]") for a, group in enumerate(zip(*arguments))]
+    return _described(groups, len(names))
+
+
+def release(table: Table) -> None:
+    """End a call. Until here the table keeps its arrays alive."""
+    for array, stand_in in table.staged:
+        assign(array, stand_in)
+
+
+def in_callers_dtype(y: Array, table: Table) -> Array:
+    """A result of the kernels, as float16 if all the data was."""
+    halves = [array for array, _ in table.staged if array.itemsize == 2]
+    return in_dtype(y, np.dtype(np.float16)) if halves and len(halves) == len(table.entries) else y
+
+
+class _Group:
+    """One parameter's arrays by role, their names, and its `rows`."""
+
+    def __init__(self, names: list[str], arrays: list[Array], rows: Array | None) -> None:
+        self.names, self.arrays, self.rows = names, arrays, rows
+
+
+def _checked(bare_names: tuple[str, ...], values: tuple[Any, ...], rows: Any, suffix: str) -> _Group:
+    names = [name + suffix for name in bare_names]
+    arrays = [(as_array if role == GRAD else writable)(*pair) for role, pair in enumerate(zip(names, values))]
+    param = arrays[PARAM]
+    if param.dtype.kind != "f":
+        fail(TypeError, "{} is updated in place, so it must hold floats, not {}", names[PARAM], param.dtype)
+    if rows is not None:
+        call, kind = Call(), kind_of(Indices)
+        rows = call.read("rows", kind, rows)
+        call.settle()
+        rows = call.convert("rows", kind, rows)
+    for role, (name, x) in enumerate(zip(names, arrays)):
+        if role == GRAD:
+            check_gradient(name, x, rows, param.shape)
+        elif x.dtype.char != param.dtype.char:
+            fail(TypeError, "{} has dtype {}, but its parameter has dtype {}", name, x.dtype, param.dtype)
+        else:
+            check_state(name, role, x, param.shape)
+    if rows is None and param.flags.f_contiguous:
+        arrays = [x.T for x in arrays]  # any common order of the elements will do
+    return _Group(names, arrays, rows)
+
+
+def _check_one_device(groups: list[_Group]) -> None:
+    named = [pair for group in groups for pair in zip((*group.names, "rows"), (*group.arrays, group.rows))]
+    on_host = [name for name, x in named if type(x) is ndarray]
+    if 0 < len(on_host) < sum(x is not None for _, x in named):
+        fail(TypeError, "{} is on the host, but another argument is on a GPU: see to_device", on_host[0])
+
+
+def _separate(groups: list[_Group]) -> None:
+    """Reject updated arrays that overlap, and copy a gradient that overlaps one."""
+    places = [
+        (*(byte_bounds(x) if type(x) is ndarray else x.bounds), a, role)
+        for a, group in enumerate(groups)
+        for role, x in enumerate(group.arrays)
+        if x.size
+    ]
+    reaching: list[tuple[int, _Group, int]] = []
+    for start, stop, a, role in sorted(places):
+        group = groups[a]
+        reaching = [place for place in reaching if place[0] > start]
+        for _, other, other_role in reaching:
+            x, y = group.arrays[role], other.arrays[other_role]
+            if role == other_role == GRAD or not (
+                np.shares_memory(x, y) if type(x) is ndarray else x.overlaps(y)
+            ):
+                continue
+            if GRAD not in (role, other_role):
+                fail(
+                    ValueError,
+                    "{} and {} overlap, and both are updated",
+                    other.names[other_role],
+                    group.names[role],
+                )
+            reader = group if role == GRAD else other
+            reader.arrays[GRAD] = reader.arrays[GRAD].copy()
+        reaching.append((stop, group, role))
+
+
+def _described(groups: list[_Group], roles: int) -> Table:
+    _check_one_device(groups)
+    _separate(groups)
+    params = [group.arrays[PARAM] for group in groups]
+    dtype = FLOAT32 if max((x.itemsize for x in params), default=8) < 8 else FLOAT64
+    entries = blank_entries(len(groups), roles, max((x.ndim for x in params), default=0))
+    blocks, arrays, staged = 0, [], []
+    for a, group in enumerate(groups):
+        for role, x in enumerate(group.arrays):
+            readable = in_dtype(x, dtype, not x.flags.aligned or (role == GRAD and group.rows is not None))
+            if role != GRAD and not (x.dtype == dtype and x.flags.aligned):
+                staged.append((x, readable))
+            enter(entries[a, role], readable)
+            arrays.append(readable)
+        if group.rows is not None:
+            rows = group.rows.copy()  # it could overlap an array that is updated
+            arrays += [rows, enter_rows(entries[a, GRAD], rows, params[a].shape)]
+        entries[a, PARAM, FIRST_BLOCK] = blocks
+        blocks += ceil_div(params[a].size, BLOCK)
+    if not groups or type(params[0]) is ndarray:
+        return Table(entries, blocks, np.empty(1, dtype), arrays, staged)
+    return Table(params[0].upload(entries), blocks, params[0].empty(1, dtype), tuple(arrays), staged)

@@ -1,0 +1,131 @@
+"""Sweeps on a GPU: one launch for all arrays, with a block of threads for each block of the table."""
+
+import functools
+from typing import Any
+
+from ..._core.cpu import Array, Number, like
+from ..._core.front import replaced
+from ..._core.gpu import runtime
+from ..._core.gpu.collectives import block_range, block_sum, thread_range
+from ..._core.gpu.runtime import cuda
+from ..._core.jit.system import array_at
+from ..._core.reduce import add_states
+from ..._core.reduce.planes import repeated, write_state
+from ..._core.summation import finish, scalar_sum
+from .formulas import CLIP, Sweep
+from .table import (
+    ADDRESS,
+    CONTIGUOUS,
+    ORDER,
+    RANK,
+    ROW_COUNT,
+    ROW_SIZE,
+    ROWS,
+    SCALE,
+    SPARSE,
+    Table,
+    blocks_of,
+    first_from,
+    locate,
+    scale_of,
+    strided_address,
+)
+
+
+@cuda.jit(device=True)
+def _element(entry: Array, index: int, model: Array) -> Array:
+    """A view of one element of a dense array."""
+    if entry[RANK] == CONTIGUOUS:
+        return array_at(entry[ADDRESS] + index * model.itemsize, 1, model)
+    return array_at(strided_address(entry, index), 1, model)
+
+
+@cuda.jit(device=True)
+def _value(entry: Array, index: int, model: Array) -> Number:
+    if entry[RANK] != SPARSE:
+        return _element(entry, index, model)[0]
+    count, width = entry[ROW_COUNT], entry[ROW_SIZE]
+    rows, order = array_at(entry[ROWS], count, entry), array_at(entry[ORDER], count, entry)
+    values, row = array_at(entry[ADDRESS], count * width, model), index // width
+    total, k = scalar_sum(model), first_from(rows, order, row)
+    while k < count and rows[order[k]] == row:
+        total += values[index + (order[k] - row) * width]
+        k += 1
+    return finish(total)
+
+
+@functools.cache
+def _sweeper(sweep: Sweep) -> Any:
+    roles, apply, sums, _ = sweep
+    width = len(roles)
+
+    @cuda.jit
+    def sweep_blocks(
+        blocks: int, entries: Array, model: Array, scales: Array | None, settings: Any, partials: Array | None
+    ) -> None:
+        zero = like(0, model)
+        for block in block_range(blocks):
+            a, start, count = locate(entries, block)
+            scale, totals = scale_of(scales, a), repeated(zero, sums)
+            for i in thread_range(count):
+                old, views = repeated(zero, width), repeated(model, width)
+                for k in range(width):
+                    old = replaced(old, k, _value(entries[a, roles[k]], start + i, model))
+                    views = replaced(views, k, _element(entries[a, roles[k]], start + i, model))
+                values, terms = apply(old, scale, settings)
+                write_state(views, 0, values)
+                totals = add_states(totals, terms)
+            if partials is not None:
+                for k in range(sums):
+                    total = block_sum(totals[k])
+                    if cuda.threadIdx.x == 0:
+                        partials[k, block] = total
+
+    return sweep_blocks
+
+
+@functools.cache
+def _measurer(sweep: Sweep) -> Any:
+    _, _, sums, measure = sweep
+
+    @cuda.jit
+    def measure_each(entries: Array, partials: Array, settings: Any, scales: Array) -> None:
+        for a in block_range(scales.size):
+            first, stop = blocks_of(entries, a) if scales.size > 1 else (0, partials.shape[1])
+            totals = repeated(like(0, scales), sums)
+            for k in range(sums):
+                total = scalar_sum(scales)
+                for block in thread_range(stop - first):
+                    total += partials[k, first + block]
+                totals = replaced(totals, k, block_sum(finish(total)))
+            if cuda.threadIdx.x == 0:
+                kept = (
+                    array_at(entries[a, SCALE, ADDRESS], 1, scales)
+                    if entries.shape[1] > SCALE
+                    else scales[a:]
+                )
+                scales[a] = kept[0] = measure(totals, kept[0], settings)
+
+    return measure_each
+
+
+def _launch(kernel: Any, blocks: int, table: Table, *args: Any) -> None:
+    runtime.launch(kernel, min(blocks, runtime.MAX_BLOCKS), runtime.BLOCK, *args, reaches=table.arrays)
+
+
+def _sweep(sweep: Sweep, table: Table, *args: Any) -> None:
+    _launch(_sweeper(sweep), table.blocks, table, table.blocks, table.entries, table.like, *args)
+
+
+def update(sweep: Sweep, table: Table, scales: Array | None, settings: Any) -> None:
+    _sweep(sweep, table, scales, settings, None)
+
+
+def measure(sweep: Sweep, table: Table, scales: Array, settings: Any) -> None:
+    scales, partials = scales.ravel(), scales.empty((sweep.sums, table.blocks), scales.dtype)
+    _sweep(sweep, table, None, settings, partials)
+    _launch(_measurer(sweep), scales.size, table, table.entries, partials, settings, scales)
+
+
+def clip(table: Table, norm: Array, max_norm: float) -> None:
+    update(CLIP, table, norm.ravel(), max_norm)  # the host never waits to learn whether it is needed
