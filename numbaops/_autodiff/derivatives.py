@@ -1,0 +1,111 @@
+"""An op's first derivative, which is its backward kernel, and its second: the backward of that.
+
+A rule in `SECOND` takes ``(record, seeds, grad, arguments, wanted)``. `seeds` holds, by input, the
+gradient that arrived for that input's gradient. It gives gradients by name, ``"grad"`` among them.
+Rules are made of ops, so they serve every kind of array, and higher derivatives too.
+"""
+
+import functools
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from .._core.arrays import SKIP
+from .._core.calls.records import Op
+from . import formulas
+from .tape import full, ops
+from .transforms import tree_vjp
+
+Named = dict[str, Any]
+
+
+def first(record: Op, grad: Any, arguments: Named, saved: Any, wanted: Collection[str]) -> Any:
+    """Call an op's backward, which leaves out the gradients that are not `wanted` if it can."""
+    backward: Any = record.backward
+    extra = {} if saved is None else {"saved": saved}
+    if record.skips and len(wanted) < len(record.gradients):
+        extra["out"] = tuple([None if name in wanted else SKIP for name in record.gradients])
+    gradients = backward.public(grad, **(arguments | extra))
+    return gradients if type(gradients) is tuple else (gradients,)
+
+
+def second(record: Op, upstream: Any, arguments: Named, saved: None, wanted: Collection[str]) -> Any:
+    """The gradients of an op's backward: for ``grad``, then for the op's own inputs."""
+    given = zip(record.gradients, upstream if type(upstream) is tuple else (upstream,))
+    seeds = {name: seed for name, seed in given if seed is not None}
+    like = next(iter(seeds.values()))
+    inputs = {name: x for name, x in arguments.items() if name not in ("out", "saved")}
+    for name in ("grad", *record.gradients):
+        if type(inputs[name]) in (bool, int, float):
+            inputs[name] = full((), inputs[name], like)
+        elif isinstance(inputs[name], list | tuple):
+            inputs[name] = np.asarray(inputs[name])
+    gradients = SECOND[record.name](record, seeds, inputs.pop("grad"), inputs, wanted)
+    return tuple(gradients.get(name) for name in ("grad", *record.gradients))
+
+
+def _linear(record: Op, seeds: Named, grad: Any, arguments: Named, wanted: Collection[str]) -> Named:
+    """The backward is the transpose of the op, and so has the op as its own backward."""
+    if "grad" not in wanted:
+        return {}
+    zeros = {name: full(arguments[name].shape, 0, grad) for name in record.gradients if name not in seeds}
+    return {"grad": record.forward.public(**(arguments | zeros | seeds))}
+
+
+def _piecewise(record: Op, seeds: Named, grad: Any, arguments: Named, wanted: Collection[str]) -> Named:
+    """``dx = grad * slope``, with a slope that is constant in pieces: this is its own transpose."""
+    if "grad" not in wanted:
+        return {}
+    return {"grad": first(record, seeds["x"], arguments, None, ["x"])[0]}
+
+
+def _bilinear(record: Op, seeds: Named, grad: Any, arguments: Named, wanted: Collection[str]) -> Named:
+    """``y = u ∘ v + bias``. The gradient of ``u`` is linear in ``v``, and that of ``v`` in ``u``."""
+    u, v, *bias = record.gradients
+    gradients = {}
+    if crossed := [name for name, other in ((u, v), (v, u)) if name in wanted and other in seeds]:
+        both = dict(zip((u, v), first(record, grad, arguments | seeds, None, crossed)))
+        gradients = {name: both[name] for name in crossed}
+    if "grad" in wanted:
+        factors = [{name: seeds[name]} for name in (u, v) if name in seeds]
+        lead, *rest = factors or [{u: full(arguments[u].shape, 0, grad)}]
+        total = record.forward.public(**(arguments | lead | {name: seeds.get(name) for name in bias}))
+        for other in rest:
+            total = ops.add(total, record.forward.public(**(arguments | other | dict.fromkeys(bias))))
+        gradients["grad"] = total
+    return gradients
+
+
+def _by_formula(
+    formula: Callable[..., Named], record: Op, seeds: Named, grad: Any, arguments: Named, _: Any
+) -> Named:
+    """Differentiate ``formula(grad, **arguments)``, which gives the gradients by name, on a tape."""
+
+    def seeded(inputs: Named) -> Named:
+        gradients = formula(**(arguments | inputs))
+        return {name: gradients[name] for name in seeds}
+
+    return tree_vjp(seeded, {"grad": grad} | {name: arguments[name] for name in record.gradients})[1](seeds)
+
+
+def _by_definition(definition: Callable[..., Any], record: Op, *context: Any) -> Named:
+    """`_by_formula`, with the formula that a tape derives from ``definition(**arguments)``."""
+
+    def formula(grad: Any, **arguments: Any) -> Named:
+        inputs = {name: arguments[name] for name in record.gradients}
+        return tree_vjp(lambda traced: definition(**(arguments | traced)), inputs)[1](grad)
+
+    return _by_formula(formula, record, *context)
+
+
+_LINEAR = "negative add subtract where sum mean sum_to cumsum avg_pool2d adaptive_avg_pool2d resize \
+    take_along_axis dropout"
+
+SECOND: dict[str, Callable[..., Named]] = {
+    **dict.fromkeys(_LINEAR.split(), _linear),
+    **dict.fromkeys(["abs", "sign", "relu", "leaky_relu", "clip"], _piecewise),
+    **dict.fromkeys(["multiply", "matmul", "linear", "conv1d", "conv2d", "conv_transpose2d"], _bilinear),
+    **{name: functools.partial(_by_formula, formula) for name, formula in formulas.BACKWARDS.items()},
+    **{name: functools.partial(_by_definition, formula) for name, formula in formulas.DEFINITIONS.items()},
+}

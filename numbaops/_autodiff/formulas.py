@@ -1,0 +1,205 @@
+"""Ops and their backwards, written in simpler ops, to derive second derivatives from.
+
+A float serves as the condition of `where`, and is true unless it is 0.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from .libraries import library_of
+from .shapes import broadcast_to, reshape, stop_gradient, transpose
+from .tape import full, ops, plain
+
+Formula = Callable[..., Any]
+
+
+def _inverse(x: Any) -> Any:
+    """``1 / x``, and a constant 0 at 0."""
+    return ops.where(x, ops.reciprocal(ops.where(x, x, 1.0)), 0.0)
+
+
+def _elementwise(slope: Formula) -> Formula:
+    return lambda grad, x, **options: {"x": grad * slope(x, **options)}
+
+
+def _reduction(slope: Formula) -> Formula:
+    """``slope(x, axes, ...)`` is the derivative of a result by each of the elements that it reduces."""
+
+    def backward(grad: Any, x: Any, axis: Any, keepdims: bool, **options: Any) -> dict[str, Any]:
+        axes = normalize_axis_tuple(range(x.ndim) if axis is None or not x.ndim else axis, x.ndim)
+        return {"x": reshape(grad, _kept(x.shape, axes)) * slope(x, axes, **options)}
+
+    return backward
+
+
+def _kept(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(1 if axis in axes else length for axis, length in enumerate(shape))
+
+
+def _fixed_slope(name: str) -> Formula:
+    """The slope of a reduction that is linear in pieces, read off its kernel."""
+    return lambda x, axes, **options: getattr(ops, f"{name}_backward")(
+        full(_kept(x.shape, axes), 1, x), stop_gradient(x), axes, True, **options
+    )
+
+
+def _var_slope(x: Any, axes: tuple[int, ...], ddof: float) -> Any:
+    return 2 * (x - ops.mean(x, axes, True)) / max(math.prod(x.shape[axis] for axis in axes) - ddof, 0)
+
+
+def _norm_slope(x: Any, axes: tuple[int, ...], ord: float) -> Any:
+    return x * _inverse(ops.norm(x, axes, True)) if ord == 2 else _fixed_slope("norm")(x, axes, ord=ord)
+
+
+def _logsumexp_slope(x: Any, axes: tuple[int, ...]) -> Any:
+    y = ops.logsumexp(x, axes, True)
+    return ops.exp(x - ops.where(ops.reciprocal(y), y, 0.0))  # a masked line must not give -inf + inf
+
+
+def _softmax_backward(grad: Any, x: Any, axis: int) -> dict[str, Any]:
+    y = ops.softmax(x, axis)
+    return {"x": y * (grad - ops.sum(grad * y, axis, True))}
+
+
+def _power_backward(grad: Any, a: Any, b: Any) -> dict[str, Any]:
+    # At a = 0 the exponent and the logarithm are kept finite, as their factors are then 0.
+    by_base = b * ops.power(a, b - ops.where(b, 1.0, ops.abs(ops.sign(a))))
+    by_exponent = ops.power(a, b) * ops.log(ops.where(a, a, 1.0))
+    return {"a": ops.sum_to(grad * by_base, a.shape), "b": ops.sum_to(grad * by_exponent, b.shape)}
+
+
+def _extreme_backward(name: str) -> Formula:
+    def backward(grad: Any, a: Any, b: Any) -> dict[str, Any]:
+        sides = (broadcast_to(stop_gradient(side), grad.shape) for side in (a, b))
+        share_a, share_b = getattr(ops, f"{name}_backward")(full(grad.shape, 1, grad), *sides)
+        return {"a": ops.sum_to(grad * share_a, a.shape), "b": ops.sum_to(grad * share_b, b.shape)}
+
+    return backward
+
+
+BACKWARDS: dict[str, Formula] = {
+    "square": _elementwise(lambda x: 2 * x),
+    "sqrt": _elementwise(lambda x: 0.5 * ops.rsqrt(x)),
+    "rsqrt": _elementwise(lambda x: -0.5 * ops.rsqrt(x) / x),
+    "reciprocal": _elementwise(lambda x: -ops.square(ops.reciprocal(x))),
+    "exp": _elementwise(lambda x: ops.exp(x)),
+    "expm1": _elementwise(lambda x: ops.exp(x)),
+    "log": _elementwise(lambda x: ops.reciprocal(x)),
+    "log1p": _elementwise(lambda x: ops.reciprocal(1 + x)),
+    "log2": _elementwise(lambda x: ops.reciprocal(x) / math.log(2)),
+    "sin": _elementwise(lambda x: ops.cos(x)),
+    "cos": _elementwise(lambda x: -ops.sin(x)),
+    "tanh": _elementwise(lambda x: 1 - ops.square(ops.tanh(x))),
+    "arctanh": _elementwise(lambda x: ops.reciprocal((1 - x) * (1 + x))),
+    "erf": _elementwise(lambda x: 2 / math.sqrt(math.pi) * ops.exp(-ops.square(x))),
+    "sigmoid": _elementwise(lambda x: ops.sigmoid(x) * ops.sigmoid(-x)),
+    "log_sigmoid": _elementwise(lambda x: ops.sigmoid(-x)),
+    "softplus": _elementwise(lambda x: ops.sigmoid(x)),
+    "elu": _elementwise(
+        lambda x, alpha: ops.where(ops.relu(x), 1.0, alpha * ops.exp(ops.clip(x, None, 0.0)))
+    ),
+    "power": _power_backward,
+    "maximum": _extreme_backward("maximum"),
+    "minimum": _extreme_backward("minimum"),
+    "max": _reduction(_fixed_slope("max")),
+    "min": _reduction(_fixed_slope("min")),
+    "squared_norm": _reduction(lambda x, axes: 2 * x),
+    "norm": _reduction(_norm_slope),
+    "var": _reduction(_var_slope),
+    "std": _reduction(
+        lambda x, axes, ddof: _var_slope(x, axes, ddof) * _inverse(2 * ops.std(x, axes, True, ddof))
+    ),
+    "logsumexp": _reduction(_logsumexp_slope),
+    "softmax": _softmax_backward,
+    "log_softmax": lambda grad, x, axis: {"x": grad - ops.softmax(x, axis) * ops.sum(grad, axis, True)},
+}
+
+
+def _gelu(x: Any, approximate: str) -> Any:
+    if approximate == "tanh":
+        return 0.5 * x * (1 + ops.tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * ops.square(x))))
+    return 0.5 * x * (1 + ops.erf(x / math.sqrt(2)))
+
+
+def _average(x: Any, axis: Any, weights: Any, keepdims: bool) -> Any:
+    if weights is None:
+        return ops.mean(x, axis, keepdims)
+    if weights.shape != x.shape:  # they have the reduced axes alone, in the order given
+        axes = normalize_axis_tuple(axis, x.ndim)
+        others = tuple(set(range(x.ndim)) - set(axes))
+        weights = reshape(transpose(weights, np.argsort(axes).tolist()), _kept(x.shape, others))
+    return ops.sum(x * ops.divide(weights, ops.sum(weights, axis, True)), axis, keepdims)
+
+
+def _squared_distances(a: Any, b: Any) -> Any:
+    return ops.squared_norm(a, 1, True) + ops.squared_norm(b, 1) - 2 * ops.linear(a, b)
+
+
+def _max_pool2d(x: Any, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool) -> Any:
+    """The `max` of gathered windows. One that leaves the image repeats the edge, which changes nothing."""
+    batch, channels, height, width = x.shape
+    pooled = ops.max_pool2d(stop_gradient(x), kernel_size, stride, padding, ceil_mode).shape
+    sizes, steps, margins = (
+        np.broadcast_to(option, 2)
+        for option in (kernel_size, kernel_size if stride is None else stride, padding)
+    )
+    rows, columns = (
+        np.clip(np.arange(count)[:, None] * step - margin + np.arange(size), 0, length - 1)
+        for count, size, step, margin, length in zip(pooled[2:], sizes, steps, margins, (height, width))
+    )
+    windows = (rows[:, None, :, None] * width + columns[None, :, None, :]).reshape(1, -1)
+    positions = library_of(plain(x)).upload(windows, plain(x))
+    gathered = ops.take_along_axis(reshape(x, (batch * channels, height * width)), positions, 1)
+    return ops.max(reshape(gathered, (*pooled, int(sizes.prod()))), -1)
+
+
+def _standardized(x: Any, axes: Any, eps: float) -> Any:
+    return (x - ops.mean(x, axes, True)) * ops.rsqrt(ops.add(ops.var(x, axes, True), eps))
+
+
+def _affine(x: Any, weight: Any, bias: Any, shape: Any = -1) -> Any:
+    x = x if weight is None else x * reshape(weight, shape)
+    return x if bias is None else x + reshape(bias, shape)
+
+
+def _per_channel(x: Any) -> tuple[int, ...]:
+    return (-1,) + (1,) * (x.ndim - 2)
+
+
+def _batch_norm(x: Any, weight: Any, bias: Any, mean: Any, var: Any, eps: float) -> Any:
+    if mean is None:
+        normal = _standardized(x, (0, *range(2, x.ndim)), eps)
+    else:
+        normal = (x - reshape(mean, _per_channel(x))) * reshape(ops.rsqrt(ops.add(var, eps)), _per_channel(x))
+    return _affine(normal, weight, bias, _per_channel(x))
+
+
+def _group_norm(x: Any, num_groups: int, weight: Any, bias: Any, eps: float) -> Any:
+    groups = reshape(x, (x.shape[0], num_groups, math.prod(x.shape[1:]) // num_groups))
+    return _affine(reshape(_standardized(groups, 2, eps), x.shape), weight, bias, _per_channel(x))
+
+
+def _weight_norm(v: Any, g: Any, axis: int) -> Any:
+    norms = ops.norm(v, tuple(other for other in range(v.ndim) if other != axis % v.ndim), True)
+    return v * (reshape(g, norms.shape) * _inverse(norms))
+
+
+DEFINITIONS: dict[str, Formula] = {
+    "silu": lambda x: x * ops.sigmoid(x),
+    "gelu": _gelu,
+    "divide": lambda a, b: ops.multiply(a, ops.reciprocal(b)),
+    "logaddexp": lambda a, b: a + ops.softplus(b - a),
+    "average": _average,
+    "squared_distances": _squared_distances,
+    "max_pool2d": _max_pool2d,
+    "normalize": lambda x, axis, eps: x * _inverse(ops.clip(ops.norm(x, axis, True), eps)),
+    "weight_norm": _weight_norm,
+    "layer_norm": lambda x, weight, bias, eps: _affine(_standardized(x, -1, eps), weight, bias),
+    "rms_norm": lambda x, weight, eps: _affine(x * ops.rsqrt(ops.mean(x * x, -1, True) + eps), weight, None),
+    "batch_norm": _batch_norm,
+    "group_norm": _group_norm,
+}

@@ -1,0 +1,124 @@
+"""What the tape and the shape functions need from each kind of array, beyond the ops."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._core.arrays import Shape
+from .._core.gpu.array import DeviceArray
+
+
+class Library:
+    """NumPy, and the model for the others. Indices are basic: integers, slices, None and ``...``."""
+
+    xp: Any = np
+
+    def is_floating(self, x: Any) -> bool:
+        return bool(x.dtype.kind == "f")
+
+    def full(self, shape: Shape, value: float, like: Any) -> Any:
+        return np.full(shape, value, like.dtype)
+
+    def upload(self, host: np.ndarray, like: Any) -> Any:
+        return self.xp.asarray(host)
+
+    def astype(self, x: Any, dtype: Any) -> Any:
+        return x.astype(dtype)
+
+    def detach(self, x: Any) -> Any:
+        return x
+
+    def reshape(self, x: Any, shape: Any) -> Any:
+        return self.xp.reshape(x, shape)
+
+    def transpose(self, x: Any, axes: tuple[int, ...]) -> Any:
+        return self.xp.transpose(x, axes)
+
+    def flip(self, x: Any, axes: tuple[int, ...]) -> Any:
+        return self.xp.flip(x, axes)
+
+    def broadcast_to(self, x: Any, shape: Shape) -> Any:
+        return self.xp.broadcast_to(x, shape)
+
+    def concatenate(self, arrays: Sequence[Any], axis: int) -> Any:
+        return self.xp.concatenate(arrays, axis)
+
+    def index(self, x: Any, key: tuple[Any, ...]) -> Any:
+        return x[key]
+
+    def embed(self, x: Any, key: tuple[Any, ...], shape: Shape) -> Any:
+        """Zeros of `shape`, with `x` at `key`: the transpose of `index`."""
+        whole = self.full(shape, 0, x)
+        whole[key] = x
+        return whole
+
+
+def _packed(view: DeviceArray) -> Any:
+    """`view` as the caller's kind of array. It is copied if it is strided, which not all kinds can be."""
+    return view.astype(view.dtype).unwrap()
+
+
+class _Cuda(Library):
+    """Anything with ``__cuda_array_interface__``."""
+
+    def full(self, shape: Shape, value: float, like: Any) -> Any:
+        x = DeviceArray.wrap(like).empty(shape, like.dtype)
+        x.fill(value)
+        return x.unwrap()
+
+    def upload(self, host: np.ndarray, like: Any) -> Any:
+        return DeviceArray.wrap(like).upload(host).unwrap()
+
+    def astype(self, x: Any, dtype: Any) -> Any:
+        return DeviceArray.wrap(x).astype(dtype).unwrap()
+
+    def reshape(self, x: Any, shape: Any) -> Any:
+        return DeviceArray.wrap(x).astype(x.dtype).reshape(shape).unwrap()
+
+    def transpose(self, x: Any, axes: tuple[int, ...]) -> Any:
+        return _packed(DeviceArray.wrap(x).transpose(axes))
+
+    def flip(self, x: Any, axes: tuple[int, ...]) -> Any:
+        return self.index(x, tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(x.ndim)))
+
+    def broadcast_to(self, x: Any, shape: Shape) -> Any:
+        return _packed(DeviceArray.wrap(x).broadcast_to(shape))
+
+    def concatenate(self, arrays: Sequence[Any], axis: int) -> Any:
+        if any(library_of(x) is not self for x in arrays):
+            raise TypeError("concatenate: some arrays are on the host and some on a GPU: see to_device")
+        shape = list(arrays[0].shape)
+        shape[axis] = sum(x.shape[axis] for x in arrays)
+        whole = DeviceArray.wrap(arrays[0]).empty(shape, np.result_type(*(x.dtype for x in arrays)))
+        start = 0
+        for x in arrays:
+            whole[(slice(None),) * axis + (slice(start, start := start + x.shape[axis]),)].assign(x)
+        return whole.unwrap()
+
+    def index(self, x: Any, key: tuple[Any, ...]) -> Any:
+        return _packed(DeviceArray.wrap(x)[key])
+
+    def embed(self, x: Any, key: tuple[Any, ...], shape: Shape) -> Any:
+        whole = self.full(shape, 0, x)
+        DeviceArray.wrap(whole)[key].assign(x)
+        return whole
+
+
+NUMPY, CUDA = Library(), _Cuda()
+
+FRAMEWORKS: list[tuple[Callable[[type], bool], Callable[[], Library]]] = []
+"""For each framework that has a bridge: whether a class is its array, and how to load its library."""
+
+
+@functools.cache
+def _framework(cls: Any) -> Library | None:
+    return next((load() for recognises, load in FRAMEWORKS if recognises(cls)), None)
+
+
+def library_of(x: Any) -> Library:
+    """The library of an array that is not traced."""
+    if type(x) is np.ndarray:
+        return NUMPY
+    return _framework(x.__class__) or (CUDA if hasattr(x, "__cuda_array_interface__") else NUMPY)

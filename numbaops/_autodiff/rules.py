@@ -1,0 +1,63 @@
+"""How a call of a public function is differentiated, for the tape and the bridges alike."""
+
+import functools
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+from .._core.arrays import SKIP
+from .._core.calls.function import Function
+from .._core.calls.records import OPS
+from . import derivatives
+
+Arguments = dict[str, Any]
+
+
+class Rule(NamedTuple):
+    function: Function
+    gradients: tuple[str, ...]
+    """The parameters that have gradients."""
+    saving: Function | None
+    """What to call in place of `function`, for ``(result, saved)``."""
+    backward: Callable[[Any, Arguments, Any, Collection[str]], tuple[Any, ...]]
+    """From ``(grad, arguments, saved, wanted)``, a gradient or None for each of `gradients`."""
+    data: frozenset[str]
+    """The parameters whose values the result varies with smoothly, with or without a gradient."""
+    in_place: bool = False
+
+    def forward(self, arguments: Arguments) -> tuple[Any, Any]:
+        """``(result, saved)``."""
+        if self.saving is None:
+            return self.function.public(**arguments), None
+        return self.saving.public(**arguments)
+
+    def check(self, wanted: Collection[str]) -> None:
+        """Raise unless each of these parameters has a gradient. This waits until one is really needed."""
+        for name in wanted:
+            if name not in self.gradients:
+                op, is_backward, _ = self.function.name.partition("_backward")
+                if is_backward:
+                    raise NotImplementedError(f"{op}: there is no second derivative with respect to {name}")
+                raise TypeError(f"{op}: there is no gradient for {name}; pass stop_gradient({name})")
+
+
+def writes(function: Function, arguments: Arguments) -> list[str]:
+    """The names of the arguments that this call writes to."""
+    names = [name for name, kind in function.arrays.items() if kind.in_place and arguments[name] is not None]
+    out = arguments.get("out")
+    given = any(item is not None and item is not SKIP for item in (out if type(out) is tuple else (out,)))
+    return names + ["out"] * given
+
+
+@functools.cache
+def rule_for(function: Function) -> Rule:
+    smooth = ("floats", "targets")
+    data = frozenset(name for name, kind in function.arrays.items() if kind.holds in smooth)
+    for record in OPS.values():
+        if record.backward is not None and function in (record.forward, record.saving):
+            backward = functools.partial(derivatives.first, record)
+            return Rule(function, record.gradients, record.saving, backward, data)
+        if function is record.backward and record.name in derivatives.SECOND:
+            backward = functools.partial(derivatives.second, record)
+            return Rule(function, ("grad", *record.gradients), None, backward, data)
+    in_place = any(kind.in_place for kind in function.arrays.values())
+    return Rule(function, (), function if function.keeps else None, lambda *_: (), data, in_place)
