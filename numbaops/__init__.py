@@ -6,6 +6,7 @@ Every op takes NumPy or GPU arrays, and can be called inside ``@njit`` code::
     dx = softmax_backward(grad, x, axis=1)
 """
 
+from . import _interop
 from ._autodiff import *
 from ._core.memory import release_memory as release_memory
 from ._core.threads import get_num_threads as get_num_threads
@@ -27,3 +28,5 @@ from ._ops.softmax import *
 from ._ops.von_mises_fisher import *
 
 __version__ = "0.1.0"
+
+_interop.install()

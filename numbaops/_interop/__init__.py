@@ -1,0 +1,52 @@
+"""The bridges to PyTorch and JAX. Each is imported when the first of its arrays arrives."""
+
+import functools
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from .._autodiff.libraries import FRAMEWORKS
+from .._autodiff.shapes import SHAPE_FUNCTIONS
+from .._core.calls.convert import foreign_handler, register_foreign
+from .._core.calls.records import FUNCTIONS
+
+
+def _is_tensor(cls: type) -> bool:
+    return "torch" in sys.modules and issubclass(cls, sys.modules["torch"].Tensor)
+
+
+def _is_jax_array(cls: type) -> bool:
+    jax = sys.modules.get("jax")
+    return jax is not None and issubclass(cls, (jax.Array, jax.core.Tracer))
+
+
+def _register(recognises: Callable[[type], bool], module: str) -> None:
+    bridge = functools.cache(lambda: importlib.import_module(f"{__name__}.{module}"))
+    register_foreign(recognises, lambda function, arguments: bridge().handle(function, arguments))
+    FRAMEWORKS.append((recognises, lambda: bridge().LIBRARY))
+
+
+def _for_dynamo(name: str) -> Callable[..., Any]:
+    def traceable(*args: Any, **kwargs: Any) -> Any:
+        from numbaops._interop import dynamo
+
+        return dynamo.call(name, args, kwargs)
+
+    return traceable
+
+
+def _handler_for_dynamo(values: Any) -> Callable[..., Any]:
+    """For a public function that is itself the outermost frame of `torch.compile`."""
+    return lambda function, arguments: _for_dynamo(function.name)(**arguments)
+
+
+def install() -> None:
+    """Connect the bridges, once all the ops exist."""
+    _register(_is_tensor, "pytorch")
+    _register(_is_jax_array, "xla")
+    # `torch.compile` follows this attribute in place of a function's own code. Unlike its
+    # decorators, it can be set before PyTorch is imported.
+    for public in (*(function.public for function in FUNCTIONS.values()), *SHAPE_FUNCTIONS):
+        vars(public)["_torchdynamo_inline"] = _for_dynamo(public.__name__)
+    vars(foreign_handler)["_torchdynamo_inline"] = _handler_for_dynamo

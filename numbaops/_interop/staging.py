@@ -1,0 +1,125 @@
+"""A call as a compiler's graph holds it: a name, a flat list of arrays, and the rest as JSON."""
+
+import functools
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._autodiff.rules import Arguments, writes
+from .._autodiff.trees import leaves, mapped
+from .._core.arrays import SKIP, Shape
+from .._core.calls.function import Function
+from .._core.calls.kinds import Seed, kind_of
+from .._core.calls.records import FUNCTIONS
+from .._core.gpu.array import DeviceArray
+from .._core.transfer import to_device
+
+SIZED_BY_VALUES = frozenset(
+    [
+        "batched_nms",
+        "embedding_backward_sparse",
+        "hardest_examples",
+        "multiclass_nms",
+        "nms",
+        "proposal_targets",
+        "proposals",
+    ]
+)
+"""The functions whose results' shapes a graph cannot know."""
+
+
+class Spec(NamedTuple):
+    shape: Shape
+    dtype: np.dtype[Any]
+
+
+def obstacle(function: Function, arguments: Arguments) -> str:
+    """Why this call cannot be part of a graph, or nothing."""
+    if function.name in SIZED_BY_VALUES:
+        return "the size of its result depends on the values"
+    return "".join(f"it writes to {name}" for name in writes(function, arguments)[:1])
+
+
+def is_array(x: Any) -> bool:
+    return hasattr(x, "shape")
+
+
+def seeds(function: Function) -> list[str]:
+    """The options that may be arrays in a graph. They change with each step, and never change a shape."""
+    return [name for name, kind in function.kinds.items() if kind is kind_of(Seed)]
+
+
+def flatten_call(function: Function, arguments: Arguments) -> tuple[str, list[Any]]:
+    """`flatten`, after making the options constants that JSON can hold."""
+
+    def constant(x: Any) -> Any:
+        return np.dtype(x).name if isinstance(x, type | np.dtype) else np.asarray(x).tolist()
+
+    options = function.kinds.keys() - {*function.arrays, *seeds(function), "saved", "out"}
+    return flatten({name: mapped(constant, x) if name in options else x for name, x in arguments.items()})
+
+
+def flatten(tree: Any, merge: bool = False) -> tuple[str, list[Any]]:
+    """`tree` as JSON, and its arrays. With `merge`, one that occurs twice is listed once."""
+    arrays: list[Any] = []
+
+    def encode(x: Any) -> Any:
+        if not is_array(x):
+            return {"@": "skip"} if x is SKIP else x
+        position = next((i for i, other in enumerate(arrays) if merge and other is x), len(arrays))
+        arrays[position : position + 1] = [x]
+        return {"@": position}
+
+    return json.dumps(mapped(encode, tree)), arrays
+
+
+def unflatten(layout: str, arrays: Sequence[Any]) -> Any:
+    """The inverse of `flatten`."""
+
+    def decode(x: Any) -> Any:
+        if isinstance(x, list):
+            return tuple(map(decode, x))
+        if isinstance(x, dict) and "@" in x:
+            return SKIP if x["@"] == "skip" else arrays[x["@"]]
+        return {key: decode(item) for key, item in x.items()} if isinstance(x, dict) else x
+
+    return decode(json.loads(layout))
+
+
+@functools.lru_cache(maxsize=1024)
+def infer(name: str, layout: str, specs: tuple[Spec, ...], on_gpu: bool) -> tuple[str, list[Spec]]:
+    """The layout and the specs of a call's results.
+
+    They come from one trial on constant arrays. So only the front knows its shapes, and bad input
+    gets its usual error when the graph is traced.
+    """
+
+    def trial(make: Callable[..., np.ndarray]) -> Any:
+        arrays = [to_device(make(*spec)) if on_gpu and spec.shape else make(*spec) for spec in specs]
+        return FUNCTIONS[name].public(**unflatten(layout, arrays))
+
+    try:
+        results = trial(np.zeros)
+    except (ValueError, ZeroDivisionError):  # some ops reject zeros, as weights for instance
+        results = trial(np.ones)
+    results_layout, arrays = flatten(results, merge=True)
+    return results_layout, [Spec(tuple(x.shape), x.dtype) for x in arrays]
+
+
+def arrays_in(results: Any, layout: str, specs: Sequence[Spec], name: str) -> list[Any]:
+    """The arrays of a call's real `results`, in the order that `infer` gave."""
+    markers = [object() for _ in specs]
+    found = dict(zip(leaves(unflatten(layout, markers)), leaves(results)))
+    arrays = [found[marker] for marker in markers]
+    if [tuple(x.shape) for x in arrays] != [spec.shape for spec in specs]:
+        raise ValueError(f"{name}: the size of its result depends on the values, so it cannot be compiled")
+    return arrays
+
+
+def on_stream(x: Any, stream: int) -> DeviceArray:
+    """A view of the GPU array `x`, for which kernels are queued on a framework's `stream`."""
+    view = DeviceArray.wrap(x)
+    view.stream = stream or None
+    return view
