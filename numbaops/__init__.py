@@ -17,13 +17,17 @@ from ._ops.bessel import *
 from ._ops.classification import *
 from ._ops.conv import *
 from ._ops.elementwise import *
+from ._ops.embedding import *
 from ._ops.entropy import *
 from ._ops.gaussian import *
+from ._ops.indexing import *
+from ._ops.language import *
 from ._ops.linalg import *
 from ._ops.normalization import *
 from ._ops.optimizers import *
 from ._ops.pooling import *
 from ._ops.random import *
+from ._ops.recurrent import *
 from ._ops.softmax import *
 from ._ops.von_mises_fisher import *
 

@@ -8,12 +8,16 @@ from ._ops.bessel.reference import *
 from ._ops.classification.reference import *
 from ._ops.conv.reference import *
 from ._ops.elementwise.reference import *
+from ._ops.embedding.reference import *
 from ._ops.entropy.reference import *
 from ._ops.gaussian.reference import *
+from ._ops.indexing.reference import *
+from ._ops.language.reference import *
 from ._ops.linalg.reference import *
 from ._ops.normalization.reference import *
 from ._ops.optimizers.reference import *
 from ._ops.pooling.reference import *
 from ._ops.random.reference import *
+from ._ops.recurrent.reference import *
 from ._ops.softmax.reference import *
 from ._ops.von_mises_fisher.reference import *

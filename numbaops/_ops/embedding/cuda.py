@@ -1,0 +1,126 @@
+"""Embeddings on a GPU: a thread per element of the result. Gradients sort their ids, and then gather."""
+
+import numpy as np
+
+from ..._core.gpu.collectives import grid_range, lane_range, warp_range
+from ..._core.gpu.runtime import cuda, launch_flat, launch_warps
+from ..._core.jit.primitives import like
+from ..._core.jit.signatures import Array
+from ..._core.sorting import argsort
+from ..._core.summation import finish, scalar_sum
+from .formulas import divisor
+
+
+@cuda.jit
+def _look_up(ids: Array, table: Array, y: Array) -> None:
+    for item in grid_range(y.size):
+        p, j = item // y.shape[1], item % y.shape[1]
+        y[p, j] = table[ids[p], j]
+
+
+def look_up(ids: Array, table: Array, y: Array) -> None:
+    launch_flat(_look_up, y.size, ids, table, y)
+
+
+@cuda.jit
+def _sum_segments(source: Array, picks: Array, bounds: Array, padding: int, mean: bool, y: Array) -> None:
+    for item in grid_range(y.size):
+        s, j = item // y.shape[1], item % y.shape[1]
+        total = scalar_sum(y)
+        for p in range(bounds[s], bounds[s + 1]):
+            if picks[p] != padding:
+                total += source[picks[p], j]
+        y[s, j] = finish(total) / like(divisor(picks, bounds[s], bounds[s + 1], padding, mean), y)
+
+
+def sum_segments(source: Array, picks: Array, bounds: Array, padding: int, mean: bool, y: Array) -> None:
+    launch_flat(_sum_segments, y.size, source, picks, bounds, padding, mean, y)
+
+
+@cuda.jit
+def _padding_last(ids: Array, rows: int, padding: int, keys: Array) -> None:
+    for p in grid_range(ids.size):
+        keys[p] = rows if ids[p] == padding else ids[p]
+
+
+def _sorted_keys(ids: Array, rows: int, padding: int, order: Array) -> Array:
+    """`ids` with `rows` in place of padding. `order` receives the positions that sort them."""
+    keys = ids.empty(ids.shape, ids.dtype)
+    launch_flat(_padding_last, ids.size, ids, rows, padding, keys)
+    argsort(keys, order, False)
+    return keys
+
+
+@cuda.jit
+def _bisect(keys: Array, order: Array, bounds: Array) -> None:
+    for row in grid_range(bounds.size):
+        low, high = 0, keys.size
+        while low < high:
+            middle = (low + high) // 2
+            if keys[order[middle]] < row:
+                low = middle + 1
+            else:
+                high = middle
+        bounds[row] = low
+
+
+def group_by_row(ids: Array, owners: Array | None, padding: int, picks: Array, bounds: Array) -> None:
+    order = picks if owners is None else ids.empty(ids.shape, ids.dtype)
+    launch_flat(_bisect, bounds.size, _sorted_keys(ids, bounds.size - 1, padding, order), order, bounds)
+    if owners is not None:
+        look_up(order, owners[:, None], picks[:, None])
+
+
+@cuda.jit
+def _mark_bounds(keys: Array, order: Array, rows: int, is_bound: Array, count: Array) -> None:
+    """A bound lies wherever the sorted keys change, if `rows` follows the last."""
+    for place in grid_range(is_bound.size):
+        key = keys[order[place]] if place < keys.size else rows
+        is_bound[place] = place == 0 or key != keys[order[place - 1]]
+        if is_bound[place]:
+            cuda.atomic.add(count, 0, 1)
+
+
+@cuda.jit
+def _first_keys(keys: Array, order: Array, bounds: Array, used: Array) -> None:
+    for s in grid_range(used.size):
+        used[s] = keys[order[bounds[s]]]
+
+
+def group_by_used_row(ids: Array, rows: int, padding: int, picks: Array, bounds: Array, used: Array) -> int:
+    keys = _sorted_keys(ids, rows, padding, picks)
+    is_bound, found = ids.empty(bounds.shape, np.int64), ids.upload(np.zeros(1, np.int64))
+    launch_flat(_mark_bounds, bounds.size, keys, picks, rows, is_bound, found)
+    argsort(is_bound, bounds, True)  # being stable, it brings the marked places to the front in order
+    count = int(found.to_numpy()[0]) - 1
+    launch_flat(_first_keys, count, keys, picks, bounds, used[:count])
+    return count
+
+
+@cuda.jit
+def _multiples(step: int, y: Array) -> None:
+    for i in grid_range(y.size):
+        y[i] = i * step
+
+
+def multiples(step: int, y: Array) -> None:
+    launch_flat(_multiples, y.size, step, y)
+
+
+@cuda.jit
+def _share_out(
+    grad: Array, ids: Array, bounds: Array, padding: int, mean: bool, shares: Array, owners: Array
+) -> None:
+    for bag in warp_range(grad.shape[0]):
+        start, stop = bounds[bag], bounds[bag + 1]
+        count = like(divisor(ids, start, stop, padding, mean), grad)
+        for j in lane_range(grad.shape[1]):
+            shares[bag, j] = grad[bag, j] / count
+        for p in lane_range(stop - start):
+            owners[start + p] = bag
+
+
+def share_out(
+    grad: Array, ids: Array, bounds: Array, padding: int, mean: bool, shares: Array, owners: Array
+) -> None:
+    launch_warps(_share_out, len(grad), grad, ids, bounds, padding, mean, shares, owners)

@@ -1,0 +1,25 @@
+"""Embeddings, in NumPy."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+__all__ = ["embedding", "embedding_bag"]
+
+
+def embedding(ids: ArrayLike, table: ArrayLike, padding_idx: int | None = None) -> np.ndarray:
+    return np.asarray(table, np.float64)[np.asarray(ids, np.int64)]
+
+
+def embedding_bag(
+    ids: ArrayLike,
+    table: ArrayLike,
+    offsets: ArrayLike | None = None,
+    mode: str = "mean",
+    padding_idx: int | None = None,
+) -> np.ndarray:
+    ids, table = np.asarray(ids, np.int64), np.asarray(table, np.float64)
+    bags = list(ids) if offsets is None else np.split(ids, np.asarray(offsets, np.int64))[1:]
+    if padding_idx is not None:
+        bags = [bag[bag != padding_idx % len(table)] for bag in bags]
+    rows = [table[bag].sum(0) / (max(bag.size, 1) if mode == "mean" else 1) for bag in bags]
+    return np.reshape(rows, (len(bags), table.shape[1]))

@@ -1,0 +1,151 @@
+"""Indexing on the CPU."""
+
+import numpy as np
+
+from ..._core.cpu import (
+    LANES,
+    Array,
+    Flat,
+    Number,
+    alive,
+    any_lane,
+    inline,
+    kernel,
+    lane,
+    lane_max,
+    lanes,
+    larger,
+    like,
+    live,
+    scratch,
+    select,
+    spread,
+    view_as,
+)
+from ..._core.sorting import argsort
+from ..._core.sorting.ranks import rank_of
+from .walks import Walk, row_starts, source_of
+
+MOST_INSERTED = 64  # for a larger k, sorting the line is faster
+
+
+@kernel
+def _take(lo: int, hi: int, x: Flat, indices: Flat, walk: Walk, y: Flat) -> None:
+    columns = walk.shape[-1]
+    for row in range(lo, hi):
+        starts, line = row_starts(walk, row), y[row * columns :]
+        for column in range(columns):
+            line[column] = x[np.uint64(source_of(walk, indices, starts, column))]
+
+
+@inline
+def take(x: Array, indices: Array, walk: Walk, y: Array) -> None:
+    _take.over(y.size // walk.shape[-1], 8 * walk.shape[-1] + 64, x, indices, walk, y)
+
+
+@kernel
+def _add_back(lo: int, hi: int, grad: Flat, indices: Flat, walk: Walk, dx: Flat) -> None:
+    columns, size = walk.shape[-1], dx.size // walk.groups
+    rows = grad.size // (columns * walk.groups)
+    totals = scratch(size, np.float64)  # a float32 sum of many repeats would stall
+    for group in range(lo, hi):
+        for j in lanes(size):
+            totals[j] = 0.0
+        for row in range(group * rows, (group + 1) * rows):
+            starts, line = row_starts(walk, row), grad[row * columns :]
+            for column in range(columns):
+                totals[np.uint64(source_of(walk, indices, starts, column) - group * size)] += line[column]
+        for j in lanes(size):
+            dx[j + group * size] = totals[j]
+
+
+@inline
+def add_back(grad: Array, indices: Array, walk: Walk, dx: Array) -> None:
+    _add_back.over(walk.groups, (8 * grad.size + 2 * dx.size) // walk.groups, grad, indices, walk, dx)
+
+
+@inline
+def _lower_bound(line: Array, k: int) -> Number:
+    """A value that `k` elements reach: the k-th largest of the lanes' maxima, or ``-inf``."""
+    peaks = spread(like(-np.inf, line))
+    for j in lanes(line.size):
+        peaks = larger(live(j, line[j], -np.inf), peaks)
+    reached = spread(like(0.0, line))
+    for i in range(LANES):
+        reached = select(lane(peaks, i) >= peaks, reached + 1, reached)
+    return lane_max(select(reached >= k, peaks, -np.inf))
+
+
+@inline
+def _insert_top(line: Array, k: int, order: Array) -> None:
+    """Keep the best `k` in order. Few spans hold anything above the bound, and the rest are skipped."""
+    bound, count = _lower_bound(line, k), 0
+    for j in lanes(line.size):
+        if not any_lane(alive(j) & ~(line[j] < bound)):
+            continue
+        for position in range(j.start, min(j.start + LANES, line.size)):
+            if line[position] < bound:
+                continue
+            rank, place = rank_of(line[position]), count
+            while place > 0 and rank > rank_of(line[order[place - 1]]):
+                order[place] = order[place - 1]
+                place -= 1
+            order[place], count = position, min(count + 1, k)
+            if count == k:
+                bound = line[order[k - 1]]
+
+
+@kernel
+def _select_top(lo: int, hi: int, x: Array, values: Array, indices: Array) -> None:
+    (_, length, inner), k = x.shape, values.shape[1]
+    gathered, order = scratch(length, x), scratch(length + 1, indices)
+    for item in range(lo, hi):
+        o, i = item // inner, item % inner
+        line = view_as(x[o], (length,))
+        if inner > 1:
+            line = gathered
+            for position in range(length):
+                line[position] = x[o, position, i]
+        if k <= MOST_INSERTED:
+            _insert_top(line, k, order)
+        else:
+            argsort(line, order[:length], True)
+        for place in range(k):
+            values[o, place, i], indices[o, place, i] = line[order[place]], order[place]
+
+
+@inline
+def select_top(x: Array, values: Array, indices: Array) -> None:
+    outer, length, inner = x.shape
+    _select_top.over(outer * inner, 2 * length + 256 * values.shape[1], x, values, indices)
+
+
+@kernel
+def _place(lo: int, hi: int, grad: Array, indices: Array, dx: Array) -> None:
+    _, length, inner = dx.shape
+    for o in range(lo, hi):
+        block = view_as(dx[o], (length * inner,))
+        for j in lanes(block.size):
+            block[j] = 0.0
+        for k in range(grad.shape[1]):
+            for i in range(inner):
+                if 0 <= indices[o, k, i] < length:  # the caller holds the saved indices, and may change them
+                    dx[o, indices[o, k, i], i] = grad[o, k, i]
+
+
+@inline
+def place(grad: Array, indices: Array, dx: Array) -> None:
+    _place.over(dx.shape[0], dx.shape[1] * dx.shape[2] + LANES, grad, indices, dx)
+
+
+@kernel
+def _mark(lo: int, hi: int, indices: Array, one: int, y: Array) -> None:
+    for p in range(lo, hi):
+        for j in lanes(y.shape[1]):
+            y[p, j] = 0
+        y[p, indices[p]] = one
+
+
+@inline
+def mark(indices: Array, one: int, y: Array) -> None:
+    _mark.over(indices.size, y.shape[1] + LANES, indices, one, y)

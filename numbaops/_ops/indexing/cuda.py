@@ -1,0 +1,107 @@
+"""Indexing on a GPU."""
+
+import numpy as np
+
+from ..._core.gpu.collectives import grid_range, lane_id, lane_range, warp_max, warp_min, warp_range
+from ..._core.gpu.runtime import cuda, launch_flat, launch_warps
+from ..._core.jit.signatures import Array
+from ..._core.sorting import argsort
+from ..._core.sorting.ranks import rank_of
+from ..embedding import embedding_backward
+from .walks import Walk, row_starts, source_of
+
+MOST_ROUNDS = 16  # for a larger k, sorting the lines is faster
+_LEAST, _MOST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
+
+
+@cuda.jit(device=True)
+def _source(walk: Walk, indices: Array, item: int) -> int:
+    return source_of(walk, indices, row_starts(walk, item // walk.shape[-1]), item % walk.shape[-1])
+
+
+@cuda.jit
+def _take(x: Array, indices: Array, walk: Walk, y: Array) -> None:
+    for item in grid_range(y.size):
+        y[item] = x[_source(walk, indices, item)]
+
+
+def take(x: Array, indices: Array, walk: Walk, y: Array) -> None:
+    launch_flat(_take, y.size, x.ravel(), indices.ravel(), walk, y.ravel())
+
+
+@cuda.jit
+def _find_sources(indices: Array, walk: Walk, sources: Array) -> None:
+    for item in grid_range(sources.size):
+        sources[item] = _source(walk, indices, item)
+
+
+def add_back(grad: Array, indices: Array, walk: Walk, dx: Array) -> None:
+    """The flattened `x` is a table of one feature, and the sources are ids into it."""
+    sources = grad.empty((grad.size,), np.int64)
+    launch_flat(_find_sources, grad.size, indices.ravel(), walk, sources)
+    table = dx.reshape(-1, 1)
+    table.assign(embedding_backward(grad.reshape(-1, 1), sources, table))
+
+
+@cuda.jit
+def _top_by_rounds(x: Array, indices: Array) -> None:
+    """In each round, a warp finds the best element of its line that comes after the last winner."""
+    outer, length, inner = x.shape
+    for line in warp_range(outer * inner):
+        o, i = line // inner, line % inner
+        last_rank, last = _MOST, -1
+        for k in range(indices.shape[1]):
+            best_rank, best = _LEAST, _MOST
+            for position in lane_range(length):
+                rank = rank_of(x[o, position, i])
+                if best_rank < rank and (rank < last_rank or (rank == last_rank and position > last)):
+                    best_rank, best = rank, position
+            last_rank = warp_max(best_rank)
+            last = warp_min(best if best_rank == last_rank else _MOST)
+            if lane_id() == 0:
+                indices[o, k, i] = last
+
+
+@cuda.jit
+def _read_top(x: Array, indices: Array, values: Array) -> None:
+    _, count, inner = values.shape
+    for item in grid_range(values.size):
+        o, k, i = item // (count * inner), item // inner % count, item % inner
+        values[o, k, i] = x[o, indices[o, k, i], i]
+
+
+def select_top(x: Array, values: Array, indices: Array) -> None:
+    outer, k, inner = values.shape
+    if k <= MOST_ROUNDS:
+        launch_warps(_top_by_rounds, outer * inner, x, indices)
+    else:
+        lines = x.transpose(0, 2, 1).astype(x.dtype)
+        order = x.empty(lines.shape, np.int64)
+        argsort(lines, order, True)
+        indices.assign(order[..., :k].transpose(0, 2, 1))
+    launch_flat(_read_top, values.size, x, indices, values)
+
+
+@cuda.jit
+def _place(grad: Array, indices: Array, dx: Array) -> None:
+    _, count, inner = grad.shape
+    for item in grid_range(grad.size):
+        o, k, i = item // (count * inner), item // inner % count, item % inner
+        if 0 <= indices[o, k, i] < dx.shape[1]:  # the caller holds the saved indices, and may change them
+            dx[o, indices[o, k, i], i] = grad[o, k, i]
+
+
+def place(grad: Array, indices: Array, dx: Array) -> None:
+    dx.fill(0)
+    launch_flat(_place, grad.size, grad, indices, dx)
+
+
+@cuda.jit
+def _mark(indices: Array, one: int, y: Array) -> None:
+    for item in grid_range(y.size):
+        p, column = item // y.shape[1], item % y.shape[1]
+        y[p, column] = one if column == indices[p] else 0
+
+
+def mark(indices: Array, one: int, y: Array) -> None:
+    launch_flat(_mark, y.size, indices, one, y)

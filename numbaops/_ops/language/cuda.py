@@ -1,0 +1,234 @@
+"""The output layers on a GPU: a team of threads per row."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ..._core.gpu.collectives import block_sum, grid_range, thread_range
+from ..._core.gpu.runtime import cuda, launch_blocks, launch_flat
+from ..._core.gpu.teams import Team, team_for
+from ..._core.jit.formula import Number
+from ..._core.jit.primitives import larger, like, select
+from ..._core.jit.signatures import Array
+from ..._core.maths import exp_nonpositive, log
+from ..._core.maths.shifting import lowest, shifted
+from ..._core.summation import finish, scalar_sum
+from .formulas import Normalizer, cached_loss, log_probability, probability, responsibility
+
+
+@functools.cache
+def _normalizer_for(team: Team) -> Any:
+    _, share, team_sum, team_max, _ = team
+
+    @cuda.jit(device=True)
+    def normalizer(row: Array) -> Normalizer:
+        peak, total = lowest(row), scalar_sum(row)
+        for j in share(row.size):
+            peak = larger(row[j], peak)
+        peak = team_max(peak)
+        for j in share(row.size):
+            total += exp_nonpositive(shifted(row[j], peak))
+        return peak, team_sum(finish(total))
+
+    return normalizer
+
+
+@cuda.jit(device=True)
+def _divisor(target: Array, ignore: int, mean: bool) -> int:
+    count = 0
+    for n in thread_range(target.size if mean else 0):
+        count += target[n] != ignore
+    return max(block_sum(count), 1)
+
+
+@cuda.jit
+def _loss_slopes(grad: Array, target: Array, ignore: int, mean: bool, slopes: Array) -> None:
+    count = like(_divisor(target, ignore, mean), grad)
+    for n in thread_range(slopes.size):
+        slopes[n] = grad[min(n, grad.size - 1)] / count
+
+
+def loss_slopes(grad: Array, target: Array, ignore: int, mean: bool, slopes: Array) -> None:
+    launch_blocks(_loss_slopes, 1, grad, target, ignore, mean, slopes)
+
+
+@cuda.jit
+def _total_loss(losses: Array, target: Array, ignore: int, mean: bool, loss: Array) -> None:
+    total = scalar_sum(losses)
+    for n in thread_range(losses.size):
+        total += losses[n]
+    value = block_sum(finish(total)) / like(_divisor(target, ignore, mean), loss)
+    for n in thread_range(1):
+        loss[n] = value
+
+
+def total_loss(losses: Array, target: Array, ignore: int, mean: bool, loss: Array) -> None:
+    launch_blocks(_total_loss, 1, losses, target, ignore, mean, loss)
+
+
+@cuda.jit
+def _clear_ignored(x: Array, target: Array, ignore: int, kept: Array) -> None:
+    for item in grid_range(x.size):
+        n, j = item // x.shape[1], item % x.shape[1]
+        kept[n, j] = select(target[n] == ignore, 0.0, x[n, j])
+
+
+def clear_ignored(x: Array, target: Array, ignore: int, kept: Array) -> None:
+    launch_flat(_clear_ignored, x.size, x, target, ignore, kept)
+
+
+@functools.cache
+def _score_kernel(team: Team) -> Any:
+    items, share, normalizer = team.items, team.share, _normalizer_for(team)
+
+    @cuda.jit
+    def score_rows(
+        logits: Array, target: Array, ignore: int, differentiate: bool, slopes: Array, losses: Array
+    ) -> None:
+        for n in items(target.size):
+            row, counts = logits[n], target[n] != ignore
+            score = row[target[n]] if counts else lowest(row)  # read before the reductions let anyone write
+            pair = normalizer(row)
+            for _ in share(1):
+                losses[n] = select(counts, -log_probability(score, pair), 0.0)
+            for j in share(row.size if differentiate else 0):
+                error = probability(row[j], pair) - like(j == target[n] and pair[1] > 0, row)
+                row[j] = select(counts, slopes[n] * error, 0.0)
+
+    return score_rows
+
+
+def score_rows(
+    logits: Array, target: Array, ignore: int, differentiate: bool, slopes: Array, losses: Array
+) -> None:
+    team = team_for(logits.shape[1])
+    team.launch(_score_kernel(team), target.size, logits, target, ignore, differentiate, slopes, losses)
+
+
+@cuda.jit
+def _scale(source: Array, factor: Array, target: Array) -> None:
+    for i in grid_range(source.size):
+        target[i] = source[i] * factor[0]
+
+
+def scale(source: Array, factor: Array, target: Array) -> None:
+    launch_flat(_scale, source.size, source, factor, target)
+
+
+@functools.cache
+def _normalizers_kernel(team: Team) -> Any:
+    items, share, normalizer = team.items, team.share, _normalizer_for(team)
+
+    @cuda.jit
+    def find_normalizers(logits: Array, prior: Array, normalizers: Array) -> None:
+        rows, components = prior.shape
+        for item in items(rows * (components + 1)):
+            n, k = item // (components + 1), item % (components + 1)
+            pair = normalizer(logits[n, k] if k < components else prior[n])
+            for _ in share(1):
+                normalizers[n, k, 0], normalizers[n, k, 1] = pair
+
+    return find_normalizers
+
+
+@cuda.jit(device=True)
+def _pair(normalizers: Array, n: int, k: int) -> Normalizer:
+    return normalizers[n, k, 0], normalizers[n, k, 1]
+
+
+@cuda.jit(device=True)
+def _log_part(logits: Array, prior: Array, normalizers: Array, n: int, k: int, j: int) -> Number:
+    log_prior = log_probability(prior[n, k], _pair(normalizers, n, prior.shape[1]))
+    return log_prior + log_probability(logits[n, k, j], _pair(normalizers, n, k))
+
+
+@cuda.jit
+def _mix(logits: Array, prior: Array, normalizers: Array, y: Array) -> None:
+    for item in grid_range(y.size):
+        n, j = item // y.shape[1], item % y.shape[1]
+        peak, total = lowest(y), scalar_sum(y)
+        for k in range(prior.shape[1]):
+            peak = larger(_log_part(logits, prior, normalizers, n, k, j), peak)
+        for k in range(prior.shape[1]):
+            total += exp_nonpositive(_log_part(logits, prior, normalizers, n, k, j) - peak)
+        y[n, j] = peak + log(finish(total))
+
+
+def mix(logits: Array, prior: Array, normalizers: Array, y: Array) -> None:
+    team = team_for(logits.shape[2])
+    team.launch(_normalizers_kernel(team), normalizers.size // 2, logits, prior, normalizers)
+    launch_flat(_mix, y.size, logits, prior, normalizers, y)
+
+
+@functools.cache
+def _components_kernel(team: Team) -> Any:
+    items, share, team_sum, _, _ = team
+
+    @cuda.jit
+    def components_backward(
+        grad: Array, logits: Array, prior: Array, normalizers: Array, y: Array, dlogits: Array, shares: Array
+    ) -> None:
+        for item in items(prior.size):
+            n, k = item // prior.shape[1], item % prior.shape[1]
+            total = scalar_sum(y)
+            for j in share(y.shape[1]):
+                part = _log_part(logits, prior, normalizers, n, k, j)
+                dlogits[n, k, j] = term = grad[n, j] * responsibility(part, y[n, j])
+                total += term
+            taken = team_sum(finish(total))
+            for j in share(y.shape[1]):
+                dlogits[n, k, j] -= probability(logits[n, k, j], _pair(normalizers, n, k)) * taken
+            for _ in share(1):
+                shares[n, k] = taken
+
+    return components_backward
+
+
+@cuda.jit
+def _prior_backward(prior: Array, normalizers: Array, shares: Array) -> None:
+    rows, components = prior.shape
+    for n in grid_range(rows):
+        total = scalar_sum(prior)
+        for k in range(components):
+            total += shares[n, k]
+        for k in range(components):
+            shares[n, k] -= probability(prior[n, k], _pair(normalizers, n, components)) * finish(total)
+
+
+def mix_backward(
+    grad: Array, logits: Array, prior: Array, normalizers: Array, y: Array, dlogits: Array, dprior: Array
+) -> None:
+    team = team_for(logits.shape[2])
+    team.launch(_components_kernel(team), prior.size, grad, logits, prior, normalizers, y, dlogits, dprior)
+    launch_flat(_prior_backward, len(prior), prior, normalizers, dprior)
+
+
+@functools.cache
+def _cache_kernel(team: Team) -> Any:
+    items, share, normalizer = team.items, team.share, _normalizer_for(team)
+
+    @cuda.jit
+    def score_with_cache(
+        logits: Array, scores: Array, words: Array, window: int, keep: float, mix: float, loss: Array
+    ) -> None:
+        for t in items(loss.size):
+            here = words.size - loss.size + t
+            first, word = max(here - window, 0), words[here]
+            log_model = log_probability(logits[t, word], normalizer(logits[t]))
+            votes = scores[t, first:here]
+            whole = normalizer(votes)
+            for j in share(votes.size):  # each thread changes only what it reads itself
+                votes[j] = select(words[first + j] == word, votes[j], -np.inf)
+            mixed = cached_loss(log_model, normalizer(votes), whole, keep, mix)
+            for _ in share(1):
+                loss[t] = mixed if votes.size else -log_model
+
+    return score_with_cache
+
+
+def score_with_cache(
+    logits: Array, scores: Array, words: Array, window: int, mix: float, loss: Array
+) -> None:
+    team = team_for(max(logits.shape[1], window))
+    team.launch(_cache_kernel(team), loss.size, logits, scores, words, window, 1 - mix, mix, loss)

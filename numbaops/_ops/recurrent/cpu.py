@@ -1,0 +1,264 @@
+"""Recurrent cells on the CPU.
+
+An LSTM packs `w_hh` once, into blocks of columns. In each step a thread multiplies the state by
+its own blocks, which stay in its cache, and applies the cell to the sums while they are at hand.
+"""
+
+from ..._core.cpu import (
+    LANES,
+    Array,
+    Span,
+    ceil_div,
+    compiled,
+    inline,
+    kernel,
+    lanes,
+    scratch,
+    select,
+    span,
+    transpose_square,
+    view_as,
+)
+from ..._core.gemm.panels import as_panels, multiply_panels
+from .formulas import Gates, activated, next_state, pool_gradients, pooled, step_gradients
+from .traces import Trace
+
+BLOCK_COLUMNS = 4 * LANES
+BLOCK_ROWS = 48  # a larger batch is shared among threads too
+BLOCK_DEPTH = 256  # every tile of rows finds this much of a block in a near cache
+CHANNELS = 1024  # of one item of `lstm_cell` or `qrnn_pool`: a page of each array
+
+
+@inline
+def _load(gates: Array, n: int, j: Span) -> Gates:
+    return gates[n, 0, j], gates[n, 1, j], gates[n, 2, j], gates[n, 3, j]
+
+
+@inline
+def _store(gates: Array, n: int, j: Span, values: Gates) -> None:
+    gates[n, 0, j], gates[n, 1, j], gates[n, 2, j], gates[n, 3, j] = values
+
+
+@inline
+def _channels(item: int, width: int) -> tuple[int, int, int]:
+    """The row of an item, and the start and stop of its columns."""
+    parts = ceil_div(width, CHANNELS)
+    start = item % parts * CHANNELS
+    return item // parts, start, min(start + CHANNELS, width)
+
+
+@kernel
+def _cell(lo: int, hi: int, gates: Array, c: Array, h_next: Array, c_next: Array) -> None:
+    for item in range(lo, hi):
+        n, start, stop = _channels(item, c.shape[1])
+        for j in lanes(start, stop):
+            h_next[n, j], c_next[n, j] = next_state(activated(_load(gates, n, j)), c[n, j])
+
+
+@inline
+def cell(gates: Array, c: Array, h_next: Array, c_next: Array) -> None:
+    batch, units = c.shape
+    _cell.over(batch * ceil_div(units, CHANNELS), 16 * min(units, CHANNELS), gates, c, h_next, c_next)
+
+
+@kernel
+def _cell_backward(
+    lo: int, hi: int, dnext: tuple[Array, Array], gates: Array, c: Array, dgates: Array, dc: Array
+) -> None:
+    dh_next, dc_next = dnext
+    for item in range(lo, hi):
+        n, start, stop = _channels(item, c.shape[1])
+        for j in lanes(start, stop):
+            slopes, dc[n, j] = step_gradients(
+                activated(_load(gates, n, j)), c[n, j], dh_next[n, j], dc_next[n, j]
+            )
+            _store(dgates, n, j, slopes)
+
+
+@inline
+def cell_backward(dnext: tuple[Array, Array], gates: Array, c: Array, dgates: Array, dc: Array) -> None:
+    batch, units = c.shape
+    items = batch * ceil_div(units, CHANNELS)
+    _cell_backward.over(items, 20 * min(units, CHANNELS), dnext, gates, c, dgates, dc)
+
+
+@inline
+def _rows(item: int, batch: int) -> tuple[int, int, int]:
+    """The block of weights of a step's item, and the start and stop of its samples."""
+    parts = ceil_div(batch, BLOCK_ROWS)
+    top = item % parts * BLOCK_ROWS
+    return item // parts, top, min(top + BLOCK_ROWS, batch)
+
+
+@inline
+def _step_work(packed: Array, batch: int) -> tuple[int, int]:
+    """The number of a step's items, and the cost of each."""
+    blocks, depth, _ = packed.shape
+    return blocks * ceil_div(batch, BLOCK_ROWS), (min(batch, BLOCK_ROWS) + 2) * (
+        depth + 32
+    ) * BLOCK_COLUMNS // 8
+
+
+@inline
+def _multiply(a: Array, block: Array, sums: Array) -> None:
+    """``sums = a @ block``, in as many columns as `sums` has."""
+    multiply_panels(a[:, :BLOCK_DEPTH], as_panels(block), sums)
+    for front in range(BLOCK_DEPTH, a.shape[1], BLOCK_DEPTH):
+        multiply_panels(a[:, front : front + BLOCK_DEPTH], as_panels(block[front:]), sums, sums)
+
+
+@kernel
+def _pack_by_gate(lo: int, hi: int, w_hh: Array, packed: Array) -> None:
+    """A block of ``w_hh.T`` holds i, f, g and o of the same `LANES` units."""
+    units = w_hh.shape[1]
+    for block in range(lo, hi):
+        for gate in range(4):
+            rows = w_hh[gate * units : (gate + 1) * units]
+            for p in range(0, units, LANES):
+                transpose_square(rows, block * LANES, p, packed[block], p, gate * LANES)
+
+
+@kernel
+def _step(lo: int, hi: int, t: int, packed: Array, lengths: Array, trace: Trace, output: Array) -> None:
+    gates, (_, batch, units) = trace.gates[t], output.shape
+    h, c, h_next, c_next = trace.hidden[t], trace.cells[t], trace.hidden[t + 1], trace.cells[t + 1]
+    sums = scratch((min(batch, BLOCK_ROWS), BLOCK_COLUMNS), output)
+    recurrent, whole = view_as(sums, (sums.shape[0], 4, LANES)), span(0, LANES)
+    for item in range(lo, hi):
+        block, top, bottom = _rows(item, batch)
+        _multiply(h[top:bottom], packed[block], sums[: bottom - top])
+        j = span(block * LANES, units - block * LANES)
+        for n in range(top, bottom):
+            if t < lengths[n]:
+                a, b = _load(gates, n, j), _load(recurrent, n - top, whole)
+                values = activated((a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]))
+                _store(gates, n, j, values)
+                hidden, c_next[n, j] = next_state(values, c[n, j])
+                h_next[n, j] = output[t, n, j] = hidden
+            else:
+                h_next[n, j], c_next[n, j], output[t, n, j] = h[n, j], c[n, j], 0.0
+
+
+@compiled
+def recur(w_hh: Array, lengths: Array, trace: Trace, output: Array) -> None:
+    steps, batch, units = output.shape
+    packed = scratch((ceil_div(units, LANES), units, BLOCK_COLUMNS), output)
+    _pack_by_gate.over(packed.shape[0], 2 * units * BLOCK_COLUMNS, w_hh, packed)
+    items, cost = _step_work(packed, batch)
+    for t in range(steps):
+        _step.over(items, cost, t, packed, lengths, trace, output)
+
+
+@inline
+def _units(block: int, blocks: int, units: int) -> tuple[int, int]:
+    """The start and stop of one of `blocks` nearly equal runs of whole vectors."""
+    vectors = ceil_div(units, LANES)
+    return block * vectors // blocks * LANES, min((block + 1) * vectors // blocks * LANES, units)
+
+
+@kernel
+def _pack_by_unit(lo: int, hi: int, w_hh: Array, packed: Array) -> None:
+    """Deal the rows from `lo` to `hi` among the blocks, each of which holds its `_units`."""
+    for first in range(lo, hi, 8):  # a few rows at a time: long runs to read, and to write
+        for block in range(packed.shape[0]):
+            start, stop = _units(block, packed.shape[0], w_hh.shape[1])
+            for p in range(first, min(first + 8, hi)):
+                for j in lanes(start, stop):
+                    packed[block, p, span(j.start - start, LANES)] = w_hh[p, j]
+
+
+@kernel
+def _step_backward(
+    lo: int,
+    hi: int,
+    t: int,
+    grad: Array,
+    packed: Array,
+    lengths: Array,
+    trace: Trace,
+    dgates: Array,
+    dstate: tuple[Array, Array],
+) -> None:
+    """Take ``dgates[t + 1]`` back to ``dh``, and that to ``dgates[t]``. Step -1 does only the first."""
+    (steps, batch, units), (dh, dc) = grad.shape, dstate
+    sums = scratch((min(batch, BLOCK_ROWS), BLOCK_COLUMNS), grad)
+    for item in range(lo, hi):
+        block, top, bottom = _rows(item, batch)
+        start, stop = _units(block, packed.shape[0], units)
+        if t + 1 < steps:
+            later = view_as(dgates[t + 1], (batch, 4 * units))
+            _multiply(later[top:bottom], packed[block], sums[: bottom - top, : stop - start])
+        for n in range(top, bottom):
+            for j in lanes(start, stop):
+                through = sums[n - top, j - start] if t + 1 < lengths[n] else dh[n, j]
+                if t < 0:
+                    dh[n, j] = through
+                elif t < lengths[n]:
+                    gates, c = _load(trace.gates[t], n, j), trace.cells[t, n, j]
+                    slopes, dc[n, j] = step_gradients(gates, c, through + grad[t, n, j], dc[n, j])
+                    _store(dgates[t], n, j, slopes)
+                else:
+                    _store(dgates[t], n, j, (0.0, 0.0, 0.0, 0.0))
+
+
+@compiled
+def recur_backward(
+    grad: Array, w_hh: Array, lengths: Array, trace: Trace, dgates: Array, dh: Array, dc: Array
+) -> None:
+    """`dh` and `dc` come as the gradients of the last state, and leave as those of the first."""
+    steps, batch, units = grad.shape
+    packed = scratch((ceil_div(units, BLOCK_COLUMNS), 4 * units, BLOCK_COLUMNS), grad)
+    _pack_by_unit.over(4 * units, 2 * units, w_hh, packed)
+    items, cost = _step_work(packed, batch)
+    for t in range(steps - 1, -2, -1):
+        _step_backward.over(items, cost, t, grad, packed, lengths, trace, dgates, (dh, dc))
+
+
+@kernel
+def _clear_padding(lo: int, hi: int, x: Array, lengths: Array, y: Array) -> None:
+    for t in range(lo, hi):
+        for n in range(x.shape[1]):
+            for j in lanes(x.shape[2]):
+                y[t, n, j] = select(t < lengths[n], x[t, n, j], 0.0)
+
+
+@inline
+def clear_padding(x: Array, lengths: Array, y: Array) -> None:
+    _clear_padding.over(x.shape[0], x.shape[1] * x.shape[2], x, lengths, y)
+
+
+@kernel
+def _pool(lo: int, hi: int, f: Array, z: Array, c0: Array, c: Array) -> None:
+    start, stop = lo * LANES, min(hi * LANES, c0.size)
+    for t in range(f.shape[0]):
+        before = c[t - 1] if t else c0
+        for j in lanes(start, stop):
+            c[t, j] = pooled(f[t, j], z[t, j], before[j])
+
+
+@inline
+def pool(f: Array, z: Array, c0: Array, c: Array) -> None:
+    _pool.over(ceil_div(c0.size, LANES), f.shape[0] * LANES, f, z, c0, c)
+
+
+@kernel
+def _pool_backward(
+    lo: int, hi: int, grad: Array, f: Array, z: Array, carry: Array, df: Array, dz: Array
+) -> None:
+    """Run the forward again with ``c[t - 1] - z[t]`` kept in `df`, and go back while that is in cache."""
+    for start in range(lo * LANES, hi * LANES, CHANNELS):
+        stop = min(min(start + CHANNELS, hi * LANES), carry.size)
+        for t in range(f.shape[0]):
+            for j in lanes(start, stop):
+                df[t, j], carry[j] = carry[j] - z[t, j], pooled(f[t, j], z[t, j], carry[j])
+        for j in lanes(start, stop):
+            carry[j] = 0.0
+        for t in range(f.shape[0] - 1, -1, -1):
+            for j in lanes(start, stop):
+                df[t, j], dz[t, j], carry[j] = pool_gradients(f[t, j], df[t, j], grad[t, j] + carry[j])
+
+
+@inline
+def pool_backward(grad: Array, f: Array, z: Array, carry: Array, df: Array, dz: Array) -> None:
+    """`carry` comes as the first state, and leaves as its gradient."""
+    _pool_backward.over(ceil_div(carry.size, LANES), 2 * f.shape[0] * LANES, grad, f, z, carry, df, dz)

@@ -1,0 +1,28 @@
+"""What an LSTM's forward keeps for its backward, in one block of memory."""
+
+from typing import NamedTuple
+
+from ..._core.front import Array, Shape, inline
+
+
+class Trace(NamedTuple):
+    gates: Array
+    """``(T, N, 4, H)``: the inputs' projections, which each step replaces with its activated gates."""
+    hidden: Array
+    """``(T + 1, N, H)``: the state before each step, then the last. A finished sequence keeps its own."""
+    cells: Array
+    """Like `hidden`."""
+
+
+@inline
+def trace_shape(output_shape: Shape) -> Shape:
+    steps, batch, units = output_shape
+    return 6 * steps + 2, batch, units
+
+
+@inline
+def trace_in(memory: Array) -> Trace:
+    """The parts of an array with a `trace_shape`."""
+    steps, (batch, units) = memory.shape[0] // 6, memory.shape[1:]
+    gates = memory[: 4 * steps].reshape(steps, batch, 4, units)
+    return Trace(gates, memory[4 * steps : 5 * steps + 1], memory[5 * steps + 1 :])
