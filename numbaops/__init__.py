@@ -14,6 +14,7 @@ from ._core.threads import set_num_threads as set_num_threads
 from ._core.transfer import to_device as to_device
 from ._core.transfer import to_numpy as to_numpy
 from ._ops.bessel import *
+from ._ops.boxes import *
 from ._ops.classification import *
 from ._ops.conv import *
 from ._ops.elementwise import *
@@ -23,12 +24,16 @@ from ._ops.gaussian import *
 from ._ops.indexing import *
 from ._ops.language import *
 from ._ops.linalg import *
+from ._ops.masks import *
 from ._ops.normalization import *
 from ._ops.optimizers import *
 from ._ops.pooling import *
 from ._ops.random import *
 from ._ops.recurrent import *
+from ._ops.roi import *
 from ._ops.softmax import *
+from ._ops.suppression import *
+from ._ops.targets import *
 from ._ops.von_mises_fisher import *
 
 __version__ = "0.1.0"

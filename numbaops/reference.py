@@ -5,6 +5,7 @@ specification that the kernels are tested against, not a fast path.
 """
 
 from ._ops.bessel.reference import *
+from ._ops.boxes.reference import *
 from ._ops.classification.reference import *
 from ._ops.conv.reference import *
 from ._ops.elementwise.reference import *
@@ -14,10 +15,14 @@ from ._ops.gaussian.reference import *
 from ._ops.indexing.reference import *
 from ._ops.language.reference import *
 from ._ops.linalg.reference import *
+from ._ops.masks.reference import *
 from ._ops.normalization.reference import *
 from ._ops.optimizers.reference import *
 from ._ops.pooling.reference import *
 from ._ops.random.reference import *
 from ._ops.recurrent.reference import *
+from ._ops.roi.reference import *
 from ._ops.softmax.reference import *
+from ._ops.suppression.reference import *
+from ._ops.targets.reference import *
 from ._ops.von_mises_fisher.reference import *

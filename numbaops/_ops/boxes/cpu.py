@@ -1,0 +1,24 @@
+"""Pairwise IoU on the CPU: one box against a vector of others."""
+
+from ..._core.boxes import box_at, iou
+from ..._core.cpu import Array, inline, kernel, lanes, scratch
+
+COLUMNS = 1024  # their coordinates stay in the first-level cache
+
+
+@kernel
+def _iou_rows(lo: int, hi: int, a: Array, b: Array, overlaps: Array) -> None:
+    others = scratch((4, COLUMNS), b)
+    for start in range(0, b.shape[0], COLUMNS):
+        count = min(COLUMNS, b.shape[0] - start)
+        for k in range(count):
+            others[0, k], others[1, k], others[2, k], others[3, k] = box_at(b, start + k)
+        for i in range(lo, hi):
+            box = box_at(a, i)
+            for j in lanes(count):
+                overlaps[i, j + start] = iou(box, (others[0, j], others[1, j], others[2, j], others[3, j]))
+
+
+@inline
+def pairwise_iou(a: Array, b: Array, overlaps: Array) -> None:
+    _iou_rows.over(a.shape[0], 2 * b.shape[0] + 32, a, b, overlaps)

@@ -1,0 +1,100 @@
+"""Masks on a GPU."""
+
+from ..._core.gpu.collectives import (
+    block_max,
+    block_min,
+    block_range,
+    grid_range,
+    lane_id,
+    lane_range,
+    thread_range,
+    warp_range,
+    warp_sum,
+)
+from ..._core.gpu.runtime import cuda, launch_blocks, launch_flat, launch_warps
+from ..._core.jit.signatures import Array
+from .formulas import covered, cropped, pasted, set_bits, share
+
+FLOAT64_REASONS = dict.fromkeys(("_crop", "_paste"), "float32 keeps few digits of a position far from 0")
+
+
+@cuda.jit
+def _bound(masks: Array, boxes: Array) -> None:
+    count, height, width = masks.shape
+    for n in block_range(count):
+        left, top, right, bottom = width, height, 0, 0
+        for pixel in thread_range(height * width):
+            row, column = pixel // width, pixel % width
+            if masks[n, row, column]:
+                left, top = min(left, column), min(top, row)
+                right, bottom = max(right, column + 1), max(bottom, row + 1)
+        left, top, right, bottom = block_min(left), block_min(top), block_max(right), block_max(bottom)
+        if cuda.threadIdx.x == 0:
+            boxes[n, 0], boxes[n, 1] = min(left, right), min(top, bottom)
+            boxes[n, 2], boxes[n, 3] = right, bottom
+
+
+@cuda.jit
+def _pack(masks: Array, words: Array) -> None:
+    """A word takes pixels that lie far apart, so that neighbouring threads read neighbouring ones."""
+    length = words.shape[1]
+    for item in grid_range(words.size):
+        n, word, bits = item // length, item % length, 0
+        for pixel in range(word, masks.shape[1], length):
+            bits = bits << 1 | masks[n, pixel]
+        words[n, word] = bits
+
+
+@cuda.jit
+def _iou_pairs(a: Array, b: Array, overlaps: Array) -> None:
+    for pair in warp_range(overlaps.size):
+        i, j, common, union = pair // b.shape[0], pair % b.shape[0], 0, 0
+        for word in lane_range(a.shape[1]):
+            common += set_bits(a[i, word] & b[j, word])
+            union += set_bits(a[i, word] | b[j, word])
+        common, union = warp_sum(common), warp_sum(union)
+        if lane_id() == 0:
+            overlaps[i, j] = share(common, union, overlaps)
+
+
+@cuda.jit(device=True)
+def _unravel(item: int, array: Array) -> tuple[int, int, int]:
+    line = item // array.shape[2]
+    return line // array.shape[1], line % array.shape[1], item % array.shape[2]
+
+
+@cuda.jit
+def _crop(masks: Array, boxes: Array, matches: Array | None, maps: Array) -> None:
+    for item in grid_range(maps.size):
+        r, i, j = _unravel(item, maps)
+        maps[r, i, j] = cropped(masks, boxes, matches, maps, r, i, j)
+
+
+@cuda.jit
+def _paste(probs: Array, boxes: Array, threshold: float, masks: Array) -> None:
+    for item in grid_range(masks.size):
+        r, row, column = _unravel(item, masks)
+        top, bottom = covered(boxes[r, 1], boxes[r, 3], masks.shape[1])
+        left, right = covered(boxes[r, 0], boxes[r, 2], masks.shape[2])
+        inside = top <= row < bottom and left <= column < right
+        masks[r, row, column] = inside and pasted(probs, boxes, threshold, r, row, column)
+
+
+def bound(masks: Array, boxes: Array) -> None:
+    launch_blocks(_bound, masks.shape[0], masks, boxes)
+
+
+def pack(masks: Array, words: Array) -> None:
+    launch_flat(_pack, words.size, masks, words)
+
+
+def pairwise_iou(a: Array, b: Array, overlaps: Array) -> None:
+    launch_warps(_iou_pairs, overlaps.size, a, b, overlaps)
+
+
+def crop(masks: Array, boxes: Array, matches: Array | None, maps: Array) -> None:
+    launch_flat(_crop, maps.size, masks, boxes, matches, maps)
+
+
+def paste(probs: Array, boxes: Array, threshold: float, masks: Array) -> None:
+    launch_flat(_paste, masks.size, probs, boxes, threshold, masks)

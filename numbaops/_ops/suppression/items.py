@@ -1,0 +1,44 @@
+"""The work on one candidate, for both devices."""
+
+from numba.extending import register_jitable
+
+from ..._core.boxes import Box, Size, box_at, clipped, decoded, iou, set_box
+from ..._core.jit.formula import Number, formula
+from ..._core.jit.signatures import Array
+
+
+@formula
+def suppresses(a: Box, b: Box, threshold: Number) -> Number:
+    return iou(a, b) > threshold
+
+
+@formula
+def _at_least(value: Number, threshold: Number) -> Number:
+    """As a formula this compares in the data's dtype, where 0.1 equals 0.1."""
+    return value >= threshold
+
+
+@register_jitable
+def is_nan(i: int, values: Array) -> bool:
+    return values[i] != values[i]
+
+
+@register_jitable
+def mark_number(i: int, values: Array, flags: Array) -> None:
+    flags[i] = values[i] == values[i]
+
+
+@register_jitable
+def screen_scores(r: int, scores: Array, threshold: float, passes: Array, labels: Array) -> None:
+    classes = scores.shape[1]
+    for c in range(classes):
+        passes[r * classes + c], labels[r * classes + c] = _at_least(scores[r, c], threshold), c
+
+
+@register_jitable
+def propose(
+    i: int, anchors: Array, deltas: Array, size: Size, min_size: float, boxes: Array, passes: Array
+) -> None:
+    box = clipped(decoded(box_at(anchors, i), box_at(deltas, i)), size)
+    set_box(boxes, i, box)
+    passes[i] = _at_least(box[2] - box[0], min_size) & _at_least(box[3] - box[1], min_size)
