@@ -46,7 +46,8 @@ def rounded_product(a: Number, b: Number) -> Number:
     if a.on_gpu:  # ptxas fuses any multiplication without an explicit rounding mode
         name = "__nv_fmul_rn" if a.is_single else "__nv_dmul_rn"
         return a.holding(call(a.builder, name, a.llvm.type, [a.llvm, b.llvm]))
-    return a.holding(a.builder.fmul(a.llvm, b.llvm))
+    # Numba marks an operation without flags as fusible. This flag means nothing to a product.
+    return a.holding(a.builder.fmul(a.llvm, b.llvm, flags=("arcp",)))
 
 
 @formula
