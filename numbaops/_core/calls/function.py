@@ -98,7 +98,10 @@ class Function:
             parameters=str(inspect.Signature(bare))[1:-1],
             options="\n        ".join(options),
             clean=" and ".join(self._clean_conditions()),
-            arrays=", ".join(self.arrays),
+            arrays=", ".join(
+                f"tuple({key}) if type({key}) is list else {key}" if kind.holds == "group" else key
+                for key, kind in self.arrays.items()
+            ),
             named="{" + ", ".join(f"{key!r}: {key}" for key in self.parameters) + "}",
             call="results, kept" if self.saves else "results",
             arguments=self.call_arguments,
