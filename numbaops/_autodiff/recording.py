@@ -3,8 +3,9 @@
 from typing import Any
 
 from .._core.calls.function import Function
-from .rules import Arguments, rule_for, writes
+from .rules import Arguments, rule_for
 from .tape import Tape, Traced, innermost
+from .trees import mapped
 
 
 def record_call(function: Function, arguments: Arguments) -> Any:
@@ -12,8 +13,8 @@ def record_call(function: Function, arguments: Arguments) -> Any:
     rule = rule_for(function)
     tape: Any = innermost([arguments[name] for name in function.arrays])
     sources = _unwrap(tape, function, arguments)
-    if rule.in_place or arguments.get("out") is not None:
-        for name in writes(function, arguments) if tape.recording else ():
+    if rule.updates or arguments.get("out") is not None:
+        for name in rule.writes(arguments) if tape.recording else ():
             if name in sources or name == "out":
                 raise TypeError(f"{function.name}: {name} cannot be written to in a call that is traced")
     result, saved = rule.forward(arguments)
@@ -31,10 +32,14 @@ def record_call(function: Function, arguments: Arguments) -> Any:
 def _unwrap(tape: Tape, function: Function, arguments: Arguments) -> dict[str, int | None]:
     """Replace the arguments that `tape` traces by their values. Gives their slots, by name."""
     sources: dict[str, int | None] = {}
-    for name in function.arrays:
+    for name, kind in function.arrays.items():
         x = arguments[name]
         if isinstance(x, Traced) and x.tape is tape:
             arguments[name], sources[name] = x.value, x.slot
-        elif type(x) is tuple and any(tape.slot_of(item) is not None for item in x):
-            arguments[name], sources[name] = tuple(map(tape.unwrap, x)), None
+        elif type(x) in (tuple, list) and innermost(x) is tape:
+            if not kind.several and kind.holds != "group":
+                raise TypeError(
+                    f"{function.name}: {name} is a sequence of traced arrays: join them with stack"
+                )
+            arguments[name], sources[name] = mapped(tape.unwrap, x), None
     return sources

@@ -22,7 +22,8 @@ class Rule(NamedTuple):
     """From ``(grad, arguments, saved, wanted)``, a gradient or None for each of `gradients`."""
     data: frozenset[str]
     """The parameters whose values the result varies with smoothly, with or without a gradient."""
-    in_place: bool = False
+    updates: tuple[str, ...] = ()
+    """The parameters that are updated in place."""
 
     def forward(self, arguments: Arguments) -> tuple[Any, Any]:
         """``(result, saved)``."""
@@ -39,13 +40,11 @@ class Rule(NamedTuple):
                     raise NotImplementedError(f"{op}: there is no second derivative with respect to {name}")
                 raise TypeError(f"{op}: there is no gradient for {name}; pass stop_gradient({name})")
 
-
-def writes(function: Function, arguments: Arguments) -> list[str]:
-    """The names of the arguments that this call writes to."""
-    names = [name for name, kind in function.arrays.items() if kind.in_place and arguments[name] is not None]
-    out = arguments.get("out")
-    given = any(item is not None and item is not SKIP for item in (out if type(out) is tuple else (out,)))
-    return names + ["out"] * given
+    def writes(self, arguments: Arguments) -> list[str]:
+        """The names of the arguments that this call writes to."""
+        out = arguments.get("out")
+        given = any(x is not None and x is not SKIP for x in (out if type(out) is tuple else (out,)))
+        return [name for name in self.updates if arguments[name] is not None] + ["out"] * given
 
 
 @functools.cache
@@ -59,5 +58,9 @@ def rule_for(function: Function) -> Rule:
         if function is record.backward and record.name in derivatives.SECOND:
             backward = functools.partial(derivatives.second, record)
             return Rule(function, ("grad", *record.gradients), None, backward, data)
-    in_place = any(kind.in_place for kind in function.arrays.values())
-    return Rule(function, (), function if function.keeps else None, lambda *_: (), data, in_place)
+    updates = tuple(
+        name
+        for name, kind in function.arrays.items()
+        if kind.in_place or (kind.holds == "group" and name not in ("grad", "rows"))
+    )
+    return Rule(function, (), function if function.keeps else None, lambda *_: (), data, updates)

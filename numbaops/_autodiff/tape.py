@@ -67,10 +67,10 @@ def astype(x: Any, dtype: Any) -> Any:
 
 
 def innermost(values: Iterable[Any]) -> "Tape | None":
-    """The newest tape that traces any of `values`, or an item of a tuple among them."""
+    """The newest tape that traces any of `values`, or an item of a tuple or list among them."""
     tape = None
     for x in values:
-        found = x.tape if isinstance(x, Traced) else innermost(x) if type(x) is tuple else None
+        found = x.tape if isinstance(x, Traced) else innermost(x) if type(x) in (tuple, list) else None
         if found is not None and (tape is None or found.level > tape.level):
             tape = found
     return tape

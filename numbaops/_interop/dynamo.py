@@ -10,7 +10,7 @@ from .._core.calls.records import FUNCTIONS
 from . import pytorch  # noqa: F401  (defines the operator)
 from .staging import SIZED_BY_VALUES
 
-_EAGER = frozenset(name for name, f in FUNCTIONS.items() if rule_for(f).in_place) | SIZED_BY_VALUES
+_EAGER = frozenset(name for name, f in FUNCTIONS.items() if rule_for(f).updates) | SIZED_BY_VALUES
 _WITHOUT_GRADIENT = frozenset(name for name, f in FUNCTIONS.items() if not rule_for(f).gradients)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from .._autodiff.libraries import Library
-from .._autodiff.rules import Arguments, Rule, rule_for, writes
+from .._autodiff.rules import Arguments, Rule, rule_for
 from .._autodiff.trees import leaves, mapped
 from .._core.arrays import Shape
 from .._core.calls.function import Function
@@ -28,9 +28,9 @@ def handle(function: Function, arguments: Arguments) -> Any:
             if x.dtype not in _TO_NUMPY or x.layout is not torch.strided:
                 found = f"dtype {x.dtype}" if x.layout is torch.strided else f"layout {x.layout}"
                 raise TypeError(f"{function.name}: {name} has {found}, which is not supported")
-    if torch.is_grad_enabled() and not rule.in_place:
+    if torch.is_grad_enabled() and not rule.updates:
         if wanted := {name: x for name in rule.data for x in tensors[name] if x.requires_grad}:
-            if writes(function, arguments):
+            if rule.writes(arguments):
                 raise TypeError(f"{function.name}: out cannot be used when an input requires grad")
             kept: list[Any] = []
             result = _Differentiable.apply(rule, arguments, tuple(wanted), kept, *wanted.values())
@@ -83,7 +83,7 @@ def _run(function: Function, arguments: Arguments) -> Any:
     results = function.public(**shared)
     # An array that comes back twice, or that is `out`, is one tensor: so autograd sees a later write to it.
     known: dict[int, Any] = {}
-    for name in writes(function, arguments):
+    for name in rule_for(function).writes(arguments):
         known.update(zip(map(id, leaves(shared[name])), leaves(arguments[name])))
         torch.autograd.graph.increment_version(_tensors(arguments[name]))
     return mapped(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._autodiff.rules import Arguments, writes
+from .._autodiff.rules import Arguments, rule_for
 from .._autodiff.trees import leaves, mapped
 from .._core.arrays import SKIP, Shape
 from .._core.calls.function import Function
@@ -39,7 +39,7 @@ def obstacle(function: Function, arguments: Arguments) -> str:
     """Why this call cannot be part of a graph, or nothing."""
     if function.name in SIZED_BY_VALUES:
         return "the size of its result depends on the values"
-    return "".join(f"it writes to {name}" for name in writes(function, arguments)[:1])
+    return "".join(f"it writes to {name}" for name in rule_for(function).writes(arguments)[:1])
 
 
 def is_array(x: Any) -> bool:

@@ -10,7 +10,7 @@ from jax.custom_derivatives import SymbolicZero
 from jax.experimental.buffer_callback import buffer_callback
 
 from .._autodiff.libraries import Library
-from .._autodiff.rules import Arguments, rule_for, writes
+from .._autodiff.rules import Arguments, rule_for
 from .._autodiff.trees import leaves, mapped
 from .._core.arrays import Shape
 from .._core.calls.convert import assign
@@ -64,13 +64,12 @@ def _run(function: Function, arguments: Arguments) -> Any:
             return x
         return on_stream(x.block_until_ready(), 0) if _on_gpu(x) else np.asarray(x)
 
-    for name in writes(function, arguments):
+    written = rule_for(function).writes(arguments)
+    for name in written:
         if any(isinstance(x, jax.Array) for x in leaves(arguments[name])):
             raise TypeError(f"{function.name}: {name} is written to, but a JAX array is immutable")
     results = _representable(function, function.public(**mapped(shared, arguments)))
-    if writes(function, arguments):
-        return results
-    return mapped(lambda y: jnp.asarray(y) if is_array(y) else y, results)
+    return results if written else mapped(lambda y: jnp.asarray(y) if is_array(y) else y, results)
 
 
 def _on_gpu(x: Any) -> bool:
