@@ -1,0 +1,285 @@
+"""Losses with one term per element, and the R² score. Each is a formula under `map_elements`."""
+
+from typing import Any
+
+from ..._core.front import (
+    Array,
+    Floats,
+    Out,
+    Reduction,
+    Shape,
+    Targets,
+    backward_of,
+    check_shape,
+    empty,
+    fail,
+    fill,
+    gradient,
+    inline,
+    length_of,
+    op,
+    result,
+    several,
+)
+from ..._core.jit.formula import Formula
+from ..._core.maps import map_elements
+from ..._core.reduction_option import check_loss_grad, loss_result, reduction_scale
+from .formulas import (
+    absolute_error,
+    absolute_error_gradients,
+    logistic_gradient,
+    logistic_loss,
+    not_ignored,
+    smooth_error,
+    smooth_error_gradients,
+    squared_error,
+    squared_error_gradients,
+)
+from .r2 import r2_score
+
+__all__ = [
+    "binary_cross_entropy_with_logits",
+    "binary_cross_entropy_with_logits_backward",
+    "l1_loss",
+    "l1_loss_backward",
+    "mse_loss",
+    "mse_loss_backward",
+    "r2_score",
+    "smooth_l1_loss",
+    "smooth_l1_loss_backward",
+]
+
+Pairs = tuple[Array, Array, Array]
+"""``(pred, target, weight)``, where `weight` may be None."""
+
+
+@inline
+def _check_broadcasts(name: str, x: Array | None, shape: Shape) -> None:
+    """Reject an `x` that would add terms to the loss, as a target ``(N,)`` does to predictions ``(N, 1)``."""
+    if x is not None and x.shape != shape:
+        fits = x.ndim <= len(shape)
+        for axis in range(min(x.ndim, len(shape))):
+            length = length_of(x.shape, x.ndim - 1 - axis)
+            fits &= length == 1 or length == length_of(shape, len(shape) - 1 - axis)
+        if not fits:
+            fail(ValueError, "{} has shape {}, which does not broadcast to {}", name, x.shape, shape)
+
+
+@inline
+def _terms(pairs: Pairs) -> Shape:
+    pred, target, weight = pairs
+    _check_broadcasts("target", target, pred.shape)
+    _check_broadcasts("weight", weight, pred.shape)
+    return pred.shape
+
+
+@inline
+def _error(term: Formula, pairs: Pairs, option: Any, reduction: Reduction, out: Out) -> Array:
+    terms = _terms(pairs)
+    loss = loss_result(out, reduction, terms, pairs[0])
+    map_elements(term, terms, pairs, (option, reduction_scale(reduction, terms)), (loss,))
+    return loss
+
+
+@inline
+def _error_gradients(
+    slopes: Formula, grad: Array, pairs: Pairs, option: Any, reduction: Reduction, out: Out
+) -> tuple[Array, Array]:
+    terms = _terms(pairs)
+    check_loss_grad(grad, reduction, terms)
+    out_pred, out_target = several(out, 2)
+    gradients = gradient(out_pred, pairs[0]), gradient(out_target, pairs[1])
+    map_elements(slopes, terms, pairs + (grad,), (option, reduction_scale(reduction, terms)), gradients)
+    return gradients
+
+
+@op
+def mse_loss(
+    pred: Floats, target: Floats, reduction: Reduction = "mean", ignore_nan: bool = False, *, out: Out = None
+) -> Array:
+    """The squared error ``(pred - target)²``. `target` broadcasts to `pred`.
+
+    With `ignore_nan`, a NaN difference counts as 0, and stays in the mean's divisor.
+
+    Examples
+    --------
+    >>> mse_loss([1.0, 2.0], [1.0, 5.0])
+    np.float64(4.5)
+    """
+    return _error(squared_error, (pred, target, None), ignore_nan, reduction, out)
+
+
+@backward_of(mse_loss, "pred", "target", skips=True)
+def mse_loss_backward(
+    grad: Floats,
+    pred: Floats,
+    target: Floats,
+    reduction: Reduction = "mean",
+    ignore_nan: bool = False,
+    *,
+    out: Out = None,
+) -> tuple[Array, Array]:
+    """The gradients of `mse_loss`: ``dpred = -dtarget = 2 grad (pred - target)``, over the mean's divisor."""
+    return _error_gradients(squared_error_gradients, grad, (pred, target, None), ignore_nan, reduction, out)
+
+
+@op
+def l1_loss(
+    pred: Floats, target: Floats, reduction: Reduction = "mean", ignore_nan: bool = False, *, out: Out = None
+) -> Array:
+    """The absolute error ``|pred - target|``, with the options of `mse_loss`.
+
+    Examples
+    --------
+    >>> l1_loss([1.0, 2.0], [np.nan, 5.0], ignore_nan=True)
+    np.float64(1.5)
+    """
+    return _error(absolute_error, (pred, target, None), ignore_nan, reduction, out)
+
+
+@backward_of(l1_loss, "pred", "target", skips=True)
+def l1_loss_backward(
+    grad: Floats,
+    pred: Floats,
+    target: Floats,
+    reduction: Reduction = "mean",
+    ignore_nan: bool = False,
+    *,
+    out: Out = None,
+) -> tuple[Array, Array]:
+    """The gradients of `l1_loss`: ``dpred = -dtarget = grad sign(pred - target)``, over the divisor."""
+    return _error_gradients(absolute_error_gradients, grad, (pred, target, None), ignore_nan, reduction, out)
+
+
+@inline
+def _checked_beta(beta: float) -> float:
+    if not beta >= 0:
+        fail(ValueError, "beta is {}, but must not be negative", beta)
+    return beta
+
+
+@op
+def smooth_l1_loss(
+    pred: Floats,
+    target: Floats,
+    beta: float = 1.0,
+    weight: Floats | None = None,
+    reduction: Reduction = "mean",
+    *,
+    out: Out = None,
+) -> Array:
+    """The absolute error, rounded off within `beta` of 0. `target` and `weight` broadcast to `pred`.
+
+    With ``d = |pred - target|``::
+
+        loss = weight * (d² / (2 beta) if d < beta else d - beta / 2)
+
+    A weight of 0 gives 0, whatever the difference. The mean divides by the number of terms.
+
+    Examples
+    --------
+    >>> smooth_l1_loss([0.5, 3.0], [0.0, 0.0], reduction="none")
+    array([0.125, 2.5  ])
+    """
+    return _error(smooth_error, (pred, target, weight), _checked_beta(beta), reduction, out)
+
+
+@backward_of(smooth_l1_loss, "pred", "target", skips=True)
+def smooth_l1_loss_backward(
+    grad: Floats,
+    pred: Floats,
+    target: Floats,
+    beta: float = 1.0,
+    weight: Floats | None = None,
+    reduction: Reduction = "mean",
+    *,
+    out: Out = None,
+) -> tuple[Array, Array]:
+    """The gradients of `smooth_l1_loss`.
+
+    Over the mean's divisor::
+
+        dpred = -dtarget = grad * weight * clip((pred - target) / beta, -1, 1)
+    """
+    pairs = pred, target, weight
+    return _error_gradients(smooth_error_gradients, grad, pairs, _checked_beta(beta), reduction, out)
+
+
+@inline
+def _logistic_inputs(
+    logits: Array,
+    target: Array,
+    weight: Array | None,
+    pos_weight: Array | None,
+    ignore_index: int | None,
+    reduction: Reduction,
+) -> tuple[Any, Any]:
+    """The checked arrays and the parameters of `logistic_loss`."""
+    check_shape("target", target, logits.shape)
+    _check_broadcasts("weight", weight, logits.shape)
+    _check_broadcasts("pos_weight", pos_weight, logits.shape)
+    if ignore_index is None:
+        return (logits, target, weight, pos_weight, None), (None, reduction_scale(reduction, logits.shape))
+    count = empty((), logits)  # the divisor now depends on the data, and stays on their device
+    if reduction == "mean":
+        map_elements(not_ignored, logits.shape, (logits, target), (ignore_index,), (count,))
+    else:
+        fill(count, 1.0)
+    return (logits, target, weight, pos_weight, count), (ignore_index, 1.0)
+
+
+@op
+def binary_cross_entropy_with_logits(
+    logits: Floats,
+    target: Targets,
+    weight: Floats | None = None,
+    pos_weight: Floats | None = None,
+    ignore_index: int | None = None,
+    reduction: Reduction = "mean",
+    *,
+    out: Out = None,
+) -> Array:
+    """The cross-entropy between `target` and ``sigmoid(logits)``. Both weights broadcast to `logits`.
+
+    ::
+
+        loss = weight * ((1 - target) softplus(logits) + pos_weight * target * softplus(-logits))
+
+    A factor of 0 removes its term, even an infinite one. `target` holds probabilities, or integer
+    labels, which leave the dtype alone. One that equals `ignore_index` has loss 0, and leaves the
+    mean's divisor too.
+
+    Examples
+    --------
+    >>> binary_cross_entropy_with_logits([0.0, np.inf, 5.0], [0, 1, -1], ignore_index=-1) / np.log(2)
+    np.float64(0.5)
+    """
+    inputs, parameters = _logistic_inputs(logits, target, weight, pos_weight, ignore_index, reduction)
+    loss = loss_result(out, reduction, logits.shape, logits)
+    map_elements(logistic_loss, logits.shape, inputs, parameters, (loss,))
+    return loss
+
+
+@backward_of(binary_cross_entropy_with_logits, "logits")
+def binary_cross_entropy_with_logits_backward(
+    grad: Floats,
+    logits: Floats,
+    target: Targets,
+    weight: Floats | None = None,
+    pos_weight: Floats | None = None,
+    ignore_index: int | None = None,
+    reduction: Reduction = "mean",
+    *,
+    out: Out = None,
+) -> Array:
+    """The gradient of `binary_cross_entropy_with_logits`.
+
+    The slope of softplus is the sigmoid. So, over the mean's divisor::
+
+        dlogits = grad * weight * ((1 - target) sigmoid(logits) - pos_weight * target * sigmoid(-logits))
+    """
+    inputs, parameters = _logistic_inputs(logits, target, weight, pos_weight, ignore_index, reduction)
+    check_loss_grad(grad, reduction, logits.shape)
+    dlogits = result(out, logits.shape, logits)
+    map_elements(logistic_gradient, logits.shape, inputs + (grad,), parameters, (dlogits,))
+    return dlogits
