@@ -127,6 +127,8 @@ class Function:
             kind = self.arrays[key]
             dtype = {"floats": "common", "mask": "BOOL"}.get(kind.holds, "INT64")
             has_dtype = f"{key}.dtype is {dtype}"
+            if kind.holds == "targets":
+                has_dtype = f"({has_dtype} or {key}.dtype is common)"
             if key == leader:
                 has_dtype = f"((common := {key}.dtype) is FLOAT32 or common is FLOAT64)"
             flag = "carray" if kind.contiguous else "aligned"
