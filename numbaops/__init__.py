@@ -30,6 +30,7 @@ from ._ops.optimizers import *
 from ._ops.pooling import *
 from ._ops.random import *
 from ._ops.recurrent import *
+from ._ops.reductions import *
 from ._ops.regression import *
 from ._ops.roi import *
 from ._ops.softmax import *

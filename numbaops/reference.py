@@ -21,6 +21,7 @@ from ._ops.optimizers.reference import *
 from ._ops.pooling.reference import *
 from ._ops.random.reference import *
 from ._ops.recurrent.reference import *
+from ._ops.reductions.reference import *
 from ._ops.regression.reference import *
 from ._ops.roi.reference import *
 from ._ops.softmax.reference import *

@@ -1,0 +1,69 @@
+"""Reductions over any axes.
+
+`axis` is None for all axes, an int or a tuple. `keepdims` leaves the reduced axes in, with length 1.
+"""
+
+from .extremes import (
+    argmax,
+    argmin,
+    logsumexp,
+    logsumexp_backward,
+    logsumexp_forward,
+    max,
+    max_backward,
+    max_forward,
+    min,
+    min_backward,
+    min_forward,
+)
+from .spreads import (
+    norm,
+    norm_backward,
+    norm_forward,
+    squared_norm,
+    squared_norm_backward,
+    std,
+    std_backward,
+    std_forward,
+    var,
+    var_backward,
+    var_forward,
+)
+from .sums import cumsum, cumsum_backward, mean, mean_backward, sum, sum_backward, sum_to, sum_to_backward
+from .weighted import average, average_backward, average_forward
+
+__all__ = [
+    "argmax",
+    "argmin",
+    "average",
+    "average_backward",
+    "average_forward",
+    "cumsum",
+    "cumsum_backward",
+    "logsumexp",
+    "logsumexp_backward",
+    "logsumexp_forward",
+    "max",
+    "max_backward",
+    "max_forward",
+    "mean",
+    "mean_backward",
+    "min",
+    "min_backward",
+    "min_forward",
+    "norm",
+    "norm_backward",
+    "norm_forward",
+    "squared_norm",
+    "squared_norm_backward",
+    "std",
+    "std_backward",
+    "std_forward",
+    "sum",
+    "sum_backward",
+    "sum_to",
+    "sum_to_backward",
+    "var",
+    "var_backward",
+    "var_forward",
+]

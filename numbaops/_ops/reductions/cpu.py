@@ -1,0 +1,116 @@
+"""Running sums and the gradient of an extreme, on the CPU. The reductions themselves are reducers."""
+
+from ..._core.cpu import (
+    LANES,
+    Array,
+    Flat,
+    Number,
+    ceil_div,
+    compiled,
+    formula,
+    inline,
+    kernel,
+    lane,
+    lanes,
+    like,
+    scratch,
+    span,
+    view_as,
+)
+from ..._core.front import Shape
+from ..._core.jit.vectors import shuffle
+from ..._core.maths import sign
+from .formulas import carried, index_within
+
+TILE = 512  # columns whose running totals stay in the first-level cache
+
+
+def _scanned(x: Number, direction: int) -> Number:
+    for level in range(LANES.bit_length() - 1):
+        sources = (i - direction * (1 << level) for i in range(LANES))
+        x = x + shuffle(x, x.constant(0), [i if 0 <= i < LANES else LANES for i in sources])
+    return x
+
+
+@formula
+def _prefix_sums(x: Number) -> Number:
+    return _scanned(x, 1)
+
+
+@formula
+def _suffix_sums(x: Number) -> Number:
+    return _scanned(x, -1)
+
+
+@kernel
+def _accumulate_rows(lo: int, hi: int, reverse: bool, x: Array, y: Array) -> None:
+    length = x.shape[1]
+    spans = ceil_div(length, LANES)
+    for i in range(lo, hi):
+        row, results = view_as(x[i], (length,)), view_as(y[i], (length,))
+        high = low = like(0, x)
+        for k in range(spans):
+            start = (spans - 1 - k if reverse else k) * LANES
+            j = span(start, length - start)
+            sums = _suffix_sums(row[j]) if reverse else _prefix_sums(row[j])
+            results[j] = high + (low + sums)
+            high, low = carried(high, low, lane(sums, 0) if reverse else lane(sums, LANES - 1))
+
+
+@kernel
+def _accumulate_columns(lo: int, hi: int, reverse: bool, x: Array, y: Array) -> None:
+    _, length, inner = x.shape
+    totals = scratch((2, TILE), x)
+    for item in range(lo, hi):
+        outer, tile = divmod(item, ceil_div(inner, TILE))
+        start, width = tile * TILE, min(TILE, inner - tile * TILE)
+        for j in lanes(width):
+            whole = span(j.start, LANES)  # a masked store is slow to read back
+            totals[0, whole] = totals[1, whole] = 0.0
+        for step in range(length):
+            k = length - 1 - step if reverse else step
+            for j in lanes(width):
+                whole = span(j.start, LANES)
+                high, low = carried(totals[0, whole], totals[1, whole], x[outer, k, j + start])
+                totals[0, whole], totals[1, whole], y[outer, k, j + start] = high, low, high + low
+
+
+@inline
+def accumulate(reverse: bool, x: Array, y: Array) -> None:
+    outer, length, inner = x.shape
+    if inner == 1:
+        _accumulate_rows.over(outer, 2 * (length + LANES), reverse, x, y)
+    else:
+        _accumulate_columns.over(outer * ceil_div(inner, TILE), 2 * length * min(inner, TILE), reverse, x, y)
+
+
+@kernel
+def _route(lo: int, hi: int, grad: Flat, positions: Flat, signs: Flat | None, dx: Flat) -> None:
+    for i in range(lo, hi):
+        place = positions[i]
+        if 0 <= place < dx.size:  # an empty line has no extreme
+            dx[place] = grad[i] if signs is None else grad[i] * sign(signs[place])
+
+
+@inline
+def route(grad: Array, positions: Array, signs: Array | None, dx: Array) -> None:
+    _route.over(grad.size, 16, grad, positions, signs, dx)
+
+
+@kernel
+def _localize(lo: int, hi: int, positions: Flat, shape: Shape, kept: Shape, indices: Flat) -> None:
+    for i in range(lo, hi):
+        indices[i] = index_within(positions[i], shape, kept)
+
+
+@inline
+def localize(positions: Array, shape: Shape, kept: Shape, indices: Array) -> None:
+    _localize.over(indices.size, 64, positions, shape, kept, indices)
+
+
+@compiled
+def reports_zero(x: Flat) -> int:
+    for i in range(x.size):
+        if x[i] == 0:
+            return 1
+    return 0

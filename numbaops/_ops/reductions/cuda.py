@@ -1,0 +1,76 @@
+"""Running sums and the gradient of an extreme, on a GPU. The reductions themselves are reducers."""
+
+from ..._core.cpu import Array, like
+from ..._core.front import Shape
+from ..._core.gpu.collectives import ALL_LANES, grid_range, lane_id, warp_range
+from ..._core.gpu.runtime import WARP, cuda, launch_flat, launch_warps
+from ..._core.gpu.teams import THREAD, team_for
+from ..._core.maths import sign
+from .formulas import carried, index_within
+
+
+@cuda.jit
+def _accumulate_by_threads(reverse: bool, x: Array, y: Array) -> None:
+    outer, length, inner = x.shape
+    for line in grid_range(outer * inner):
+        o, i = line // inner, line % inner
+        high = low = like(0, x)
+        for step in range(length):
+            k = length - 1 - step if reverse else step
+            high, low = carried(high, low, x[o, k, i])
+            y[o, k, i] = high + low
+
+
+@cuda.jit
+def _accumulate_by_warps(reverse: bool, x: Array, y: Array) -> None:
+    outer, length, inner = x.shape
+    for line in warp_range(outer * inner):
+        o, i = line // inner, line % inner
+        high = low = like(0, x)
+        for start in range(0, length, WARP):
+            step = start + lane_id()
+            k = length - 1 - step if reverse else step
+            total = x[o, k, i] if step < length else like(0, x)
+            for level in range(5):
+                earlier = cuda.shfl_up_sync(ALL_LANES, total, 1 << level)
+                if lane_id() >= 1 << level:
+                    total += earlier
+            if step < length:
+                y[o, k, i] = high + (low + total)
+            high, low = carried(high, low, cuda.shfl_sync(ALL_LANES, total, WARP - 1))
+
+
+def accumulate(reverse: bool, x: Array, y: Array) -> None:
+    outer, length, inner = x.shape
+    if team_for(length, inner) is THREAD:
+        launch_flat(_accumulate_by_threads, outer * inner, reverse, x, y)
+    else:
+        launch_warps(_accumulate_by_warps, outer * inner, reverse, x, y)
+
+
+@cuda.jit
+def _route(grad: Array, positions: Array, signs: Array | None, dx: Array) -> None:
+    for i in grid_range(grad.size):
+        place = positions[i]
+        if 0 <= place < dx.size:  # an empty line has no extreme
+            dx[place] = grad[i] if signs is None else grad[i] * sign(signs[place])
+
+
+def route(grad: Array, positions: Array, signs: Array | None, dx: Array) -> None:
+    signs = None if signs is None else signs.ravel()
+    launch_flat(_route, grad.size, grad.ravel(), positions.ravel(), signs, dx.ravel())
+
+
+@cuda.jit
+def _localize(positions: Array, shape: Shape, kept: Shape, indices: Array) -> None:
+    for i in grid_range(indices.size):
+        indices[i] = index_within(positions[i], shape, kept)
+
+
+def localize(positions: Array, shape: Shape, kept: Shape, indices: Array) -> None:
+    launch_flat(_localize, indices.size, positions.ravel(), shape, kept, indices.ravel())
+
+
+def reports_zero(x: Array) -> bool:
+    """Looking would make the host wait, so on a GPU a zero goes on to give NaN."""
+    return False

@@ -1,0 +1,179 @@
+"""Largest and smallest elements, their places, and the smooth maximum."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._core.front import (
+    Array,
+    Flag,
+    Floats,
+    Ints,
+    Out,
+    Saved,
+    backward_of,
+    fail,
+    fill,
+    forward_of,
+    inline,
+    op,
+    padded,
+    result,
+)
+from ..._core.maps import map_elements
+from ..._core.reduce import Reducer
+from .axes import Axes, aligned, device, reduced, reduced_axes, state_of
+from .formulas import EXPONENTIALS, MAXIMUM, MINIMUM, logsumexp_gradient
+
+
+@inline
+def routed(
+    reducer: Reducer, grad: Array, x: Array, axes: Axes, signs: Array | None, saved: Any, out: Array | None
+) -> Array:
+    """Zeros, with `grad` at each extreme, times the sign of `signs` there."""
+    upstream, dx = aligned(grad, axes), result(out, x.shape, x)
+    (positions,) = state_of(reducer, x, axes, None, saved, 1, np.int64)
+    fill(dx, 0)
+    device(x).route(upstream, positions, signs, dx)
+    return dx
+
+
+@inline
+def _index_of(reducer: Reducer, x: Array, axes: Axes, out: Array | None) -> Array:
+    if axes.length == 0:
+        fail(ValueError, "x has shape {}, with no elements along axis", x.shape)
+    indices = result(out, axes.shape, x, np.int64)
+    (positions,) = reduced(reducer, x, axes, None, None)[1]
+    usual_rank = 1, 1, 1, 1  # lower ranks share its kernel
+    device(x).localize(positions, padded(x.shape, usual_rank), padded(axes.kept, usual_rank), indices)
+    return indices
+
+
+@op(saves=True)
+def max(
+    x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None
+) -> tuple[Array, Saved]:
+    """The largest element over `axis`. It is NaN if any element is, and ``-inf`` if there are none.
+
+    Examples
+    --------
+    >>> max(np.array([[1.0, 5.0], [4.0, 3.0]]), axis=1)
+    array([5., 4.])
+    """
+    return reduced(MAXIMUM, x, reduced_axes(x.shape, axis, keepdims), None, out)
+
+
+@backward_of(max, "x")
+def max_backward(
+    grad: Floats,
+    x: Floats,
+    axis: Ints | None = None,
+    keepdims: Flag = False,
+    *,
+    saved: Saved = None,
+    out: Out = None,
+) -> Array:
+    """The gradient of `max`. The result is a copy of the first largest element, which gets all of `grad`."""
+    return routed(MAXIMUM, grad, x, reduced_axes(x.shape, axis, keepdims), None, saved, out)
+
+
+@op(saves=True)
+def min(
+    x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None
+) -> tuple[Array, Saved]:
+    """The smallest element over `axis`. It is NaN if any element is, and ``inf`` if there are none.
+
+    Examples
+    --------
+    >>> min(np.array([[1.0, 5.0], [4.0, 3.0]]), axis=1)
+    array([1., 3.])
+    """
+    return reduced(MINIMUM, x, reduced_axes(x.shape, axis, keepdims), None, out)
+
+
+@backward_of(min, "x")
+def min_backward(
+    grad: Floats,
+    x: Floats,
+    axis: Ints | None = None,
+    keepdims: Flag = False,
+    *,
+    saved: Saved = None,
+    out: Out = None,
+) -> Array:
+    """The gradient of `min`. The result is a copy of the first smallest element, which gets all of `grad`."""
+    return routed(MINIMUM, grad, x, reduced_axes(x.shape, axis, keepdims), None, saved, out)
+
+
+@op
+def argmax(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None) -> Array:
+    """The index of the first largest element over `axis`, where NaN counts as the largest.
+
+    Over several axes it is a flat index among those, in the order that they have in `x`.
+
+    Examples
+    --------
+    >>> argmax(np.array([[1.0, 5.0, 5.0], [4.0, 3.0, 2.0]]), axis=1)
+    array([1, 0])
+    """
+    return _index_of(MAXIMUM, x, reduced_axes(x.shape, axis, keepdims), out)
+
+
+@op
+def argmin(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None) -> Array:
+    """The index of the first smallest element over `axis`, where NaN counts as the smallest. See `argmax`.
+
+    Examples
+    --------
+    >>> argmin(np.array([[1.0, 5.0, 1.0], [4.0, 3.0, 2.0]]), axis=1)
+    array([0, 2])
+    """
+    return _index_of(MINIMUM, x, reduced_axes(x.shape, axis, keepdims), out)
+
+
+@op(saves=True)
+def logsumexp(
+    x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None
+) -> tuple[Array, Saved]:
+    """The logarithm of the sum of exponentials over `axis`, without overflow.
+
+    ::
+
+        y = m + log(sum(exp(x - m))),  m = max(x)
+
+    Examples
+    --------
+    >>> logsumexp(np.array([[1000.0, 1000.0]]), axis=1)
+    array([1000.69314718])
+    """
+    return reduced(EXPONENTIALS, x, reduced_axes(x.shape, axis, keepdims), None, out)
+
+
+@backward_of(logsumexp, "x")
+def logsumexp_backward(
+    grad: Floats,
+    x: Floats,
+    axis: Ints | None = None,
+    keepdims: Flag = False,
+    *,
+    saved: Saved = None,
+    out: Out = None,
+) -> Array:
+    """The gradient of `logsumexp`.
+
+    The slope of the logarithm is one over the sum, which leaves a softmax::
+
+        dx = grad * exp(x - m) / sum(exp(x - m))
+
+    Elements that are all ``-inf`` get zeros, and those of ``+inf`` share all of `grad`.
+    """
+    axes = reduced_axes(x.shape, axis, keepdims)
+    upstream, dx = aligned(grad, axes), result(out, x.shape, x)
+    peak, inverse = state_of(EXPONENTIALS, x, axes, None, saved, 2, None)
+    map_elements(logsumexp_gradient, x.shape, (x, upstream, peak, inverse), (), (dx,))
+    return dx
+
+
+max_forward = forward_of(max)
+min_forward = forward_of(min)
+logsumexp_forward = forward_of(logsumexp)

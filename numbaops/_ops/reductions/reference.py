@@ -1,0 +1,100 @@
+"""The reductions, in NumPy."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike
+
+__all__ = [
+    "argmax",
+    "argmin",
+    "average",
+    "cumsum",
+    "logsumexp",
+    "max",
+    "mean",
+    "min",
+    "norm",
+    "squared_norm",
+    "std",
+    "sum",
+    "sum_to",
+    "var",
+]
+
+Axis = int | tuple[int, ...] | None
+
+
+def _wide(x: ArrayLike) -> np.ndarray:
+    return np.asarray(x, np.float64)
+
+
+def sum(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Any:
+    return _wide(x).sum(axis, keepdims=keepdims)
+
+
+def mean(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Any:
+    with np.errstate(invalid="ignore"):
+        return sum(x, axis, keepdims) / sum(np.ones_like(x), axis, keepdims)
+
+
+def sum_to(x: ArrayLike, shape: Any) -> np.ndarray:
+    kept = (1,) * (np.ndim(x) - np.size(shape)) + tuple(np.ravel(shape))
+    return np.reshape(sum(x, tuple(k for k, length in enumerate(kept) if length == 1)), shape)
+
+
+def cumsum(x: ArrayLike, axis: int = -1) -> np.ndarray:
+    return _wide(x).cumsum(axis).reshape(np.shape(x))
+
+
+def average(x: ArrayLike, axis: Axis = None, weights: ArrayLike | None = None, keepdims: bool = False) -> Any:
+    if weights is None:
+        return mean(x, axis, keepdims)
+    return np.average(_wide(x), axis, _wide(weights), keepdims=keepdims)  # type: ignore[call-overload]
+
+
+def max(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Any:
+    return _wide(x).max(axis, keepdims=keepdims, initial=-np.inf)
+
+
+def min(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Any:
+    return _wide(x).min(axis, keepdims=keepdims, initial=np.inf)
+
+
+def argmax(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Any:
+    x = _wide(x)
+    axes = sorted(normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim))
+    moved = np.moveaxis(x, axes, range(len(axes)))
+    lines = moved.reshape(int(np.prod(moved.shape[: len(axes)])), *moved.shape[len(axes) :])
+    return np.reshape(lines.argmax(0), np.shape(sum(x, axis, keepdims)))
+
+
+def argmin(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Any:
+    return argmax(-_wide(x), axis, keepdims)
+
+
+def logsumexp(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Any:
+    peak = np.nan_to_num(max(x, axis, True), posinf=0, neginf=0)
+    with np.errstate(divide="ignore", over="ignore"):
+        y = peak + np.log(sum(np.exp(x - peak), axis, True))
+    return y if keepdims else y.squeeze(axis)
+
+
+def squared_norm(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Any:
+    return sum(_wide(x) ** 2, axis, keepdims)
+
+
+def norm(x: ArrayLike, axis: Axis = None, keepdims: bool = False, ord: float = 2) -> Any:
+    combine = {1: np.add, 2: np.hypot, np.inf: np.maximum}[ord]
+    return combine.reduce(np.abs(_wide(x)), axis, keepdims=keepdims, initial=0)
+
+
+def var(x: ArrayLike, axis: Axis = None, keepdims: bool = False, ddof: int = 0) -> Any:
+    freedom = np.maximum(sum(np.ones_like(x), axis, keepdims) - ddof, 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return squared_norm(x - mean(x, axis, True), axis, keepdims) / freedom
+
+
+def std(x: ArrayLike, axis: Axis = None, keepdims: bool = False, ddof: int = 0) -> Any:
+    return np.sqrt(var(x, axis, keepdims, ddof))

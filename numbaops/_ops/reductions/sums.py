@@ -1,0 +1,136 @@
+"""Sums, means and running sums."""
+
+from ..._core.front import (
+    Array,
+    Flag,
+    Floats,
+    Ints,
+    Out,
+    Shape,
+    around_axis,
+    backward_of,
+    check_shape,
+    fail,
+    geometry,
+    inline,
+    length_of,
+    op,
+    padded,
+    result,
+)
+from ..._core.maps import map_elements
+from ..._core.reduce import sum_down
+from .axes import Axes, aligned, device, reduced_axes
+from .formulas import scaled
+
+
+@inline
+def divided_sum(x: Array, axes: Axes, divisor: int, out: Array | None) -> Array:
+    y = result(out, axes.shape, x)
+    sum_down(x, axes.kept, y, float(divisor))
+    return y
+
+
+@inline
+def spread_back(grad: Array, axes: Axes, divisor: int, dx: Array) -> Array:
+    """The transpose of `divided_sum`."""
+    map_elements(scaled, dx.shape, (aligned(grad, axes),), (1 / (divisor or 1),), (dx,))
+    return dx
+
+
+@op
+def sum(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None) -> Array:
+    """The sum over `axis`. It is added as a tree, so its error grows as the logarithm of its length.
+
+    Examples
+    --------
+    >>> sum(np.array([[1.0, 2.0], [3.0, 4.0]]), axis=0)
+    array([4., 6.])
+    """
+    return divided_sum(x, reduced_axes(x.shape, axis, keepdims), 1, out)
+
+
+@backward_of(sum, "x")
+def sum_backward(
+    grad: Floats, x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None
+) -> Array:
+    """The gradient of `sum`. Every term has slope 1, so ``dx = grad``, repeated along `axis`."""
+    return spread_back(grad, reduced_axes(x.shape, axis, keepdims), 1, result(out, x.shape, x))
+
+
+@op
+def mean(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None) -> Array:
+    """``sum(x) / n`` over `axis`. The mean of no elements is NaN.
+
+    Examples
+    --------
+    >>> mean(np.array([[1.0, 2.0], [3.0, 4.0]]), axis=1)
+    array([1.5, 3.5])
+    """
+    axes = reduced_axes(x.shape, axis, keepdims)
+    return divided_sum(x, axes, axes.length, out)
+
+
+@backward_of(mean, "x")
+def mean_backward(
+    grad: Floats, x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None
+) -> Array:
+    """The gradient of `mean`: ``dx = grad / n``, repeated along `axis`."""
+    axes = reduced_axes(x.shape, axis, keepdims)
+    return spread_back(grad, axes, axes.length, result(out, x.shape, x))
+
+
+@geometry
+def _broadcast_axes(shape: Shape, smaller: Shape) -> Axes:
+    kept, fits = padded(smaller, shape), len(smaller) <= len(shape)
+    for k in range(len(shape)):
+        fits = fits and (length_of(kept, k) == 1 or length_of(kept, k) == length_of(shape, k))
+    if not fits:
+        fail(ValueError, "shape {} does not broadcast to the shape of x, {}", smaller, shape)
+    return Axes(kept, smaller, 1)
+
+
+@op
+def sum_to(x: Floats, shape: Ints, *, out: Out = None) -> Array:
+    """Sum `x` down to a `shape` that broadcasts to its own: the transpose of that broadcast.
+
+    Examples
+    --------
+    >>> sum_to(np.ones((4, 2, 3)), (2, 1))
+    array([[12.],
+           [12.]])
+    """
+    return divided_sum(x, _broadcast_axes(x.shape, shape), 1, out)
+
+
+@backward_of(sum_to, "x")
+def sum_to_backward(grad: Floats, x: Floats, shape: Ints, *, out: Out = None) -> Array:
+    """The gradient of `sum_to`: ``dx = broadcast_to(grad, x.shape)``."""
+    return spread_back(grad, _broadcast_axes(x.shape, shape), 1, result(out, x.shape, x))
+
+
+@inline
+def _running_sum(reverse: bool, x: Array, axis: int, out: Array | None) -> Array:
+    lines = around_axis(x.shape, axis)
+    y = result(out, x.shape, x)
+    device(x).accumulate(reverse, x.reshape(lines), y.reshape(lines))
+    return y
+
+
+@op
+def cumsum(x: Floats, axis: int = -1, *, out: Out = None) -> Array:
+    """The running sum along `axis`: ``y[i] = x[0] + ... + x[i]``. It is compensated, so it never stalls.
+
+    Examples
+    --------
+    >>> cumsum(np.array([1.0, 2.0, 3.0]))
+    array([1., 3., 6.])
+    """
+    return _running_sum(False, x, axis, out)
+
+
+@backward_of(cumsum, "x")
+def cumsum_backward(grad: Floats, x: Floats, axis: int = -1, *, out: Out = None) -> Array:
+    """The gradient of `cumsum`. ``x[i]`` is in every sum from ``i`` on, so ``dx[i] = sum(grad[i:])``."""
+    check_shape("grad", grad, x.shape)
+    return _running_sum(True, grad, axis, out)

@@ -1,0 +1,212 @@
+"""The weighted average."""
+
+from typing import Any, NamedTuple
+
+from ..._core.front import (
+    Array,
+    Flag,
+    Floats,
+    Ints,
+    Out,
+    Saved,
+    Shape,
+    backward_of,
+    check_saved,
+    checked_axis,
+    compiled_as,
+    copy,
+    empty,
+    fail,
+    forward_of,
+    geometry,
+    gradient,
+    inline,
+    length_of,
+    op,
+    padded,
+    replaced,
+    result,
+    several,
+)
+from ..._core.maps import map_elements
+from ..._core.reduce import sum_down
+from .axes import Axes, aligned, device, reduced_axes
+from .formulas import average_factors, average_gradients, quotient, scaled
+from .sums import divided_sum, spread_back
+
+
+class Placing(NamedTuple):
+    """How the weights lie against `x`."""
+
+    shape: Shape
+    """Their shape once it broadcasts against `x`."""
+    totals: Shape
+    """The same with ones at the reduced axes."""
+    order: Shape
+    """The transposition that puts their axes in the order of those of `x`."""
+    back: Shape
+    """Its inverse."""
+    sorted: Shape
+    """Their shape after it."""
+    permuted: bool
+
+
+@geometry
+def _placing(shape: Shape, weights: Shape, axis: Shape | None, kept: Shape) -> Placing:
+    if weights == shape:
+        return Placing(shape, kept, weights, weights, weights, False)
+    if axis is None:
+        fail(TypeError, "weights has shape {} and x has shape {}, so axis must be given", weights, shape)
+    return _placing_along(shape, weights, _present(axis))
+
+
+@inline
+def _present(axis: Shape | None) -> Shape:
+    return () if axis is None else axis
+
+
+@inline
+def _placing_along(shape: Shape, weights: Shape, axis: Shape) -> Placing:
+    spread = ones = padded((), shape)
+    order, back, ordered, permuted = weights, weights, weights, False
+    if len(axis) != len(weights):
+        fail(ValueError, "weights has shape {}, but x has shape {} and axis is {}", weights, shape, axis)
+    for i in range(len(weights)):
+        k, length, place = checked_axis(length_of(axis, i), len(shape)), length_of(weights, i), 0
+        if length != length_of(shape, k):
+            fail(ValueError, "weights has shape {}, but x has shape {} and axis is {}", weights, shape, axis)
+        for j in range(len(axis)):
+            place += checked_axis(length_of(axis, j), len(shape)) < k
+        spread, ordered = replaced(spread, k, length), replaced(ordered, place, length)
+        order, back, permuted = replaced(order, place, i), replaced(back, i, place), permuted or place != i
+    return Placing(spread, ones, order, back, ordered, permuted)
+
+
+def _transposed(x: Array, order: Shape) -> Array:
+    """A C-contiguous copy with its axes in this `order`."""
+    return x.transpose(order).copy()
+
+
+@compiled_as(_transposed)
+def _compiled_transposed(x: Any, order: Any) -> Any:
+    return _transposed if x.ndim > 1 else lambda x, order: x
+
+
+@inline
+def _placed(weights: Array, placing: Placing) -> Array:
+    return (_transposed(weights, placing.order) if placing.permuted else weights).reshape(placing.shape)
+
+
+@inline
+def _totals(x: Array, weights: Array, axes: Axes, placing: Placing) -> tuple[Array, Array]:
+    """``sum(x * weights)`` and ``sum(weights)``."""
+    total, weight = empty(axes.kept, x), empty(placing.totals, x)
+    sum_down(weights, placing.totals, weight, 1.0)
+    if device(x).reports_zero(weight):
+        fail(ZeroDivisionError, "weights sum to zero")
+    map_elements(scaled, x.shape, (x, weights), (), (total,))
+    return total, weight
+
+
+def _check_totals(saved: Any, kept: Shape, totals: Shape, like: Array) -> None:
+    pair = saved if type(saved) is tuple and len(saved) == 2 else (None, None)
+    check_saved(pair[0], kept, like)
+    check_saved(pair[1], totals, like)
+
+
+@compiled_as(_check_totals)
+def _compiled_check_totals(*_: Any) -> Any:
+    return lambda saved, kept, totals, like: (
+        check_saved(saved[0], kept, like),
+        check_saved(saved[1], totals, like),
+    )
+
+
+@inline
+def _saved_totals(saved: Any, x: Array, weights: Array, axes: Axes, placing: Placing) -> tuple[Array, Array]:
+    if saved is None:
+        return _totals(x, weights, axes, placing)
+    _check_totals(saved, axes.kept, placing.totals, x)
+    return saved
+
+
+@inline
+def _weights_target(dweights: Array | None, placing: Placing) -> Array | None:
+    if dweights is None:
+        return None
+    return empty(placing.shape, dweights) if placing.permuted else dweights.reshape(placing.shape)
+
+
+@inline
+def _deliver_weights(target: Array, placing: Placing, dweights: Array | None) -> None:
+    if dweights is not None and placing.permuted:
+        copy(_transposed(target.reshape(placing.sorted), placing.back), dweights)
+
+
+@op(saves=True)
+def average(
+    x: Floats,
+    axis: Ints | None = None,
+    weights: Floats | None = None,
+    keepdims: Flag = False,
+    *,
+    out: Out = None,
+) -> tuple[Array, Saved]:
+    """The weighted mean over `axis`: ``y = sum(x * weights) / sum(weights)``.
+
+    `weights` has the shape of `x`, or the lengths of `axis` in the order given. Without it this is
+    `mean`. Weights that sum to zero raise `ZeroDivisionError`, or give NaN on a GPU.
+
+    Examples
+    --------
+    >>> average(np.array([[1.0, 5.0]]), axis=1, weights=np.array([3.0, 1.0]))
+    array([2.])
+    """
+    axes = reduced_axes(x.shape, axis, keepdims)
+    if weights is None:
+        return divided_sum(x, axes, axes.length, out), None
+    placing, y = _placing(x.shape, weights.shape, axis, axes.kept), result(out, axes.shape, x)
+    totals = _totals(x, _placed(weights, placing), axes, placing)
+    map_elements(quotient, axes.kept, totals, (), (y.reshape(axes.kept),))
+    return y, totals
+
+
+@backward_of(average, "x", "weights", skips=True)
+def average_backward(
+    grad: Floats,
+    x: Floats,
+    axis: Ints | None = None,
+    weights: Floats | None = None,
+    keepdims: Flag = False,
+    *,
+    saved: Saved = None,
+    out: Out = None,
+) -> tuple[Array, Array]:
+    """The gradients of `average`.
+
+    By the quotient rule, with ``W = sum(weights)``::
+
+        dx = grad * weights / W
+        dweights = grad * (x - y) / W,  summed over the axes that share a weight
+    """
+    axes = reduced_axes(x.shape, axis, keepdims)
+    out_x, out_weights = several(out, 2)
+    upstream, dx, dweights = aligned(grad, axes), gradient(out_x, x), gradient(out_weights, weights)
+    if weights is None:
+        return dx if dx is None else spread_back(grad, axes, axes.length, dx), dweights
+    placing = _placing(x.shape, weights.shape, axis, axes.kept)
+    placed, target = _placed(weights, placing), _weights_target(dweights, placing)
+    share, y = empty(axes.kept, x), empty(axes.kept, x)
+    map_elements(
+        average_factors,
+        axes.kept,
+        (upstream,) + _saved_totals(saved, x, placed, axes, placing),
+        (),
+        (share, y),
+    )
+    map_elements(average_gradients, x.shape, (x, placed, share, y), (), (dx, target))
+    _deliver_weights(target, placing, dweights)
+    return dx, dweights
+
+
+average_forward = forward_of(average)
