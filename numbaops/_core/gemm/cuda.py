@@ -1,7 +1,5 @@
 """The matrix product on a GPU: cuBLAS for CuPy's arrays, and a shared-memory tiled kernel otherwise."""
 
-from typing import Any
-
 from ..gpu import runtime
 from ..gpu.runtime import cuda
 from ..jit.formula import Number, formula
@@ -17,13 +15,20 @@ PADDED = SIDE + 1  # so that a column of a tile spreads over the banks
 
 
 @cuda.jit(device=True)
-def _stage(x: Array, batch: int, first: int, front: int, tile: Array) -> None:
-    """``tile[p, i] = x[batch, first + i, front + p]``, with neighbouring threads on adjacent elements."""
-    along_depth = abs(x.strides[2]) <= abs(x.strides[1])
+def _stage(x: Array, first: int, front: int, tile: Array) -> None:
+    """``tile[p, i] = x[first + i, front + p]``, with neighbouring threads on adjacent elements."""
+    along_depth = abs(x.strides[1]) <= abs(x.strides[0])
     for index in range(cuda.threadIdx.x, SIDE * STEP, THREADS):
         i, p = (index // STEP, index % STEP) if along_depth else (index % SIDE, index // SIDE)
-        inside = first + i < x.shape[1] and front + p < x.shape[2]
-        tile[p, i] = x[batch, first + i, front + p] if inside else x.dtype.type(0)
+        inside = first + i < x.shape[0] and front + p < x.shape[1]
+        tile[p, i] = x[first + i, front + p] if inside else x.dtype.type(0)
+
+
+@cuda.jit(device=True)
+def _clear(square: Array) -> None:
+    for i in range(SQUARE):
+        for j in range(SQUARE):
+            square[i, j] = 0
 
 
 @formula
@@ -34,25 +39,25 @@ def _plus(value: Number, bias: Number) -> Number:
 @cuda.jit
 def tiled_product(a: Array, b_transposed: Array, c: Array, alpha: float, beta: float, bias: Array) -> None:
     a_tile, b_tile = cuda.shared.array((STEP, PADDED), c.dtype), cuda.shared.array((STEP, PADDED), c.dtype)
-    sums = cuda.local.array((SQUARE, SQUARE), c.dtype)
-    batches, m, n = c.shape
+    sums, runs = cuda.local.array((SQUARE, SQUARE), c.dtype), cuda.local.array((SQUARE, SQUARE), c.dtype)
+    (batches, m, n), depth = c.shape, a.shape[3]
     down, across = (m + SIDE - 1) // SIDE, (n + SIDE - 1) // SIDE
     row, column = cuda.threadIdx.x // SPACING, cuda.threadIdx.x % SPACING
     for item in range(cuda.blockIdx.x, batches * down * across, cuda.gridDim.x):
         batch, top, left = item // (down * across), item // across % down * SIDE, item % across * SIDE
-        for i in range(SQUARE):
-            for j in range(SQUARE):
-                sums[i, j] = 0
-        for front in range(0, a.shape[2], STEP):
-            _stage(a, batch, top, front, a_tile)
-            _stage(b_transposed, batch, left, front, b_tile)
+        _clear(sums)
+        for front in range(0, depth, STEP):
+            _stage(a[0, batch], top, front, a_tile)
+            _stage(b_transposed[0, batch], left, front, b_tile)
             cuda.syncthreads()
+            _clear(runs)  # summed apart, which keeps a deep product's error down
+            for p in range(min(STEP, depth - front)):
+                for i in range(SQUARE):
+                    for j in range(SQUARE):
+                        runs[i, j] += a_tile[p, row + i * SPACING] * b_tile[p, column + j * SPACING]
             for i in range(SQUARE):
                 for j in range(SQUARE):
-                    run = c.dtype.type(0)  # summed apart, which keeps a deep product's error down
-                    for p in range(STEP):
-                        run += a_tile[p, row + i * SPACING] * b_tile[p, column + j * SPACING]
-                    sums[i, j] += run
+                    sums[i, j] += runs[i, j]
             cuda.syncthreads()
         for i in range(SQUARE):
             for j in range(SQUARE):
@@ -87,5 +92,8 @@ def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float, bias: Arra
         a, b, c = a[None], b[None], c[None]
     batches, m, n = c.shape
     tiles = batches * -(-m // SIDE) * -(-n // SIDE)
-    operands: Any = a, b.transpose((0, 2, 1)), c, float(alpha), float(beta), bias
-    runtime.launch(tiled_product, min(tiles, runtime.MAX_BLOCKS), THREADS, *operands)
+    # A repeated leading axis hides whether an operand is contiguous, so one specialisation serves all.
+    a, b = (x.broadcast_to((2, *x.shape)) for x in (a, b.transpose((0, 2, 1))))
+    runtime.launch(
+        tiled_product, min(tiles, runtime.MAX_BLOCKS), THREADS, a, b, c, float(alpha), float(beta), bias
+    )
