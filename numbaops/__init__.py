@@ -32,6 +32,7 @@ from ._ops.random import *
 from ._ops.recurrent import *
 from ._ops.reductions import *
 from ._ops.regression import *
+from ._ops.resampling import *
 from ._ops.roi import *
 from ._ops.softmax import *
 from ._ops.suppression import *

@@ -23,6 +23,7 @@ from ._ops.random.reference import *
 from ._ops.recurrent.reference import *
 from ._ops.reductions.reference import *
 from ._ops.regression.reference import *
+from ._ops.resampling.reference import *
 from ._ops.roi.reference import *
 from ._ops.softmax.reference import *
 from ._ops.suppression.reference import *

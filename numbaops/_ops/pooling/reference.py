@@ -13,15 +13,13 @@ __all__ = ["adaptive_avg_pool2d", "avg_pool2d", "max_pool2d"]
 def _windows(x: np.ndarray, options: tuple[Any, ...], pad_with: float, overhang_with: float) -> np.ndarray:
     """``(N, C, rows, columns, kernel height, kernel width)``."""
     kernel_size, stride, padding, ceil_mode = options
-    pairs = (np.broadcast_to(pair, 2).tolist() for pair in (kernel_size, stride or kernel_size, padding))
-    for axis, kernel, step, pad in zip((2, 3), *pairs):
-        size, widths = x.shape[axis], np.zeros((x.ndim, 2), int)
+    kernels, steps, pads = (np.broadcast_to(p, 2) for p in (kernel_size, stride or kernel_size, padding))
+    sizes = x.shape[2:]
+    x = np.pad(x, [(0, 0), (0, 0), *zip(pads, pads)], constant_values=pad_with)
+    x = np.pad(x, [(0, 0), (0, 0), *zip((0, 0), kernels)], constant_values=overhang_with)
+    for axis, size, kernel, step, pad in zip((2, 3), sizes, kernels, steps, pads):
         count = (math.ceil if ceil_mode else math.floor)((size + 2 * pad - kernel) / step) + 1
         starts = [start for start in range(0, count * step, step) if start < size + pad]
-        widths[axis] = pad
-        x = np.pad(x, widths, constant_values=pad_with)
-        widths[axis] = 0, kernel
-        x = np.pad(x, widths, constant_values=overhang_with)
         x = sliding_window_view(x, kernel, axis).take(starts, axis)
     return x
 

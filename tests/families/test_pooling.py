@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import numbaops as nb
+
+from ..cases import normal
+
+# Narrow rows are pooled one window at a time, and wide ones a vector at a time.
+widths = pytest.mark.parametrize("width", [4, 40])
+
+
+def image(rows):
+    return np.float32(rows)[None, None]
+
+
+@widths
+@pytest.mark.parametrize("value", [1.0, -np.inf])
+def test_the_first_of_equal_values_inside_the_image_wins(ops, width, value):
+    x = image(np.full((4, width), value))
+    y = ops.max_pool2d(x, 3, 2, 1)
+    assert_array_equal(y, value)
+    expected = np.zeros((4, width))
+    expected[:2, [0, *range(1, width - 1, 2)]] = 1
+    assert_array_equal(ops.max_pool2d_backward(np.ones_like(y), x, 3, 2, 1)[0, 0], expected)
+
+
+@widths
+@pytest.mark.parametrize("place", [(0, 0), (0, 1), (1, 1)])
+def test_nan_comes_out_of_its_window_and_takes_the_gradient(ops, width, place):
+    x = image(normal(2, width))
+    x[0, 0][place] = np.nan
+    y = ops.max_pool2d(x, 2)
+    assert_array_equal(np.isnan(y).ravel(), np.arange(width // 2) == 0)
+    assert_array_equal(ops.max_pool2d_backward(np.ones_like(y), x, 2)[..., :2], np.isnan(x[..., :2]))
+
+
+@pytest.mark.parametrize("name", ["max_pool2d", "avg_pool2d"])
+def test_ceil_mode_drops_a_window_that_would_start_outside(ops, name):
+    x = image(normal(6, 7))
+    assert_array_equal(getattr(ops, name)(x, 1, 2, ceil_mode=True), x[..., ::2, ::2])
+
+
+def test_input_that_the_stride_leaves_unused_has_no_gradient(ops):
+    dx = ops.avg_pool2d_backward(image([[3, 3]]), image(np.zeros((1, 6))), (1, 3), 2)
+    assert_allclose(dx.ravel(), [1, 1, 2, 1, 1, 0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("stride", [2, 4])
+def test_an_infinity_stays_in_its_own_windows(ops, stride):
+    x = image(np.zeros((2, 40)))
+    x[0, 0, 1, 0] = np.inf  # follows the first row's shortened last window in memory
+    y = ops.avg_pool2d(x, (1, 3), (1, stride), (0, 1), ceil_mode=True)
+    assert np.flatnonzero(y).tolist() == [y.shape[3]]
+
+
+@pytest.mark.parametrize(("shape", "size"), [((1000, 1000), 1), ((10**6, 2), (1, 2)), ((2, 10**6), (2, 1))])
+def test_a_long_mean_does_not_stall(shape, size):
+    assert_allclose(nb.adaptive_avg_pool2d(image(np.full(shape, 100)), size), 100, rtol=3e-7)
+
+
+def test_a_window_too_large_for_one_byte_finds_its_maximum(ops):
+    x = image(normal(20, 40))
+    assert_array_equal(ops.max_pool2d_backward(image([[1]]), x, (20, 40)), x == x.max())
+    assert_allclose(ops.avg_pool2d(x, (20, 40)), x.mean(dtype=float), rtol=1e-5)
+
+
+def test_codes_saved_for_other_windows_never_write_outside_the_result():
+    x = image(np.arange(64).reshape(8, 8))
+    _, saved = nb.max_pool2d_forward(x, 9, 2, 4)
+    memory = np.zeros((3, *x.shape), np.float32)
+    nb.max_pool2d_backward(image(np.ones((4, 4))), x, 2, saved=saved, out=memory[1])
+    assert memory.sum((1, 2, 3, 4)).tolist() == [0, 16, 0]
