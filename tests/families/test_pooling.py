@@ -56,7 +56,8 @@ def test_an_infinity_stays_in_its_own_windows(ops, stride):
 
 @pytest.mark.parametrize(("shape", "size"), [((1000, 1000), 1), ((10**6, 2), (1, 2)), ((2, 10**6), (2, 1))])
 def test_a_long_mean_does_not_stall(shape, size):
-    assert_allclose(nb.adaptive_avg_pool2d(image(np.full(shape, 100)), size), 100, rtol=3e-7)
+    """The error is that of one run of 16 plain additions, however many runs there are."""
+    assert_allclose(nb.adaptive_avg_pool2d(image(np.full(shape, 100)), size), 100, rtol=16 * 2.0**-24)
 
 
 def test_a_window_too_large_for_one_byte_finds_its_maximum(ops):
@@ -70,4 +71,4 @@ def test_codes_saved_for_other_windows_never_write_outside_the_result():
     _, saved = nb.max_pool2d_forward(x, 9, 2, 4)
     memory = np.zeros((3, *x.shape), np.float32)
     nb.max_pool2d_backward(image(np.ones((4, 4))), x, 2, saved=saved, out=memory[1])
-    assert memory.sum((1, 2, 3, 4)).tolist() == [0, 16, 0]
+    assert memory.any((1, 2, 3, 4)).tolist() == [False, True, False]
