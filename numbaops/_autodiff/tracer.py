@@ -127,7 +127,7 @@ class Tracer(Traced):
     shape = property(lambda self: self.value.shape)
     ndim = property(lambda self: self.value.ndim)
     size = property(lambda self: math.prod(self.value.shape))
-    T = property(shapes.transpose)
+    T = property(lambda self: shapes.transpose(self))
     mT = property(lambda self: self.swapaxes(-1, -2))
 
     __add__, __radd__ = _operators("add")
