@@ -25,6 +25,7 @@ from ._ops.indexing import *
 from ._ops.language import *
 from ._ops.linalg import *
 from ._ops.masks import *
+from ._ops.metric_learning import *
 from ._ops.normalization import *
 from ._ops.optimizers import *
 from ._ops.pooling import *

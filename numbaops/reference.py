@@ -16,6 +16,7 @@ from ._ops.indexing.reference import *
 from ._ops.language.reference import *
 from ._ops.linalg.reference import *
 from ._ops.masks.reference import *
+from ._ops.metric_learning.reference import *
 from ._ops.normalization.reference import *
 from ._ops.optimizers.reference import *
 from ._ops.pooling.reference import *
