@@ -85,7 +85,7 @@ ROWS = [
         "weight_norm",
         normal(256, 256, 3, 3),
         normal(256, 1, 1, 1),
-        torch=lambda v, g: torch._weight_norm(v, g),
+        torch=lambda v, g: torch.ops.aten._weight_norm(v, g),
     ),
     Row(
         "update_running_stats",

@@ -194,10 +194,10 @@ def _column_terms(grad: Number | None, x: Number, stats: Stats) -> tuple[Number,
 
 
 @inline
-def _sum_columns(grad: Array | None, x: Array, b: int, start: int, saved: Array, sums: Array) -> None:
+def _sum_columns(grad: Array, x: Array, b: int, start: int, saved: Array, sums: Array) -> None:
     """Put the totals of `_column_terms` in ``sums[:2]``, for the strip of ``x[b]`` from column `start`.
 
-    Runs of rows add in registers, and ``sums[2:]`` keeps what adding each run rounds away.
+    `grad` may be None. Runs of rows add in registers, and ``sums[2:]`` keeps what adding them rounds away.
     """
     _, rows, columns = x.shape
     for j in lanes(sums.shape[1]):

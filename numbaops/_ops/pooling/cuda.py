@@ -44,7 +44,7 @@ def _max_pool_backward(grad: Array, codes: Array, dx: Array, windows: Windows) -
         for i in _covering(down, row):
             line = plane * down.windows + i
             for j in _covering(across, column):
-                winner = 0
+                winner = np.int64(0)
                 for digit in range(digits):
                     winner += np.int64(codes[digit, line, j]) << 8 * digit
                 place = row + down.padding - i * down.stride, column + across.padding - j * across.stride
