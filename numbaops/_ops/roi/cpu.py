@@ -67,11 +67,17 @@ def _item(item: int, planes: Array, layout: Layout) -> tuple[int, int, int, rang
 
 
 @inline
+def _between(start: int, stop: int) -> range:
+    """Unsigned, which spares the inner loops a test for negative indices."""
+    return range(np.uint64(start), np.uint64(stop))
+
+
+@inline
 def _weighted_sum(tile: Array, c: Span, width: int, taps: Taps, cell: Bin) -> Number:
     total = 0.0
-    for t in range(cell.top, cell.bottom):
+    for t in _between(cell.top, cell.bottom):
         row, row_sum = taps.pixels[cell.line, t] * width, 0.0
-        for u in range(cell.left, cell.right):
+        for u in _between(cell.left, cell.right):
             row_sum += tile[row + taps.pixels[cell.line + 1, u], c] * taps.weights[cell.line + 1, u]
         total += row_sum * taps.weights[cell.line, t]
     return total
@@ -148,9 +154,9 @@ def _pool(
 
 @inline
 def _add_weighted(tile: Array, c: Span, width: int, taps: Taps, cell: Bin, grad: Number) -> None:
-    for t in range(cell.top, cell.bottom):
+    for t in _between(cell.top, cell.bottom):
         row, row_grad = taps.pixels[cell.line, t] * width, grad * taps.weights[cell.line, t]
-        for u in range(cell.left, cell.right):
+        for u in _between(cell.left, cell.right):
             tile[row + taps.pixels[cell.line + 1, u], c] += row_grad * taps.weights[cell.line + 1, u]
 
 
