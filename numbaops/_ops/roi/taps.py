@@ -158,10 +158,10 @@ def bins_of(group: int, groups: int, bins: int) -> range:
 
 
 @register_jitable
-def sample_at(taps: Taps, line: int, t: int) -> tuple[int, int, Number]:
+def sample_at(taps: Taps, line: int, t: int) -> tuple[Number, ...]:
     """The two pixels of a sample, and the share of the second."""
     pixel, share = np.int64(taps.pixels[line, t]), taps.weights[line, t]
-    return pixel, pixel + is_positive(share), share
+    return pixel, pixel + _is_positive(share), share
 
 
 @register_jitable
@@ -175,7 +175,7 @@ def winning_taps(taps: Taps, k: int, i: int, j: int, winner: int) -> tuple[int, 
 
 
 @formula
-def is_positive(x: Number) -> Number:
+def _is_positive(x: Number) -> Number:
     return x > 0
 
 
