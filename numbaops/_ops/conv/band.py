@@ -70,19 +70,19 @@ def _cut(sweep: Sweep, block: int) -> Cut:
     planes, shift = sweep.stride // common, sweep.dilation // common
     halo = (sweep.taps - 1) // planes * shift
     if planes * (block + halo) > sweep.taps * block:  # the taps are so far apart that they share little
-        return Cut(block, ceil_div(sweep.count, block), sweep.taps, 0, 0)
-    return Cut(block, ceil_div(sweep.count, block), planes, shift, halo)
+        return Cut(block, ceil_div(sweep.length, block), sweep.taps, 0, 0)
+    return Cut(block, ceil_div(sweep.length, block), planes, shift, halo)
 
 
 @inline
 def plan_band(down: Sweep, across: Sweep, outputs: int) -> Band:
     """A band for blocks of about `outputs` outputs. It also serves sweeps with fewer taps or outputs."""
-    width = across.count
+    width = across.length
     if width > outputs:
         width = ceil_div(even_share(width, outputs), 4 * LANES) * 4 * LANES
-    columns = _cut(across, min(width, across.count))
+    columns = _cut(across, min(width, across.length))
     pitch = columns.block + columns.halo
-    rows = _cut(down, even_share(down.count, outputs // pitch if columns.blocks == 1 else 1))
+    rows = _cut(down, even_share(down.length, outputs // pitch if columns.blocks == 1 else 1))
     # A spare vector for reads past the end, and an odd count, so that planes fall on different cache sets.
     plane_size = (ceil_div((rows.block + rows.halo) * pitch, LANES) + 1 | 1) * LANES
     return Band(rows, columns, pitch, plane_size, rows.planes * columns.planes * plane_size)
@@ -93,7 +93,7 @@ def block_of(band: Band, down: Sweep, across: Sweep, index: int) -> Block:
     """One of the ``band.down.blocks * band.across.blocks`` blocks. In a short phase it may be empty."""
     top, left = index // band.across.blocks * band.down.block, index % band.across.blocks * band.across.block
     return Block(
-        top, min(band.down.block, down.count - top), left, min(band.across.block, across.count - left)
+        top, min(band.down.block, down.length - top), left, min(band.across.block, across.length - left)
     )
 
 

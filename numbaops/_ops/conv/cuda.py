@@ -51,7 +51,7 @@ def _patch(job: Job, x: Array, group: int, tap: int, pixel: int) -> Any:
     """An element of the im2col matrix, which is never stored."""
     down, across = job.down, job.across
     c, u, v = _split(tap, down.taps, across.taps)
-    n, i, j = _split(pixel, down.count, across.count)
+    n, i, j = _split(pixel, down.length, across.length)
     row = down.origin + i * down.stride + u * down.dilation
     column = across.origin + j * across.stride + v * across.dilation
     if 0 <= row < x.shape[2] and 0 <= column < x.shape[3]:
@@ -71,7 +71,7 @@ def _filter(job: Job, weight: Array, group: int, o: int, tap: int) -> Any:
 def _store_pixel(
     job: Job, y: Array, bias: Array | None, part: int, channel: int, pixel: int, total: Any
 ) -> None:
-    n, i, j = _split(pixel, job.down.count, job.across.count)
+    n, i, j = _split(pixel, job.down.length, job.across.length)
     if bias is not None:
         total += bias[channel]
     y[n, channel, job.down.start + i * job.down.step, job.across.start + j * job.across.step] = total
@@ -79,7 +79,7 @@ def _store_pixel(
 
 @cuda.jit(device=True)
 def _upstream(job: Job, grad: Array, group: int, o: int, pixel: int) -> Any:
-    n, i, j = _split(pixel, job.down.count, job.across.count)
+    n, i, j = _split(pixel, job.down.length, job.across.length)
     return grad[n, group * job.rows + o, i, j]
 
 
@@ -178,7 +178,7 @@ def convolve(window: Window, transposed: bool, x: Array, weight: Array, bias: Ar
         for axis, size in zip(window[:2], y.shape[2:])
     )
     for down, across in itertools.product(*sweeps):
-        pixels, depth = y.shape[0] * down.count * across.count, inputs * down.taps * across.taps
+        pixels, depth = y.shape[0] * down.length * across.length, inputs * down.taps * across.taps
         job = Job(down, across, groups, outputs, pixels, depth, 1)
         launch_blocks(_product_kernel(tile, False), _tile_count(job, tile), job, filters, x, y, bias)
 

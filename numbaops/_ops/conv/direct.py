@@ -132,7 +132,7 @@ def _convolve(
 def _largest_sweep(axis: Axis, transposed: bool, size: int) -> Sweep:
     """A sweep with as many outputs and taps as any phase has."""
     first = sweep_of(axis, transposed, 0, size)
-    return Sweep(first.count, ceil_div(axis.taps, abs(first.tap_step)), *first[2:])
+    return Sweep(first.length, ceil_div(axis.taps, abs(first.tap_step)), *first[2:])
 
 
 @compiled

@@ -55,10 +55,10 @@ class Sweep(NamedTuple):
 
     target[start + i * step] = Σ weight[first_tap + t * tap_step] * source[origin + i * stride + t * dilation]
 
-    for ``i < count`` and ``t < taps``, where the source is zero beyond its ends.
+    for ``i < length`` and ``t < taps``, where the source is zero beyond its ends.
     """
 
-    count: int
+    length: int
     taps: int
     origin: int
     stride: int

@@ -5,7 +5,7 @@ For a 6×6 patch ``d`` and a 3×3 filter ``w``, a 4×4 tile of results and the f
     y = Aᵀ [(G w Gᵀ) ⊙ (Bᵀ d B)] A          dw = Gᵀ [(A grad Aᵀ) ⊙ (Bᵀ d B)] G
 
 ``A`` and ``G`` evaluate polynomials at 0, ±`NEAR`, ±`FAR` and ∞, and ``B`` interpolates them.
-Reciprocal points keep the entries near 1, and round several times less than ±1 and ±2 do.
+Reciprocal points keep the entries near 1, and so round less than ±1 and ±2 do.
 
 Transformed values live in *slabs*: for each of the 36 products, a matrix of `CHANNELS` columns.
 """
