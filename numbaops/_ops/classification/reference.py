@@ -38,10 +38,10 @@ def cross_entropy(
     *positions, classes = log_probs.shape
     weight = np.asarray(1.0 if weight is None else weight, np.float64)
     if np.asarray(target).dtype.kind == "f":
-        t, counted, count = _classes_last(target), np.True_, np.prod(positions)
+        t, counted, count = _classes_last(target), np.ones(1), float(np.prod(positions))
     else:
         t = _one_hot(target, classes, ignore_index)
-        counted, count = t.any(-1, keepdims=True), (t * weight).sum()
+        counted, count = t.sum(-1, keepdims=True), (t * weight).sum()
     mass = counted * weight * ((1 - label_smoothing) * t + label_smoothing / max(classes, 1))
     return _loss(mass, log_probs, count, reduction)
 
