@@ -15,7 +15,7 @@ def jax_grid_sample(x: Any, grid: Any) -> Any:
     return jax.vmap(jax.vmap(sample_plane, (0, None)))(x, grid)
 
 
-def grid_sample_row(group: str, batch: int, channels: int, side: int) -> Row:
+def grid_sample_row(group: str, batch: int, channels: int, side: int, **options: Any) -> Row:
     return Row(
         f"grid_sample ({batch},{channels},{side},{side})",
         group,
@@ -23,6 +23,7 @@ def grid_sample_row(group: str, batch: int, channels: int, side: int) -> Row:
         op("grid_sample"),
         torch=lambda x, grid: F.grid_sample(x, grid, align_corners=False),
         jax=jax_grid_sample,
+        **options,
     )
 
 
@@ -37,7 +38,8 @@ ROWS = [
         bytes=40 * 8 * 64 * 56 * 56,
     ),
     grid_sample_row("vision", 8, 16, 64),
-    grid_sample_row("extra", 4, 3, 224),
+    # The peers' float32 positions round a few points into the next cell, where the slope is another.
+    grid_sample_row("extra", 4, 3, 224, rtol=1e-2),
     extra(
         "affine_grid",
         normal(32, 2, 3),
