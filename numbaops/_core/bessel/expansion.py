@@ -33,9 +33,9 @@ TERMS = 10  # the first term left out is at most 3.6 / START¹¹ = 2e-15
 
 class Bessel(NamedTuple):
     x: Number
-    order: Number
     log_scaled: Number
     """``log I_v(x) - x``."""
+    log_scaled_slope: Number
     ratio: Number
     shortfall: Number
     """``1 - ratio``."""
@@ -72,7 +72,7 @@ def bessel(order: Number, argument: Number) -> Bessel:
     """All the quantities for a scalar `order` and an `argument`, neither negative."""
     steps = larger(START - floor(order), 0.0)
     top = order + steps
-    x = smaller(1e300, argument)
+    x = smaller(1e300, abs(argument))  # a negative zero would flip the sign of each infinity
     s = select(x > 1e150, x, sqrt(top * top + x * x))
     inverse_s, inverse_sum = 1 / s, 1 / (s + top)
     p, sine_squared = top * inverse_s, (x * inverse_s) * (x * inverse_s)
@@ -115,11 +115,13 @@ def bessel(order: Number, argument: Number) -> Bessel:
     log_scaled = above_x - select(order == 0, 0.0, order * asinh) + correction
     log_scaled += log((1 + excess) * shrink * sqrt(inverse_s / (2 * math.pi)))
     log_scaled = select(argument == math.inf, -math.inf, select((x == 0) & (order == 0), 0.0, log_scaled))
+    # For a large order, v / x and the shortfall agree in many digits; the expansion's own slope does not.
+    log_slope = select(steps == 0, above_x / x - lag, select(order == 0, 0.0, order / x) - shortfall)
 
     rest = correction - _correction(top.constant(1), 1 / top, lambda j: 1)
     rest = select(s == top, 0.0, rest) + log1p(excess) - order * log1p(rise) - 0.5 * log1p(rise + rise)
     below_x = top * (above_top + x) / (s + x)  # x - (s - N)
-    return Bessel(argument, order, log_scaled, ratio, shortfall, slope, above_top + rest, rest - below_x)
+    return Bessel(argument, log_scaled, log_slope, ratio, shortfall, slope, above_top + rest, rest - below_x)
 
 
 @formula

@@ -2,7 +2,6 @@
 
 from ..._core.bessel import Bessel
 from ..._core.jit.formula import Number, formula
-from ..._core.jit.primitives import select
 
 
 @formula
@@ -12,7 +11,7 @@ def log_scaled(at: Bessel) -> Number:
 
 @formula
 def log_scaled_slope(at: Bessel) -> Number:
-    return select(at.order == 0, 0.0, at.order / abs(at.x)) - at.shortfall
+    return at.log_scaled_slope
 
 
 @formula
