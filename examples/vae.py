@@ -16,8 +16,9 @@ from tqdm import trange
 
 import numbaops as nb
 
-SIDE, HIDDEN, CODE, BATCH = 8, 256, 8, 64
+SIDE, HIDDEN, CODE, BATCH = 8, 256, 6, 64
 PIXELS = SIDE * SIDE
+WARM_UP = 100  # steps. At full weight from the start, the divergence empties the code before it is of use
 TRAINING, EVALUATION, WEIGHTS, PICTURE = range(4)  # the seeds of unrelated streams
 
 
@@ -158,9 +159,9 @@ class Autoencoder:
         code, kl, code_backward = self.code(x, stream)
         nll, pixels_backward = self.score(*self.decoder(code), x)
 
-        def backward():
+        def backward(kl_weight=1.0):
             dcode = self.decoder.backward(pixels_backward(1 / len(x)))
-            self.encoder.backward(code_backward(dcode, 1 / len(x)))
+            self.encoder.backward(code_backward(dcode, kl_weight / len(x)))
 
         return float(nll + kl) / len(x), backward
 
@@ -206,7 +207,7 @@ def parse(arguments):
     parser.add_argument("--likelihood", choices=LIKELIHOODS, default="bernoulli")
     parser.add_argument("--optimizer", choices=["adam", "lamb", "egdd", "sgd"], default="adam")
     parser.add_argument("--output", type=Path, default=Path("vae.png"), help="the PNG file to write")
-    parser.add_argument("--quick", action="store_true", help="train for 10 epochs, not 150")
+    parser.add_argument("--quick", action="store_true", help="train for 10 epochs, not 80")
     options = parser.parse_args(arguments)
     if options.output.is_dir() or not options.output.parent.is_dir():
         parser.error(f"--output must name a file in a folder that exists, not {options.output}")
@@ -215,8 +216,10 @@ def parse(arguments):
 
 def main(arguments=None):
     options = parse(arguments)
-    epochs = 10 if options.quick else 150
-    x, held_out = train_test_split(np.float32(load_digits().data / 16), random_state=0)
+    epochs = 10 if options.quick else 80
+    grey = load_digits().data / 16
+    pixels = grey >= 0.5 if options.likelihood == "bernoulli" else grey  # a Bernoulli pixel is on or off
+    x, held_out = train_test_split(np.float32(pixels), random_state=0)
     model = Autoencoder(options.latent, options.likelihood)
     update, steps, rng = optimizer_for(options.optimizer, model), count(1), np.random.default_rng(0)
 
@@ -227,7 +230,7 @@ def main(arguments=None):
     for epoch in (progress := trange(epochs, desc="epochs")):
         for batch, step in zip(np.array_split(rng.permutation(len(x)), len(x) // BATCH), steps):
             loss, backward = model.loss(x[batch], (TRAINING, step))
-            backward()
+            backward(kl_weight=min(1.0, step / WARM_UP))
             nb.clip_grad_norm(model.flat_grad, 20.0)
             update(step, 1 - epoch / epochs)
         progress.set_postfix(loss=f"{loss:.2f}")

@@ -11,8 +11,8 @@ DIGITS = load_digits().data / 16
 
 def loss_without_a_code(likelihood):
     """The best that independent pixels can do. A model that beats it has learnt to use its code."""
-    mean = DIGITS.mean(0)
     if likelihood == "bernoulli":
+        mean = (DIGITS >= 0.5).mean(0)
         return (special.entr(mean) + special.entr(1 - mean)).sum()
     variance = np.maximum(DIGITS.var(0), np.exp(-4))
     return (np.log(2 * np.pi * variance) + DIGITS.var(0) / variance).sum() / 2
@@ -22,8 +22,8 @@ def loss_without_a_code(likelihood):
     ("latent", "likelihood", "optimizer"),
     [
         ("gaussian", "bernoulli", "adam"),
-        ("vmf", "gaussian", "lamb"),
-        ("none", "bernoulli", "egdd"),
+        ("vmf", "bernoulli", "lamb"),
+        ("none", "gaussian", "egdd"),
         ("gaussian", "gaussian", "sgd"),
     ],
 )
@@ -33,7 +33,7 @@ def test_training_beats_independent_pixels_and_draws_a_picture(
     path = tmp_path / "digits.png"
     options = f"--quick --latent {latent} --likelihood {likelihood} --optimizer {optimizer} --output".split()
     before, after = vae.main([*options, str(path)])
-    assert after < loss_without_a_code(likelihood) < before
+    assert after + 1 < loss_without_a_code(likelihood) < before
     assert f"after: {after:.2f}" in capsys.readouterr().out
     with Image.open(path) as picture:
         rows = np.asarray(picture, float).reshape(6, -1)

@@ -1,7 +1,7 @@
 """Real loops and tables inside a formula, for iterations too long to unroll."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -55,7 +55,7 @@ def converge(limit: int, step: Callable[..., State], *state: Value) -> State:
     ]
 
 
-def look_up(table: Sequence[float], index: Value) -> Value:
+def look_up(table: Iterable[float], index: Value) -> Value:
     """``table[index]`` as a float64, for a scalar `index` and a table known at compile time."""
     builder, numbers = index.builder, [float(number) for number in table]
     name = f"numbaops_table_{zlib.crc32(repr(numbers).encode()):x}"

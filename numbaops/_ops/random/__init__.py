@@ -88,7 +88,7 @@ def uniform(
     Examples
     --------
     >>> uniform(3, seed=0)
-    array([0.39904642, 0.9722412 , 0.01944941], dtype=float32)
+    array([0.39904642, 0.97224116, 0.01944941], dtype=float32)
     """
     return _drawn(uniforms, shape, stream(seed, offset), dtype, like, out)
 

@@ -34,7 +34,7 @@ def _laid_out(draws: np.ndarray, shape: Any) -> np.ndarray:
 def uniform(
     shape: Any, seed: int, offset: int = 0, dtype: DTypeLike = np.float32, like: Any = None
 ) -> np.ndarray:
-    steps = 2 ** (np.finfo(dtype).nmant + 1)  # type: ignore[arg-type]
+    steps = 2 ** (np.finfo(dtype).nmant + 1)
     return _laid_out(np.floor(_words(shape, seed, offset) / 2**32 * steps) / steps, shape)
 
 
