@@ -210,7 +210,12 @@ def differentiable(forward: AnyFunction, backward: AnyFunction) -> AnyFunction:
         if (tape := innermost(args)) is None:
             return forward(*args, **kwargs)
         sources, values = [tape.slot_of(x) for x in args], [tape.unwrap(x) for x in args]
-        result = paired_up(*values, **kwargs)
+        result = mapped(_as_array, paired_up(*values, **kwargs))
+        parts = result if type(result) is tuple else (result,)
+        if any(isinstance(y, list | tuple | dict) for y in parts):
+            raise TypeError(f"{name} must return an array or a plain tuple of arrays, not {result!r}")
+        if any(isinstance(y, Traced) and y.tape.level >= tape.level for y in parts):
+            raise TypeError(f"{name} uses a traced array that is not one of its arguments")
 
         def pullback(grad: Any) -> list[Any]:
             if type(grad) is tuple:
@@ -226,6 +231,6 @@ def differentiable(forward: AnyFunction, backward: AnyFunction) -> AnyFunction:
                     raise ValueError(f"{name}: backward gave {gave} for argument {i}, of shape {x.shape}")
             return gradients
 
-        return tape.record(_as_array(result), sources, pullback)
+        return tape.record(result, sources, pullback)
 
     return paired_up

@@ -4,6 +4,8 @@ import sys
 from typing import Any
 
 import torch
+from torch._dynamo.eval_frame import set_code_exec_strategy
+from torch._dynamo.types import FrameAction, FrameExecStrategy
 
 from .._autodiff.rules import rule_for
 from .._core.calls.records import FUNCTIONS
@@ -21,6 +23,14 @@ def _public(name: str, *args: Any, **kwargs: Any) -> Any:
 _between_graphs = torch.compiler.disable(_public)
 
 
+@torch.compiler.assume_constant_result  # so that it really runs, while Dynamo traces
+def _leave_alone(name: str) -> bool:
+    """After a break in the graph Dynamo calls the function itself, and would trace each frame under it."""
+    strategy = FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP)
+    set_code_exec_strategy(getattr(sys.modules["numbaops"], name).__code__, strategy)
+    return True
+
+
 @torch.compiler.allow_in_graph
 def in_graph(name: str, *args: Any, **kwargs: Any) -> Any:
     """Dynamo does not look inside, and the next stage finds the operator by running it on fake tensors."""
@@ -32,5 +42,6 @@ def call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     # A graph's backward is traced whether or not it is needed, and these would raise in it.
     blocked = name in _WITHOUT_GRADIENT and torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
     if name in _EAGER or blocked or not tensors or kwargs.get("out") is not None:
+        _leave_alone(name)
         return _between_graphs(name, *args, **kwargs)
     return in_graph(name, *args, **kwargs)
