@@ -245,4 +245,14 @@ def _gather(x: Any, key: Key) -> Any:
     return reshape(ops.take_along_axis(reshape(x, -1), flat, 0), positions.shape)
 
 
-SHAPE_FUNCTIONS = reshape, transpose, flip, broadcast_to, concatenate, stack, split, pad, stop_gradient
+SHAPE_FUNCTIONS: tuple[Any, ...] = (
+    reshape,
+    transpose,
+    flip,
+    broadcast_to,
+    concatenate,
+    stack,
+    split,
+    pad,
+    stop_gradient,
+)

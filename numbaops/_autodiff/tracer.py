@@ -22,7 +22,7 @@ def _operators(name: str) -> tuple[Method, Method]:
     return lambda a, b: getattr(ops, name)(a, b), lambda b, a: getattr(ops, name)(a, b)
 
 
-def _on_values(function: Method) -> Method:
+def _on_values(function: Any) -> Method:
     """For a function whose derivative is zero, or whose result is not floating."""
     return lambda *args, **kwargs: function(*mapped(plain, args), **mapped(plain, kwargs))
 
