@@ -43,7 +43,7 @@ def _empty_planes(reducer: Any, skip: Any, shape: Any, like: Any) -> Any:
 
 @primitive
 def repeated(item: Any, count: Any) -> Resolved:
-    """``(item,) * count`` in a kernel, for a constant `count`."""
+    """``(item,) * count`` in a kernel, for a constant `count`. It counts no references to an array."""
     typ = types.BaseTuple.from_types([types.unliteral(item)] * count.literal_value)
     return typ, lambda context, builder, values: context.make_tuple(builder, typ, values[:1] * len(typ))
 

@@ -33,17 +33,17 @@ from .table import (
 
 
 @cuda.jit(device=True)
-def _element(entry: Array, index: int, model: Array) -> Array:
-    """A view of one element of a dense array."""
+def _address(entry: Array, index: int, model: Array) -> int:
+    """Where an element of a dense array lies."""
     if entry[RANK] == CONTIGUOUS:
-        return array_at(entry[ADDRESS] + index * model.itemsize, 1, model)
-    return array_at(strided_address(entry, index), 1, model)
+        return entry[ADDRESS] + index * model.itemsize
+    return strided_address(entry, index)
 
 
 @cuda.jit(device=True)
 def _value(entry: Array, index: int, model: Array) -> Number:
     if entry[RANK] != SPARSE:
-        return _element(entry, index, model)[0]
+        return array_at(_address(entry, index, model), 1, model)[0]
     count, width = entry[ROW_COUNT], entry[ROW_SIZE]
     rows, order = array_at(entry[ROWS], count, entry), array_at(entry[ORDER], count, entry)
     values, row = array_at(entry[ADDRESS], count * width, model), index // width
@@ -68,10 +68,11 @@ def _sweeper(sweep: Sweep) -> Any:
             a, start, count = locate(entries, block)
             scale, totals = scale_of(scales, a), repeated(zero, sums)
             for i in thread_range(count):
-                old, views = repeated(zero, width), repeated(model, width)
+                old, views = repeated(zero, width), repeated(array_at(start, 0, model), width)
                 for k in range(width):
-                    old = replaced(old, k, _value(entries[a, roles[k]], start + i, model))
-                    views = replaced(views, k, _element(entries[a, roles[k]], start + i, model))
+                    entry = entries[a, roles[k]]
+                    old = replaced(old, k, _value(entry, start + i, model))
+                    views = replaced(views, k, array_at(_address(entry, start + i, model), 1, model))
                 values, terms = apply(old, scale, settings)
                 write_state(views, 0, values)
                 totals = add_states(totals, terms)
