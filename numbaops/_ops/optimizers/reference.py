@@ -15,7 +15,10 @@ def _each(param: Any, grad: Any, rows: Any, *state: Any) -> Iterator[tuple[Any, 
             yield from _each(*group)
         return
     dense = np.zeros(param.shape)
-    np.add.at(dense, ... if rows is None else rows, grad)
+    if rows is None:
+        dense += grad
+    else:
+        np.add.at(dense, rows, grad)
     yield param, dense, *state
 
 

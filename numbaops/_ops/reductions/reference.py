@@ -86,7 +86,7 @@ def squared_norm(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Any
 
 
 def norm(x: ArrayLike, axis: Axis = None, keepdims: bool = False, ord: float = 2) -> Any:
-    combine = {1: np.add, 2: np.hypot, np.inf: np.maximum}[ord]
+    combine: Any = {1: np.add, 2: np.hypot, np.inf: np.maximum}[ord]
     return combine.reduce(np.abs(_wide(x)), axis, keepdims=keepdims, initial=0)
 
 

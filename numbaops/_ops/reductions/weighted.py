@@ -116,10 +116,11 @@ def _check_totals(saved: Any, kept: Shape, totals: Shape, like: Array) -> None:
 
 @compiled_as(_check_totals)
 def _compiled_check_totals(*_: Any) -> Any:
-    return lambda saved, kept, totals, like: (
-        check_saved(saved[0], kept, like),
-        check_saved(saved[1], totals, like),
-    )
+    def check_both(saved: Any, kept: Shape, totals: Shape, like: Array) -> None:
+        check_saved(saved[0], kept, like)
+        check_saved(saved[1], totals, like)
+
+    return check_both
 
 
 @inline
