@@ -1,5 +1,10 @@
 """No op lacks a case, a reference, a benchmark or its documentation."""
 
+import doctest
+import inspect
+
+import numpy as np
+
 import numbaops as nb
 from numbaops import reference
 from numbaops._core.calls.records import FUNCTIONS, OPS
@@ -28,5 +33,9 @@ def test_every_function_is_exported_and_documented():
         assert function.public.__doc__, name
 
 
-def test_every_op_has_an_example_in_its_docstring():
-    assert [record.name for record in OPS.values() if ">>>" not in record.forward.public.__doc__] == []
+def test_the_docstrings_examples_run(case):
+    """pytest's own collector passes over these, since their module is the package itself."""
+    scope = {**vars(nb), "np": np, "numbaops": nb}
+    text = "\n\n".join(inspect.getdoc(function) for function in (case.op, case.backward) if function)
+    outcome = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, scope, case.name, None, 0))
+    assert outcome.attempted and not outcome.failed
