@@ -67,7 +67,7 @@ def _example(record: Op) -> dict[str, Any]:
 
     scope = {**vars(numbaops), "np": np, "numbaops": numbaops, record.name: spy}
     try:
-        for example in doctest.DocTestParser().get_examples(public.__doc__):
+        for example in doctest.DocTestParser().get_examples(public.__doc__ or ""):
             exec(example.source, scope)
     except Found:
         return calls[0]

@@ -56,7 +56,8 @@ def line(record: Op) -> str:
     summary = summary.replace("``", "`").replace("|", "\\|").replace("::", ".")
     parts = [name for name in FUNCTIONS if name.startswith(f"{record.name}_backward_")]
     summary += f" Also {', '.join(f'`{name}`' for name in parts)}." * bool(parts)
-    return f"| `{record.name}({', '.join(shown)})`{' **S**' * bool(record.saving)} | {', '.join(record.gradients)} | {summary} |"
+    call = f"`{record.name}({', '.join(shown)})`" + " **S**" * bool(record.saving)
+    return f"| {call} | {', '.join(record.gradients)} | {summary} |"
 
 
 def page() -> str:

@@ -26,6 +26,11 @@ _blocks: defaultdict[int, deque[tuple[Any, int]]] = defaultdict(lambda: deque(ma
 """By size: arrays of bytes, each with the offset of its first aligned byte. Some are in use."""
 
 
+# Kernels take their scratch from malloc. glibc keeps freed memory, and so spares it the page faults,
+# up to the size of the largest block that it has seen freed (32 MB at most). This touches no page.
+np.empty(31 << 20, np.uint8)
+
+
 def _unused(blocks: Any, references: int) -> Any:
     # Every view of a block refers to it. So does `block` here, which claims it against other threads.
     for block, offset in tuple(blocks):

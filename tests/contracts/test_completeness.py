@@ -37,5 +37,6 @@ def test_the_docstrings_examples_run(case):
     """pytest's own collector passes over these, since their module is the package itself."""
     scope = {**vars(nb), "np": np, "numbaops": nb}
     text = "\n\n".join(inspect.getdoc(function) for function in (case.op, case.backward) if function)
-    outcome = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, scope, case.name, None, 0))
+    examples = doctest.DocTestParser().get_doctest(text, scope, case.name, None, 0)
+    outcome = doctest.DocTestRunner().run(examples)
     assert outcome.attempted and not outcome.failed

@@ -89,7 +89,8 @@ def test_a_child_forked_after_use_has_its_own_pool():
         x = np.linspace(-3, 3, 1 << 18, dtype=np.float32)
         expected = nb.tanh(x)
         with multiprocessing.get_context("fork").Pool(2) as pool:
-            print(all((y == expected).all() for y in pool.map(nb.tanh, [x] * 4)), (nb.tanh(x) == expected).all())
+            in_children = np.array(pool.map(nb.tanh, [x] * 4))
+        print((in_children == expected).all(), (nb.tanh(x) == expected).all())
     """
     assert run(script) == "True True"
 

@@ -23,9 +23,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class UnoptimizedLibrary(JITCodeLibrary):
     """Collects and links LLVM modules, and does nothing else with them."""
 
+    is_front = False
+
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
             _free_on_return(function)
+            if function.blocks and self.is_front and "alwaysinline" not in function.attributes:
+                # A front is checks and bookkeeping. Unrolling and inlining it would only cost compile time.
+                function.attributes.add("minsize")
+                function.attributes.add("optsize")
         super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
@@ -52,12 +58,14 @@ def _free_on_return(function: Any) -> None:
 def lower(function: Callable[..., Any], argument_types: Any, nrt: bool, return_type: Any = None) -> Any:
     """Run Numba's nopython pipeline. The result's library is an `UnoptimizedLibrary`."""
     flags = compiler.Flags()
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.forceinline = not nrt
     flags.nrt = nrt
     flags.error_model = "numpy"
     flags.fastmath = cpu.FastMathOptions({"contract"})
     context = cpu_target.target_context
     library = UnoptimizedLibrary(context.codegen(), function.__qualname__)
+    library.is_front = nrt
     pipeline = Pipeline(
         cpu_target.typing_context, context, library, tuple(argument_types), return_type, flags, {}
     )

@@ -46,7 +46,7 @@ def map_same_shape(function: Formula, size: int, inputs: Any, parameters: Any, o
 
 
 @inline
-def _read(x: Array | None, start: int, mask: int, row: int, length: int, j: Span) -> Number:
+def _read(x: Array | None, start: int, mask: int, row: int, length: int, j: Any) -> Number:
     """From a row of the two innermost axes, where the plane begins at `start`."""
     if x is None:
         return None
@@ -65,7 +65,7 @@ def _zero_like(y: Number) -> Number:
 
 
 @inline
-def _write(y: Array | None, mask: int, total: Number, value: Number, start: int, j: Span) -> Number:
+def _write(y: Array | None, mask: int, total: Number, value: Number, start: int, j: Any) -> Number:
     if y is None:
         return None
     if mask & 1:
