@@ -2,8 +2,11 @@
 
 A job is a range of items. Each thread owns a contiguous share of it, so that repeated calls find
 their data in the same core's cache, and takes that share in pieces, so that a thread that is late
-or descheduled loses the rest to the others. A caller that finds the pool busy (another Python
-thread, a ``prange`` body, a kernel inside a kernel) runs its job alone.
+or descheduled loses the rest to the others. Successive jobs take their pieces in opposite orders:
+one usually reads what the last one touched, and the end of that is what the caches still hold.
+
+A caller that finds the pool busy (another Python thread, a ``prange`` body, a kernel inside a
+kernel) runs its job alone.
 
 The pool is independent of Numba's threading layers, and its workers never touch the interpreter.
 """
@@ -46,7 +49,7 @@ PATIENCE = 1000  # turns of `_pause` before an idle worker sleeps: some hundred 
 # The state is rows of 16 words, so that no two threads' rows share a cache line.
 ROW = 16
 THREADS, STARTED, BUSY = range(3)  # row 0: the pool
-TASK, PACKED, ITEMS, SHARES, PIECES, ERROR = range(6)  # row 1: the job
+TASK, PACKED, ITEMS, SHARES, PIECES, ERROR, REVERSED = range(7)  # row 1: the job
 INDEX, STATE, ALARM, NEXT_PIECE = 0, 2, 3, 8  # row 2 + t: thread t, where the caller is thread 0
 IDLE, OFFERED, RUNNING, ASLEEP = range(4)
 
@@ -127,7 +130,7 @@ def _work(thread: int) -> None:
         while atomic_load(owner, NEXT_PIECE) < pieces:
             piece = atomic_add(owner, NEXT_PIECE, 1)
             if piece < pieces:
-                piece += share * pieces
+                piece = share * pieces + (pieces - 1 - piece if job[REVERSED] else piece)
                 lo = piece * size + piece * extra // (shares * pieces)
                 hi = (piece + 1) * size + (piece + 1) * extra // (shares * pieces)
                 error = run_task(job[TASK], job[PACKED], lo, hi)
@@ -183,6 +186,7 @@ def distribute(task: int, packed: int, items: int, work: int) -> int:
     shares = 1 + _start_workers(shares - 1)
     job[TASK], job[PACKED], job[ITEMS], job[SHARES], job[ERROR] = task, packed, items, shares, 0
     job[PIECES] = min(min(MAX_PIECES, items // shares), 1 + work // (shares * PIECE_WORK))
+    job[REVERSED] ^= job[PIECES] > 1
     for thread in range(shares):
         _row(2 + thread)[NEXT_PIECE] = 0
     for thread in range(1, shares):

@@ -34,6 +34,7 @@ from .tile import PANEL_BYTES, TILE_ROWS
 
 DEPTH = 512  # a tile's rows of A stay in the first-level cache, and C is revisited seldom
 PACKED_ROWS = 96
+LARGE_SIDE = 384  # a block this long pays little for packing its other operand
 COMPACT_BYTES = 1 << 15  # an operand that spans no more than this needs no packing
 FLOPS_PER_WORK = 8  # multiply-adds in the time that one element takes to stream
 
@@ -141,6 +142,28 @@ def _flipped(x: Strided) -> Strided:
     return strided_at(address_of(x), (batch, columns, rows), (strides[0], strides[2], strides[1]), x)
 
 
+@inline
+def _partition(batch: int, m: int, n: int, k: int, width: int) -> tuple[int, int]:
+    """Into how many parts to cut the rows and the columns.
+
+    Each cut makes one operand be read again, so the longer side is cut: until the threads have equal
+    shares, and on while the blocks stay large, so that a slowed thread can leave some to the others.
+    """
+    threads, panels, depth = thread_count(), ceil_div(n, width), ceil_div(k, ceil_div(k, DEPTH))
+    row_parts, column_parts = 1, ceil_div(panels, max(1, BLOCK_BYTES // (depth * PANEL_BYTES)))
+    while threads > 1 and batch * row_parts * column_parts < 8 * threads:
+        rows, columns = m // row_parts, n // column_parts
+        if batch * row_parts * column_parts % threads == 0 and max(rows, columns) < 2 * LARGE_SIDE:
+            break
+        if columns >= rows and column_parts < panels:
+            column_parts += 1
+        elif rows >= 2 * TILE_ROWS:
+            row_parts += 1
+        else:
+            break
+    return row_parts, column_parts
+
+
 @compiled
 def _shallow_product(job: Strided) -> None:
     (batch, m, n), k, size = job.c.shape, job.a.shape[2], item_bytes(job.c)
@@ -148,20 +171,7 @@ def _shallow_product(job: Strided) -> None:
         turned = Product(_flipped(job.b), _flipped(job.a), _flipped(job.c), job.bias, job.alpha, job.beta)
         _dots.over(batch * ceil_div(max(m, n), 4), 2 * k * min(m, n), turned if n < m else job, n < m)
         return
-    threads, panels = thread_count(), ceil_div(n, panel_width(job.c))
-    column_parts = ceil_div(panels, max(1, BLOCK_BYTES // (ceil_div(k, ceil_div(k, DEPTH)) * PANEL_BYTES)))
-    row_parts = 1
-    # Threads that split the columns pack each panel once. Where there are too few, they split the rows.
-    if batch * column_parts < 4 * threads and batch * column_parts % threads:
-        even_parts = ceil_div(column_parts, threads) * threads
-        if (
-            panels >= 4 * even_parts
-            or panels % even_parts == 0
-            or (m <= 2 * TILE_ROWS and panels >= even_parts)
-        ):
-            column_parts = even_parts
-        else:
-            row_parts = min(threads, ceil_div(m, TILE_ROWS))
+    row_parts, column_parts = _partition(batch, m, n, k, panel_width(job.c))
     work = (m + 4) * n * (k + 4) // (FLOPS_PER_WORK * row_parts * column_parts)
     _blocks.over(batch * row_parts * column_parts, work + 64, job, row_parts, column_parts)
 

@@ -18,8 +18,10 @@ def multiply_by_lookup(
     """
     (height, columns), width, size = c.shape, panel_width(c), item_bytes(c)
     zeros = Walk(symbol_address("numbaops.zeros"), 0, 0)
+    spacing = rows[1] - rows[0] if height > 1 else 0  # a guess at the rows that come next
     for i in range(0, height, TILE_ROWS):
         start = Walk(address_of(row_bias) + i * size, size, 0) if row_bias.size else zeros
+        ahead = Walk(address_of(a) + (rows[i] + TILE_ROWS * spacing + a_steps[0]) * size, spacing * size, size)
         for j in range(0, columns, width):
             target = Walk(address_of(c) + i * c.strides[0] + j * size, c.strides[0], 0)
             multiply_tile(
@@ -32,6 +34,7 @@ def multiply_by_lookup(
                 target,
                 target if adds else zeros,
                 start,
+                ahead,
                 1.0,
                 1.0,
             )

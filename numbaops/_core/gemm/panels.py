@@ -16,13 +16,15 @@ from ..jit.inline import compiled_as, inline
 from ..jit.native import compiled
 from ..jit.signatures import Array, Strided
 from ..jit.spans import lanes, span
-from ..jit.system import address_of, array_at, strided_at, symbol_address
+from ..jit.system import CACHE_LINE, address_of, array_at, prefetch, strided_at, symbol_address
 from ..jit.vectors import transpose_square
 from ..shapes import ceil_div
 from .tile import PANEL_BYTES, TILE_ROWS, Walk, multiply_tile
 
-BLOCK_BYTES = min(level2_bytes(), 1 << 21) // 2
+BLOCK_BYTES = min(level2_bytes(), 1 << 21) // 4
 """Panels up to this size stay in the second-level cache while every row passes over them."""
+
+LOOKAHEAD = 16  # rows between a prefetch and its use, when packing
 
 _zeros = np.zeros(PANEL_BYTES, np.uint8)
 binding.add_symbol("numbaops.zeros", _zeros.ctypes.data)
@@ -61,6 +63,7 @@ def pack_panels(b: Strided, panels: Array) -> None:
             left = columns - panel * width
             for p in range(first, min(first + 8, depth)):
                 for j in lanes(width):
+                    prefetch(address_of(b) + (p + LOOKAHEAD) * b.strides[0] + (panel * width + j.start) * b.strides[1])
                     panels[panel, p, j] = b[p, span(panel * width + j.start, left - j.start)]
 
 
@@ -91,18 +94,25 @@ def _multiply_tiles(
 ) -> None:
     """Every tile of `c`. In `b`, a row is a panel; in `addend`, a step is a panel."""
     (rows, columns), width = c.shape, panel_width(c)
+    # With a few rows and one panel, it is `b` that streams from memory, and more of it follows.
+    streams_b = rows <= 4 * TILE_ROWS and columns <= width and b.step == PANEL_BYTES
     for i in range(0, rows, TILE_ROWS):
+        tile = Walk(a.address + i // TILE_ROWS * next_tile, a.row, a.step)
+        ahead = Walk(tile.address + next_tile, a.row, a.step)
+        if streams_b:
+            ahead = Walk(b.address + depth * (PANEL_BYTES + i // TILE_ROWS * PANEL_BYTES // 4), 0, PANEL_BYTES // 4)
         for panel in range(ceil_div(columns, width)):
             multiply_tile(
                 c,
                 min(TILE_ROWS, rows - i),
                 min(width, columns - panel * width),
                 depth,
-                Walk(a.address + i // TILE_ROWS * next_tile, a.row, a.step),
+                tile,
                 Walk(b.address + panel * b.row, 0, b.step),
                 Walk(address_of(c) + i * c.strides[0] + panel * PANEL_BYTES, c.strides[0], 0),
                 Walk(addend.address + i * addend.row + panel * addend.step, addend.row, 0),
                 Walk(start.address + i * start.row, start.row, 0),
+                ahead,
                 alpha,
                 beta,
             )
@@ -168,6 +178,8 @@ def pack_rows(a: Strided, buffer: Array) -> Strided:
     tiles, tile_size = ceil_div(rows, TILE_ROWS), depth * TILE_ROWS + LANES
     for p in range(depth):
         column = array_at(address_of(a) + p * a.strides[1], rows, a)
+        for line in range(0, rows * size + CACHE_LINE, CACHE_LINE):  # too short for the hardware to follow
+            prefetch(address_of(column) + LOOKAHEAD * a.strides[1] + line)
         for tile in range(tiles):  # each store overruns into what the next one of its tile overwrites
             buffer[span(tile * tile_size + p * TILE_ROWS, LANES)] = column[
                 span(tile * TILE_ROWS, rows - tile * TILE_ROWS)

@@ -8,6 +8,7 @@ from numba.core import cgutils, types
 from ..host import REGISTER_BYTES, REGISTERS
 from ..jit.extend import Resolved, primitive
 from ..jit.python_entry import OBJECT, WORD
+from ..jit.system import CACHE_LINE, emit_prefetch
 from ..jit.value import I32, call, llvm_type
 
 # The accumulators, one row of B and one element of A fill the register file.
@@ -37,21 +38,24 @@ class Lookup(NamedTuple):
 
 @primitive
 def multiply_tile(like: Any, *arguments: Any) -> Resolved:
-    """``multiply_tile(like, rows, columns, depth, a, b, c, addend, start, alpha, beta)``::
+    """``multiply_tile(like, rows, columns, depth, a, b, c, addend, start, ahead, alpha, beta)``::
 
         c[i, j] = alpha * (start[i] + Σ a[i, p] b[p, j]) + beta * addend[i, j]
 
     for up to `TILE_ROWS` rows and `PANEL_BYTES` of columns. The five operands are `Walk`s or `Lookup`s,
     whose columns are adjacent. `b` is read in whole registers. `depth` is at least 1.
+
+    `ahead` is a `Walk` over what a later tile will read. Each step prefetches from one of its first
+    eight rows in turn, so that those loads are spread over this tile's arithmetic.
     """
 
     def emit(context: Any, builder: Any, values: list[Any]) -> None:
         rows, columns, depth = values[1:4]
         walks = [
             typ.instance_class(*cgutils.unpack_tuple(builder, walk))
-            for typ, walk in zip(arguments[3:8], values[4:9])
+            for typ, walk in zip(arguments[3:9], values[4:10])
         ]
-        scales = [context.cast(builder, value, types.float64, like.dtype) for value in values[9:]]
+        scales = [context.cast(builder, value, types.float64, like.dtype) for value in values[10:]]
         tile = _Tile(builder, like.dtype, rows, columns, depth)
         vectors = builder.udiv(builder.add(columns, WORD(tile.lanes - 1)), WORD(tile.lanes))
         done = builder.append_basic_block()
@@ -61,7 +65,7 @@ def multiply_tile(like: Any, *arguments: Any) -> Resolved:
                 builder.position_at_end(builder.append_basic_block())
                 for served in range(shorter + 1, height + 1):
                     switch.add_case(WORD(8 * width + served), builder.block)
-                tile.write(height, width, *walks, *scales)
+                tile.write(height, width, walks, scales)
                 builder.branch(done)
         builder.position_at_end(done)
 
@@ -77,14 +81,16 @@ class _Tile:
         self.vector = ir.VectorType(llvm_type(dtype), self.lanes)
         self.suffix = f"v{self.lanes}f{dtype.bitwidth}"
 
-    def write(
-        self, height: int, width: int, a: Walk, b: Walk, c: Walk, addend: Walk, start: Walk, *scales: Any
-    ) -> None:
-        builder = self.builder
+    def write(self, height: int, width: int, walks: list[Walk], scales: list[Any]) -> None:
+        builder, (a, b, c, addend, start, ahead) = self.builder, walks
         rows = [WORD(i) for i in range(height - 1)] + [builder.sub(self.rows, WORD(1))]
         starts = [self._broadcast(self._at(start, i)) for i in rows]
         sums = [[cgutils.alloca_once_value(builder, first) for _ in range(width)] for first in starts]
+        for i in rows:
+            for v in range(0, width, max(1, CACHE_LINE // REGISTER_BYTES)):
+                emit_prefetch(builder, self._at(c, i, vector=v))
         with cgutils.for_range(builder, self.depth) as loop:
+            emit_prefetch(builder, self._at(ahead, builder.and_(loop.index, WORD(7)), loop.index))
             b_row = [self._load(self._at(b, step=loop.index, vector=v)) for v in range(width)]
             for i, row_sums in zip(rows, sums):
                 element = self._broadcast(self._at(a, i, loop.index))

@@ -91,19 +91,15 @@ def strided_at(address: Any, shape: Any, strides: Any, like: Any) -> Resolved:
     return typ, emit
 
 
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    read, second_level, data = I32(0), I32(2), I32(1)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, read, second_level, data])
+
+
 @primitive
 def prefetch(address: Any) -> Resolved:
-    """Start loading the cache line at `address`, which need not be valid."""
-
-    def emit(context: Any, builder: Any, values: list[Any]) -> None:
-        call(
-            builder,
-            "llvm.prefetch.p0",
-            ir.VoidType(),
-            [builder.inttoptr(values[0], OBJECT), I32(0), I32(3), I32(1)],
-        )
-
-    return types.none, emit
+    """Start loading the line at `address`, which need not be valid, into the second-level cache."""
+    return types.none, lambda context, builder, values: emit_prefetch(builder, builder.inttoptr(values[0], OBJECT))
 
 
 @primitive

@@ -31,36 +31,29 @@ def map_elements(function: Formula, shape: Shape, inputs: Any, parameters: Any, 
 
     So a 0-d output is a fused sum, and one call gives the gradients of broadcast inputs.
     """
-    size = product(shape, 0, len(shape))
-    if size == 0:
+    layout = lay_out(shape, _shapes(inputs), _shapes(outputs))
+    if layout.size == 0:
         each(_clear, (outputs,))
-    elif _all_have(inputs + outputs, size):
-        map_same_shape(function, inputs, parameters, outputs)
-    else:
-        layout = lay_out(shape, each(_shape, (inputs,)), each(_shape, (outputs,)))
+    elif layout.same_shape:
+        _device(inputs[0]).map_same_shape(function, layout.size, inputs, parameters, outputs)
+    elif layout.sums:
         partials = each(_partial, (outputs, layout.outputs), layout.lengths)
         _device(inputs[0]).map_broadcast(function, layout, inputs, parameters, partials)
         each(_sum_down, (outputs, partials, layout.outputs), layout.lengths)
+    else:
+        _device(inputs[0]).map_broadcast(function, layout, inputs, parameters, outputs)
 
 
-def _all_have(arrays: Any, size: int) -> bool:
-    for x in arrays:
-        if x is not None and x.size != size:
-            return False
-    return True
+def _shapes(arrays: Any) -> tuple[Shape | None, ...]:
+    return tuple([None if x is None else x.shape for x in arrays])
 
 
-@inline
-def _has(x: Array | None, size: int) -> bool:
-    return True if x is None else x.size == size
-
-
-compiled_as(_all_have)(lambda arrays, size: lambda arrays, size: False not in each(_has, (arrays,), size))
+compiled_as(_shapes)(lambda arrays: lambda arrays: each(_shape, (arrays,)))
 
 
 @inline
-def _shape(x: Array | None) -> Shape:
-    return () if x is None else x.shape
+def _shape(x: Array | None) -> Shape | None:
+    return None if x is None else x.shape
 
 
 @inline
@@ -74,8 +67,7 @@ def _partial(y: Array | None, mask: int, lengths: Shape) -> Array | None:
     """What the kernel writes for `y`: `y` itself, unless more summing remains."""
     if y is None:
         return None
-    innermost = lengths[0] if mask & 1 else _device(y).partial_sums(lengths[0])
-    size = innermost * product(lengths, 1, len(lengths))
+    size = _device(y).plane_size(mask, lengths[0], lengths[1]) * product(lengths, 2, len(lengths))
     return y.ravel() if size == y.size else empty((size,), y)
 
 

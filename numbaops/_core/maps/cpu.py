@@ -1,7 +1,9 @@
 """Elementwise maps on the CPU."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..arrays import Shape
+from ..host import LANES
 from ..jit.formula import Formula, Number, formula
 from ..jit.inline import inline
 from ..jit.kernel import kernel
@@ -9,11 +11,20 @@ from ..jit.signatures import Array, Flat
 from ..jit.spans import Span, lanes, live
 from ..jit.static import specialized
 from ..jit.vectors import lane_sum, spread
-from ..shapes import ceil_div, product
+from ..shapes import ceil_div, geometry, product
 from .layout import Layout, positions, tupled
 from .tuples import each
 
-CHUNK = 1024  # short enough for a plain sum, at 64 terms a lane
+# Both are short enough for a plain sum: at most 64 terms meet in a lane.
+CHUNK, ROWS = 64 * LANES, 32
+
+
+class Place(NamedTuple):
+    """Where a row starts in an output that keeps every row, and in one that keeps a sum per block."""
+
+    row: int
+    block: int
+    opens_block: bool
 
 
 @inline
@@ -65,19 +76,28 @@ def _zero_like(y: Number) -> Number:
 
 
 @inline
-def _write(y: Array | None, mask: int, total: Number, value: Number, start: int, j: Any) -> Number:
-    if y is None:
-        return None
-    if mask & 1:
-        y[j + start] = value
-        return total
-    return total + live(j, value, 0.0)
+def _sums_columns(mask: int) -> bool:
+    """Whether an output runs along the innermost axis, and is summed over the next."""
+    return mask & 3 == 1
 
 
 @inline
-def _write_total(y: Array | None, mask: int, total: Number, item: int) -> None:
+def _write(y: Array | None, mask: int, total: Number, value: Number, place: Place, j: Any) -> Number:
+    if y is None:
+        return None
+    if not mask & 1:
+        return total + live(j, value, 0.0)
+    if _sums_columns(mask):
+        y[j + place.block] = value if place.opens_block else value + y[j + place.block]
+    else:
+        y[j + place.row] = value
+    return total
+
+
+@inline
+def _write_total(y: Array | None, mask: int, total: Number, index: int) -> None:
     if y is not None and not mask & 1:
-        y[item] = lane_sum(total)
+        y[index] = lane_sum(total)
 
 
 @specialized
@@ -88,35 +108,38 @@ def _broadcast_kernel(function: Formula) -> Any:
     def map_broadcast(
         lo: int, hi: int, layout: Layout, inputs: tuple[Flat, ...], parameters: Any, outputs: tuple[Flat, ...]
     ) -> None:
-        length, rows, chunks = layout.lengths[0], layout.lengths[1], partial_sums(layout.lengths[0])
-        plane, row, chunk = lo // (rows * chunks), lo // chunks % rows, lo % chunks
-        starts = positions(layout.lengths, layout.inputs, plane * rows * length)
+        """An item is a chunk of each row in a block of rows."""
+        length, rows = layout.lengths[:2]
+        blocks, chunks = ceil_div(rows, ROWS), ceil_div(length, CHUNK)
         for item in range(lo, hi):
-            totals = each(_zero, (outputs,))
-            for j in lanes(chunk * CHUNK, min(chunk * CHUNK + CHUNK, length)):
-                values = apply(each(_read, (inputs, starts, layout.inputs), row, length, j), parameters)
-                totals = each(
-                    _write, (outputs, layout.outputs, totals, values), (plane * rows + row) * length, j
-                )
-            each(_write_total, (outputs, layout.outputs, totals), item)
-            chunk += 1
-            if chunk == chunks:
-                row, chunk = row + 1, 0
-                if row == rows:
-                    plane, row = plane + 1, 0
-                    starts = positions(layout.lengths, layout.inputs, plane * rows * length)
+            block, chunk = divmod(item, chunks)
+            plane, top = block // blocks, block % blocks * ROWS
+            starts = positions(layout.lengths, layout.inputs, plane * rows * length)
+            for row in range(top, min(top + ROWS, rows)):
+                place, totals = Place((plane * rows + row) * length, block * length, row == top), each(_zero, (outputs,))
+                for j in lanes(chunk * CHUNK, min(chunk * CHUNK + CHUNK, length)):
+                    values = apply(each(_read, (inputs, starts, layout.inputs), row, length, j), parameters)
+                    totals = each(_write, (outputs, layout.outputs, totals, values), place, j)
+                each(_write_total, (outputs, layout.outputs, totals), (plane * rows + row) * chunks + chunk)
 
     return map_broadcast
 
 
 @inline
-def partial_sums(length: int) -> int:
-    """How many values `map_broadcast` leaves of an innermost axis that an output is summed over."""
-    return ceil_div(length, CHUNK)
+def plane_size(mask: int, length: int, rows: int) -> int:
+    """How many values `map_broadcast` leaves of the two innermost axes, in an output with this `mask`."""
+    if _sums_columns(mask):
+        return length * ceil_div(rows, ROWS)
+    return rows * (length if mask & 1 else ceil_div(length, CHUNK))
 
 
 @inline
 def map_broadcast(function: Formula, layout: Layout, inputs: Any, parameters: Any, outputs: Any) -> None:
-    length = layout.lengths[0]
-    items = product(layout.lengths, 1, len(layout.lengths)) * partial_sums(length)
-    _broadcast_kernel(function).over(items, 2 * min(length, CHUNK) + 32, layout, inputs, parameters, outputs)
+    items, cost = _work(layout.lengths)
+    _broadcast_kernel(function).over(items, cost, layout, inputs, parameters, outputs)
+
+
+@geometry
+def _work(lengths: Shape) -> tuple[int, int]:
+    items = product(lengths, 2, len(lengths)) * ceil_div(lengths[1], ROWS) * ceil_div(lengths[0], CHUNK)
+    return items, min(lengths[1], ROWS) * (2 * min(lengths[0], CHUNK) + 32)

@@ -44,9 +44,9 @@ def map_same_shape(function: Formula, size: int, inputs: Any, parameters: Any, o
     launch_flat(_kernel(function, False), size, size, _flat(inputs), parameters, _flat(outputs))
 
 
-def partial_sums(length: int) -> int:
+def plane_size(mask: int, length: int, rows: int) -> int:
     """The kernel here sums nothing."""
-    return length
+    return length * rows
 
 
 def map_broadcast(function: Formula, layout: Layout, inputs: Any, parameters: Any, outputs: Any) -> None:

@@ -7,7 +7,7 @@ from ..arrays import Shape
 from ..jit.formula import Formula, Number, formula
 from ..jit.inline import inline
 from ..jit.primitives import select
-from ..shapes import geometry, length_of, padded, replaced
+from ..shapes import geometry, length_of, padded, product, replaced
 from .tuples import each
 
 _COMMON_RANK = (1,) * 5  # shapes up to this rank share their kernels
@@ -19,11 +19,15 @@ class Layout(NamedTuple):
     inputs: tuple[int, ...]
     """For each input, a mask of the axes that it runs along. Along the others it repeats."""
     outputs: tuple[int, ...]
+    size: int
+    same_shape: bool
+    sums: bool
+    """Whether some output is smaller than the broadcast."""
 
 
 @inline
-def _varying_axes(own: Shape, shape: Shape) -> int:
-    full, mask = padded(own, shape), 0
+def _varying_axes(own: Shape | None, shape: Shape) -> int:
+    full, mask = shape if own is None else padded(own, shape), 0
     for axis in range(len(shape)):
         mask = mask << 1 | (length_of(full, axis) != 1)
     return mask
@@ -41,7 +45,7 @@ def _merged_mask(mask: int, starts: int, rank: int) -> int:
 
 
 @geometry
-def lay_out(shape: Shape, input_shapes: tuple[Shape, ...], output_shapes: tuple[Shape, ...]) -> Layout:
+def lay_out(shape: Shape, input_shapes: Any, output_shapes: Any) -> Layout:
     inputs, outputs = (
         each(_varying_axes, (input_shapes,), shape),
         each(_varying_axes, (output_shapes,), shape),
@@ -56,11 +60,17 @@ def lay_out(shape: Shape, input_shapes: tuple[Shape, ...], output_shapes: tuple[
             if differs:
                 starts, count = starts | 1 << axis, count + 1
             lengths, previous = replaced(lengths, count - 1, lengths[count - 1] * length), axis
-    return Layout(
-        lengths,
-        each(_merged_mask, (inputs,), starts, len(shape)),
-        each(_merged_mask, (outputs,), starts, len(shape)),
-    )
+    inputs, outputs = each(_merged_mask, (inputs,), starts, len(shape)), each(_merged_mask, (outputs,), starts, len(shape))
+    repeats, sums = not _all_run(inputs, count), not _all_run(outputs, count)
+    return Layout(lengths, inputs, outputs, product(shape, 0, len(shape)), not (repeats or sums), sums)
+
+
+@inline
+def _all_run(masks: tuple[int, ...], axes: int) -> bool:
+    common = (1 << axes) - 1
+    for mask in masks:
+        common &= mask
+    return common == (1 << axes) - 1
 
 
 @formula
