@@ -1,4 +1,4 @@
-"""What the processor offers: vector registers and usable cores."""
+"""What the processor offers: vector registers, caches and usable cores."""
 
 import math
 import os
@@ -25,12 +25,15 @@ REGISTERS = 16 if IS_X86 and REGISTER_BYTES < 64 else 32
 LANES = 16 if REGISTER_BYTES >= 32 else 8
 
 
-def level2_bytes() -> int:
-    """The size of a core's second-level cache, or a common one where the system does not say."""
+def _cache_bytes(level: int, usual: int) -> int:
     try:
-        return int(Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().strip("K\n")) * 1024
+        size = Path(f"/sys/devices/system/cpu/cpu0/cache/index{level}/size").read_text()
+        return int(size.strip("K\n")) * 1024 or usual
     except (OSError, ValueError):
-        return 1 << 20
+        return usual
+
+
+LEVEL2_BYTES, LEVEL3_BYTES = _cache_bytes(2, 1 << 20), _cache_bytes(3, 1 << 25)
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import binding
 from numba.core import types
 
-from ..host import LANES, REGISTER_BYTES, level2_bytes
+from ..host import LANES, LEVEL2_BYTES, REGISTER_BYTES
 from ..jit.extend import Resolved, primitive
 from ..jit.inline import compiled_as, inline
 from ..jit.native import compiled
@@ -21,7 +21,7 @@ from ..jit.vectors import transpose_square
 from ..shapes import ceil_div
 from .tile import PANEL_BYTES, TILE_ROWS, Walk, multiply_tile
 
-BLOCK_BYTES = min(level2_bytes(), 1 << 21) // 4
+BLOCK_BYTES = min(max(LEVEL2_BYTES // 4, 1 << 17), 1 << 19)
 """Panels up to this size stay in the second-level cache while every row passes over them."""
 
 LOOKAHEAD = 16  # rows between a prefetch and its use, when packing

@@ -23,7 +23,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.misc.appdirs import AppDirs
 
-from ..host import CPU_FEATURES, CPU_NAME
+from ..host import CPU_FEATURES, CPU_NAME, LEVEL2_BYTES, LEVEL3_BYTES
 
 PACKAGE = Path(__file__).parents[2]
 
@@ -62,7 +62,7 @@ def source_digest(folder: Path) -> str:
     """A digest of the Python files under `folder`, and of the tools that compile them."""
     sources = [hashlib.sha256(path.read_bytes()).digest() for path in sorted(folder.rglob("*.py"))]
     tools = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-    return digest(sources, tools, CPU_NAME, CPU_FEATURES, config.BOUNDSCHECK, config.OPT)
+    return digest(sources, tools, CPU_NAME, CPU_FEATURES, LEVEL2_BYTES, LEVEL3_BYTES, config.BOUNDSCHECK, config.OPT)
 
 
 def load(symbol: str) -> bool:

@@ -90,7 +90,8 @@ class _Lanes(types.SimpleIteratorType):
 @register_model(_Lanes)
 class _LanesModel(models.StructModel):
     def __init__(self, manager: Any, typ: _Lanes) -> None:
-        super().__init__(manager, typ, [("next", types.EphemeralPointer(types.int64)), ("stop", types.int64)])
+        words = [(name, types.int64) for name in ("start", "count", "last_mask")]
+        super().__init__(manager, typ, [("index", types.EphemeralPointer(types.int64)), *words])
 
 
 @primitive
@@ -98,9 +99,11 @@ def lanes(*bounds: Any) -> Resolved:
     """Iterate over the spans that cover ``range(stop)`` or ``range(start, stop)``."""
 
     def emit(context: Any, builder: Any, values: list[Any]) -> Any:
-        *start, stop = (context.cast(builder, *item, types.int64) for item in zip(values, bounds))
-        state = context.make_helper(builder, _Lanes())
-        state.next, state.stop = cgutils.alloca_once_value(builder, start[0] if start else stop.type(0)), stop
+        *given, stop = (Value.of(builder, *item).astype(types.int64) for item in zip(bounds, values))
+        start = given[0] if given else stop.constant(0)
+        state, length = context.make_helper(builder, _Lanes()), larger(stop - start, 0)
+        state.index, state.start = cgutils.alloca_once_value(builder, stop.constant(0).llvm), start.llvm
+        state.count, state.last_mask = ((length + LANES - 1) // LANES).llvm, (ALL >> (-length & LANES - 1)).llvm
         return state._getvalue()
 
     return _Lanes(), emit
@@ -109,12 +112,14 @@ def lanes(*bounds: Any) -> Resolved:
 @lower_builtin("iternext", _Lanes)
 @iternext_impl(RefType.UNTRACKED)
 def _next_span(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
+    """In this form LLVM peels off the last turn, and the others lose their masks and branches."""
     state = context.make_helper(builder, _Lanes(), values[0])
-    start, stop = (Value(builder, types.int64, word) for word in (builder.load(state.next), state.stop))
-    builder.store((start + LANES).llvm, state.next)
-    result.set_valid((start < stop).llvm)
-    mask = (1 << smaller(stop - start, LANES)) - 1
-    result.yield_(context.make_tuple(builder, SPAN, [start.llvm, mask.llvm, (stop - start >= LANES).llvm]))
+    words = builder.load(state.index), state.start, state.count, state.last_mask
+    index, start, count, last_mask = (Value(builder, types.int64, word) for word in words)
+    builder.store((index + 1).llvm, state.index)
+    result.set_valid((index != count).llvm)
+    mask = select(index + 1 == count, last_mask, ALL)
+    result.yield_(context.make_tuple(builder, SPAN, [(start + index * LANES).llvm, mask.llvm, (mask == ALL).llvm]))
 
 
 class Access:

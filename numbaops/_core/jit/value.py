@@ -194,6 +194,9 @@ class Value:
         a, b = unify(self, bits)
         return a.holding((a.builder.ashr if a.is_signed else a.builder.lshr)(a.llvm, b.llvm))
 
+    def __rrshift__(self, number: int) -> Value:
+        return self.constant(number) >> self
+
     def __neg__(self) -> Value:
         # NVVM's dialect of LLVM has no fneg; both compilers recognise this spelling.
         return -0.0 - self if self.is_float else 0 - self

@@ -10,6 +10,8 @@ from ..jit.kernel import kernel
 from ..jit.signatures import Array, Flat
 from ..jit.spans import Span, lanes, live
 from ..jit.static import specialized
+from ..jit.streaming import end_streaming, stream, streams
+from ..jit.system import address_of
 from ..jit.vectors import lane_sum, spread
 from ..shapes import ceil_div, geometry, product
 from .layout import Layout, positions, tupled
@@ -33,8 +35,14 @@ def _load(x: Array, j: Span) -> Number:
 
 
 @inline
-def _store(y: Array, value: Number, j: Span) -> None:
-    y[j] = value
+def _store(y: Array, value: Number, streaming: bool, j: Span) -> None:
+    stream(y, j, value, streaming)
+
+
+@inline
+def _streams(y: Array | None, x: Array) -> bool:
+    """An update in place has just read the line that it writes."""
+    return False if y is None else streams(y, 0) and address_of(y) != address_of(x)
 
 
 @specialized
@@ -45,15 +53,18 @@ def same_shape_kernel(function: Formula) -> Any:
     def map_same_shape(
         lo: int, hi: int, inputs: tuple[Flat, ...], parameters: Any, outputs: tuple[Flat, ...]
     ) -> None:
-        for j in lanes(lo, hi):
-            each(_store, (outputs, apply(each(_load, (inputs,), j), parameters)), j)
+        """An item is a vector."""
+        streaming = each(_streams, (outputs,), inputs[0])
+        for j in lanes(lo * LANES, min(hi * LANES, inputs[0].size)):
+            each(_store, (outputs, apply(each(_load, (inputs,), j), parameters), streaming), j)
+        end_streaming()
 
     return map_same_shape
 
 
 @inline
 def map_same_shape(function: Formula, size: int, inputs: Any, parameters: Any, outputs: Any) -> None:
-    same_shape_kernel(function).over(size, 2, inputs, parameters, outputs)
+    same_shape_kernel(function).over((size + LANES - 1) // LANES, 2 * LANES, inputs, parameters, outputs)
 
 
 @inline

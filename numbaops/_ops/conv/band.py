@@ -23,6 +23,7 @@ from ..._core.cpu import (
     span,
     within,
 )
+from ..._core.jit.system import CACHE_LINE, address_of, prefetch
 from .geometry import Sweep
 
 Run = tuple[int, int, int]
@@ -137,7 +138,13 @@ def _pack_plane(source: Array, rows: Run, columns: Run, pitch: int, packed: Arra
 def pack_band(band: Band, down: Sweep, across: Sweep, block: Block, image: Array, packed: Array) -> None:
     """Copy what `block` needs of `image`, which is ``(C, H, W)``."""
     rows, columns = block.rows + band.down.halo, block.columns + band.across.halo
+    first_row = max(down.origin + block.top * down.stride, 0)
+    first = first_row * image.strides[1] + max(across.origin + block.left * across.stride, 0) * image.itemsize
+    extent = ((rows - 1) * down.stride * image.shape[2] + columns * across.stride) * image.itemsize
     for c in range(len(image)):
+        # A channel's part is too short for the hardware to pick up as a stream.
+        for line in range(0, min(extent, 4096) + CACHE_LINE, CACHE_LINE):
+            prefetch(address_of(image) + (c + 2) * image.strides[0] + first + line)
         for u in range(band.down.planes):
             top = down.origin + block.top * down.stride + u * down.dilation
             for v in range(band.across.planes):

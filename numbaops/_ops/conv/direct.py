@@ -27,7 +27,7 @@ from ..._core.jit.bundles import even_lanes
 from .band import Band, Block, block_of, list_taps, pack_band, plan_band
 from .geometry import Axis, Sweep, Window, phase_count, sweep_of
 
-BAND_BYTES = BLOCK_BYTES * 3 // 4  # every filter passes over the band, so it stays in the second-level cache
+BAND_BYTES = BLOCK_BYTES * 3 // 2  # every filter passes over the band, so it stays in the second-level cache
 SUMS = 6144  # results in flight, which stay in the first-level cache
 LEAST_BLOCK = 256  # outputs; with fewer, the halo and the last partial vector cost too much
 DEPTH = 576  # terms summed in registers; a longer run would lose accuracy

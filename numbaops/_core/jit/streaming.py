@@ -1,0 +1,61 @@
+"""Stores that bypass the caches, for a result so large that it would only push the inputs out.
+
+An ordinary store first reads its line from memory. These do not, which saves a quarter of a copy's time.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+
+from ..host import IS_X86, LANES, LEVEL3_BYTES
+from .extend import Resolved, primitive
+from .inline import inline
+from .signatures import Array
+from .spans import Span
+from .system import CACHE_LINE, address_of
+from .value import I32, Value, call
+
+STREAMING_BYTES = min(LEVEL3_BYTES // 2, 1 << 25)
+
+
+@inline
+def streams(y: Array | None, row: int) -> bool:
+    """Whether to `stream` into `y`, whose spans start at multiples of `LANES` in rows of this length."""
+    if y is None:
+        return False
+    aligned = address_of(y) % CACHE_LINE == 0 and row % LANES == 0
+    return IS_X86 and aligned and y.size * y.itemsize >= STREAMING_BYTES
+
+
+@primitive
+def _store_past_cache(y: Any, index: Any, value: Any) -> Resolved:
+    def emit(context: Any, builder: Any, values: list[Any]) -> None:
+        vector = Value.of(builder, value, values[2]).astype(y.dtype).spread().llvm
+        first = builder.gep(context.make_array(y)(context, builder, values[0]).data, [values[1]])
+        alignment = min(CACHE_LINE, LANES * y.dtype.bitwidth // 8)
+        store = builder.store(vector, builder.bitcast(first, vector.type.as_pointer()), align=alignment)
+        store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+
+    return types.none, emit
+
+
+@inline
+def stream(y: Array | None, j: Span, value: Any, streaming: bool) -> None:
+    """``y[j] = value`` for a 1-D `y`, past the caches if `streaming`. Call `end_streaming` afterwards."""
+    if y is not None:
+        if streaming and j.full:
+            _store_past_cache(y, j.start, value)
+        else:
+            y[j] = value
+
+
+@primitive
+def end_streaming() -> Resolved:
+    """Order the streamed stores before whatever tells another thread that they are done."""
+
+    def emit(context: Any, builder: Any, values: list[Any]) -> None:
+        if IS_X86:
+            call(builder, "llvm.x86.sse.sfence", ir.VoidType(), [])
+
+    return types.none, emit
