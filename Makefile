@@ -34,4 +34,5 @@ $(BIN)/python:
 
 .venv/.with-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m compileall -q numbaops
 	@touch $@

@@ -1,6 +1,7 @@
 """Turn a row into the call that one library makes, for the runner and for asv."""
 
 import importlib.util
+import inspect
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -43,7 +44,14 @@ def prepare(row: Row, library: str) -> Call:
         inputs = _converted(inputs, torch.from_numpy if library == "torch" else jnp.array)
     function, kwargs = getattr(row, library), {}
     if isinstance(function, Op):
-        function, inputs, kwargs = getattr(nb, function.name), [*inputs, *function.args], function.kwargs
+        function, inputs, kwargs = (
+            getattr(nb, function.name),
+            [*inputs, *function.args],
+            dict(function.kwargs),
+        )
+        for position, name in enumerate(inspect.signature(function).parameters):
+            if name in kwargs and position < len(inputs):  # an option that stands between two arrays
+                inputs.insert(position, kwargs.pop(name))
 
     if row.mode == "step":
         return function(*inputs)

@@ -1,6 +1,7 @@
 """Calling the ops on the GPU with NumPy arrays."""
 
 import functools
+import inspect
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def through_device(function):
             return nb.to_numpy(value) if hasattr(value, "__cuda_array_interface__") else value
 
         args, kwargs = mapped(upload, (args, kwargs))
-        if "like" in function.__code__.co_varnames[: function.__code__.co_argcount]:
+        if "like" in inspect.signature(function).parameters:
             kwargs.setdefault("like", nb.to_device(np.zeros(1)))
         try:
             return mapped(download, function(*args, **kwargs))

@@ -33,22 +33,23 @@ FUNCTIONS: dict[str, Function] = {}
 """Every public function that has a front, by name."""
 
 
-def _function(
-    front: Front, name: str, saves: bool = False, keeps: bool = False, elementwise: bool = False
-) -> Function:
-    FUNCTIONS[name] = Function(front, name, saves, keeps, elementwise)
+def _function(front: Front, name: str, **options: Any) -> Function:
+    FUNCTIONS[name] = Function(front, name, **options)
     return FUNCTIONS[name]
 
 
-def op(front: Front | None = None, *, saves: bool = False, elementwise: bool = False) -> Any:
+def op(
+    front: Front | None = None, *, saves: bool = False, elementwise: bool = False, kernel: Any = None
+) -> Any:
     """Make a front a public op, for Python, GPU arrays and compiled code. See `kinds`.
 
     With `saves`, the front returns ``(result, saved)``; the op drops the second and `forward_of`
-    keeps it. With `elementwise`, the kernels allow ``out`` to be exactly one of the inputs.
+    keeps it. With `elementwise`, the kernels allow ``out`` to be exactly one of the inputs. An op
+    that is one formula of its arrays may name its `same_shape_kernel`, which small calls then run directly.
     """
     if front is None:
-        return functools.partial(op, saves=saves, elementwise=elementwise)
-    function = _function(front, front.__name__, saves=saves, elementwise=elementwise)
+        return functools.partial(op, saves=saves, elementwise=elementwise, kernel=kernel)
+    function = _function(front, front.__name__, saves=saves, elementwise=elementwise, kernel=kernel)
     OPS[function.public] = Op(function)
     return function.public
 

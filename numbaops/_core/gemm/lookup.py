@@ -21,7 +21,9 @@ def multiply_by_lookup(
     spacing = rows[1] - rows[0] if height > 1 else 0  # a guess at the rows that come next
     for i in range(0, height, TILE_ROWS):
         start = Walk(address_of(row_bias) + i * size, size, 0) if row_bias.size else zeros
-        ahead = Walk(address_of(a) + (rows[i] + TILE_ROWS * spacing + a_steps[0]) * size, spacing * size, size)
+        ahead = Walk(
+            address_of(a) + (rows[i] + TILE_ROWS * spacing + a_steps[0]) * size, spacing * size, size
+        )
         for j in range(0, columns, width):
             target = Walk(address_of(c) + i * c.strides[0] + j * size, c.strides[0], 0)
             multiply_tile(

@@ -63,7 +63,11 @@ def pack_panels(b: Strided, panels: Array) -> None:
             left = columns - panel * width
             for p in range(first, min(first + 8, depth)):
                 for j in lanes(width):
-                    prefetch(address_of(b) + (p + LOOKAHEAD) * b.strides[0] + (panel * width + j.start) * b.strides[1])
+                    prefetch(
+                        address_of(b)
+                        + (p + LOOKAHEAD) * b.strides[0]
+                        + (panel * width + j.start) * b.strides[1]
+                    )
                     panels[panel, p, j] = b[p, span(panel * width + j.start, left - j.start)]
 
 
@@ -100,7 +104,9 @@ def _multiply_tiles(
         tile = Walk(a.address + i // TILE_ROWS * next_tile, a.row, a.step)
         ahead = Walk(tile.address + next_tile, a.row, a.step)
         if streams_b:
-            ahead = Walk(b.address + depth * (PANEL_BYTES + i // TILE_ROWS * PANEL_BYTES // 4), 0, PANEL_BYTES // 4)
+            ahead = Walk(
+                b.address + depth * (PANEL_BYTES + i // TILE_ROWS * PANEL_BYTES // 4), 0, PANEL_BYTES // 4
+            )
         for panel in range(ceil_div(columns, width)):
             multiply_tile(
                 c,

@@ -62,7 +62,9 @@ def source_digest(folder: Path) -> str:
     """A digest of the Python files under `folder`, and of the tools that compile them."""
     sources = [hashlib.sha256(path.read_bytes()).digest() for path in sorted(folder.rglob("*.py"))]
     tools = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-    return digest(sources, tools, CPU_NAME, CPU_FEATURES, LEVEL2_BYTES, LEVEL3_BYTES, config.BOUNDSCHECK, config.OPT)
+    return digest(
+        sources, tools, CPU_NAME, CPU_FEATURES, LEVEL2_BYTES, LEVEL3_BYTES, config.BOUNDSCHECK, config.OPT
+    )
 
 
 def load(symbol: str) -> bool:

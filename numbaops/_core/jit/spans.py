@@ -103,7 +103,10 @@ def lanes(*bounds: Any) -> Resolved:
         start = given[0] if given else stop.constant(0)
         state, length = context.make_helper(builder, _Lanes()), larger(stop - start, 0)
         state.index, state.start = cgutils.alloca_once_value(builder, stop.constant(0).llvm), start.llvm
-        state.count, state.last_mask = ((length + LANES - 1) // LANES).llvm, (ALL >> (-length & LANES - 1)).llvm
+        state.count, state.last_mask = (
+            ((length + LANES - 1) // LANES).llvm,
+            (ALL >> (-length & LANES - 1)).llvm,
+        )
         return state._getvalue()
 
     return _Lanes(), emit
@@ -119,7 +122,9 @@ def _next_span(context: Any, builder: Any, signature: Any, values: Any, result: 
     builder.store((index + 1).llvm, state.index)
     result.set_valid((index != count).llvm)
     mask = select(index + 1 == count, last_mask, ALL)
-    result.yield_(context.make_tuple(builder, SPAN, [(start + index * LANES).llvm, mask.llvm, (mask == ALL).llvm]))
+    result.yield_(
+        context.make_tuple(builder, SPAN, [(start + index * LANES).llvm, mask.llvm, (mask == ALL).llvm])
+    )
 
 
 class Access:

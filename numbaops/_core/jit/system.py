@@ -99,7 +99,9 @@ def emit_prefetch(builder: Any, pointer: Any) -> None:
 @primitive
 def prefetch(address: Any) -> Resolved:
     """Start loading the line at `address`, which need not be valid, into the second-level cache."""
-    return types.none, lambda context, builder, values: emit_prefetch(builder, builder.inttoptr(values[0], OBJECT))
+    return types.none, lambda context, builder, values: emit_prefetch(
+        builder, builder.inttoptr(values[0], OBJECT)
+    )
 
 
 @primitive

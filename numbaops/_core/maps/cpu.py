@@ -127,7 +127,10 @@ def _broadcast_kernel(function: Formula) -> Any:
             plane, top = block // blocks, block % blocks * ROWS
             starts = positions(layout.lengths, layout.inputs, plane * rows * length)
             for row in range(top, min(top + ROWS, rows)):
-                place, totals = Place((plane * rows + row) * length, block * length, row == top), each(_zero, (outputs,))
+                place, totals = (
+                    Place((plane * rows + row) * length, block * length, row == top),
+                    each(_zero, (outputs,)),
+                )
                 for j in lanes(chunk * CHUNK, min(chunk * CHUNK + CHUNK, length)):
                     values = apply(each(_read, (inputs, starts, layout.inputs), row, length, j), parameters)
                     totals = each(_write, (outputs, layout.outputs, totals, values), place, j)

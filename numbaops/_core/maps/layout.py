@@ -60,7 +60,10 @@ def lay_out(shape: Shape, input_shapes: Any, output_shapes: Any) -> Layout:
             if differs:
                 starts, count = starts | 1 << axis, count + 1
             lengths, previous = replaced(lengths, count - 1, lengths[count - 1] * length), axis
-    inputs, outputs = each(_merged_mask, (inputs,), starts, len(shape)), each(_merged_mask, (outputs,), starts, len(shape))
+    inputs, outputs = (
+        each(_merged_mask, (inputs,), starts, len(shape)),
+        each(_merged_mask, (outputs,), starts, len(shape)),
+    )
     repeats, sums = not _all_run(inputs, count), not _all_run(outputs, count)
     return Layout(lengths, inputs, outputs, product(shape, 0, len(shape)), not (repeats or sums), sums)
 

@@ -18,6 +18,7 @@ from ..._core.front import (
 )
 from ..._core.jit.formula import Formula, formula
 from ..._core.maps import map_elements, map_same_shape
+from ..._core.maps.cpu import same_shape_kernel
 
 
 @inline
@@ -47,7 +48,7 @@ def unary(body: Formula) -> Callable[..., Any]:
     def front(x: Floats, *, out: Out = None) -> Array:
         return mapped(function, x, (), out)
 
-    return op(_named(front, body), elementwise=True)
+    return op(_named(front, body), elementwise=True, kernel=same_shape_kernel(function))
 
 
 def unary_backward(forward: Callable[..., Any]) -> Callable[[Formula], Callable[..., Any]]:
@@ -73,7 +74,7 @@ def binary(body: Formula) -> Callable[..., Any]:
         map_elements(function, y.shape, (a, b), (), (y,))
         return y
 
-    return op(_named(front, body), elementwise=True)
+    return op(_named(front, body), elementwise=True, kernel=same_shape_kernel(function))
 
 
 def binary_backward(forward: Callable[..., Any]) -> Callable[[Formula], Callable[..., Any]]:
