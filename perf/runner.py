@@ -38,6 +38,8 @@ def run(rows: Sequence[Row], rounds: int, threads: int) -> list[dict[str, Any]]:
     # These would hold NumPy's BLAS to the kernels of another processor.
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
+    # OpenBLAS's idle threads spin for 0.1 s, through the next library's turn. This makes it about 5 ms.
+    os.environ["OPENBLAS_THREAD_TIMEOUT"] = "24"
     os.environ["JAX_PLATFORMS"] = "cpu"
     if hasattr(os, "sched_setaffinity"):  # XLA sizes its pool by affinity alone
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])

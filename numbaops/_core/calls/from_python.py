@@ -32,7 +32,7 @@ def {name}({parameters}):
 """
 
 # For a few elements the front of a one-formula op costs more than its kernel, and has nothing to decide.
-_SHORTCUT = """if out is None and {clean} and (size := {first}.size) < 4096 and (shape := {first}.shape){alike}:
+_SHORTCUT = """if out is None and {clean} and (size := {x}.size) < 4096 and (shape := {x}.shape){alike}:
             y = empty(shape, common)
             kernel.over(size // {lanes} + 1, {lanes}, ({inputs},), (), (y,))
             return y"""
@@ -42,7 +42,7 @@ _FIRST_CALL = eval("lambda *args, **keywords: write()(*args, **keywords)").__cod
 
 
 def public_function(function: Any) -> Any:
-    """The public function of a `Function`. Its code is written at its first call, to keep the import short."""
+    """The public function of a `Function`. To keep the import short, its first call writes its code."""
     return types.FunctionType(_FIRST_CALL, {"write": lambda: write(function)})
 
 
@@ -116,7 +116,7 @@ def _shortcut(function: Any) -> str:
     first, *others = keys = list(function.arrays)
     return _SHORTCUT.format(
         clean=" and ".join(_is_clean(function, key) for key in keys),
-        first=first,
+        x=first,
         alike="".join(f" and {key}.shape == shape" for key in others),
         lanes=LANES,
         inputs=", ".join(keys),

@@ -143,14 +143,14 @@ def _flipped(x: Strided) -> Strided:
 
 
 @inline
-def _partition(batch: int, m: int, n: int, k: int, width: int) -> tuple[int, int]:
+def _partition(batch: int, m: int, n: int, k: int, width: int, block_bytes: int) -> tuple[int, int]:
     """Into how many parts to cut the rows and the columns.
 
     Each cut makes one operand be read again, so the longer side is cut: until the threads have equal
     shares, and on while the blocks stay large, so that a slowed thread can leave some to the others.
     """
     threads, panels, depth = thread_count(), ceil_div(n, width), ceil_div(k, ceil_div(k, DEPTH))
-    row_parts, column_parts = 1, ceil_div(panels, max(1, BLOCK_BYTES // (depth * PANEL_BYTES)))
+    row_parts, column_parts = 1, ceil_div(panels, max(1, block_bytes // (depth * PANEL_BYTES)))
     while threads > 1 and batch * row_parts * column_parts < 8 * threads:
         rows, columns = m // row_parts, n // column_parts
         if batch * row_parts * column_parts % threads == 0 and max(rows, columns) < 2 * LARGE_SIDE:
@@ -171,7 +171,8 @@ def _shallow_product(job: Strided) -> None:
         turned = Product(_flipped(job.b), _flipped(job.a), _flipped(job.c), job.bias, job.alpha, job.beta)
         _dots.over(batch * ceil_div(max(m, n), 4), 2 * k * min(m, n), turned if n < m else job, n < m)
         return
-    row_parts, column_parts = _partition(batch, m, n, k, panel_width(job.c))
+    block_bytes = BLOCK_BYTES * (2 if job.a.strides[1] == size else 1)  # each block packs such an A again
+    row_parts, column_parts = _partition(batch, m, n, k, panel_width(job.c), block_bytes)
     work = (m + 4) * n * (k + 4) // (FLOPS_PER_WORK * row_parts * column_parts)
     _blocks.over(batch * row_parts * column_parts, work + 64, job, row_parts, column_parts)
 

@@ -1,11 +1,11 @@
-"""Sums of squares that neither overflow nor vanish, in one pass and without a branch.
+"""Sums of squares that neither overflow nor vanish, in one pass.
 
 This is Blue's method: tiny, ordinary and huge values are summed apart, each at its own scale.
 """
 
 from ..jit.formula import Number, formula
-from ..jit.primitives import select, sqrt
-from .reducer import State
+from ..jit.primitives import any_lane, select, sqrt, when
+from .reducer import State, add_states
 
 
 def limits(x: Number) -> tuple[float, float]:
@@ -22,6 +22,15 @@ def square_terms(x: Number, weight: Number) -> State:
     square = scaled * scaled * weight
     # Adding -0 changes nothing, so the compiler can mask the addition instead.
     return select(tiny, square, -0.0), select(tiny | huge, -0.0, square), select(huge, square, -0.0)
+
+
+@formula
+def with_square(sums: State, x: Number, weight: Number) -> State:
+    """`sums` plus the `square_terms`, which are worked out only if some lane is tiny or huge."""
+    edge, _ = limits(x)
+    extreme = (abs(x) > edge) | ((abs(x) < 1 / edge) & (x != 0))
+    usual = sums[0], sums[1] + x * weight * x, sums[2]
+    return when(any_lane(extreme), lambda: add_states(sums, square_terms(x, weight)), usual)
 
 
 @formula

@@ -12,7 +12,7 @@ from ..._core.front import Shape
 from ..._core.maths import exp_nonpositive, log, sign
 from ..._core.maths.shifting import inverse_total, shifted
 from ..._core.reduce import SUM, Reducer, State, add_states
-from ..._core.reduce.squares import scaled_total, square_terms
+from ..._core.reduce.squares import scaled_total, square_terms, with_square
 from ..._core.summation import two_sum
 
 # Sums
@@ -153,7 +153,7 @@ EXPONENTIALS = Reducer((-inf, 0.0, 0.0), _add_exponential, _merge_exponentials, 
 
 @formula
 def _add_square_terms(state: State, x: Number, seen: Number, position: Number) -> State:
-    return add_states(state, square_terms(x, 1.0))
+    return with_square(state, x, 1.0)
 
 
 @formula
@@ -186,7 +186,7 @@ def _add_deviation(state: State, x: Number, seen: Number, position: Number) -> S
         count + 1,
         pivot,
         offset + deviation * share,
-        *add_states(tuple(sums), square_terms(deviation, 1 - share)),
+        *with_square(tuple(sums), deviation, 1 - share),
     )
 
 
