@@ -180,6 +180,12 @@ def _gradient(out: Any, x: Any) -> Any:
     return (lambda out, x: None) if x == types.none else (lambda out, x: result(out, x.shape, x))
 
 
+@inline
+def or_empty(x: Array | None, like: Array) -> Array:
+    """An absent 1-D array as an empty one, so that a large kernel is compiled once for both."""
+    return empty((0,), like) if x is None else x
+
+
 def reshaped(x: Array | None, shape: Shape) -> Array | None:
     """``x.reshape(shape)`` for an array that may be absent."""
     return None if x is None else x.reshape(shape)

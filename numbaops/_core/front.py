@@ -11,6 +11,7 @@ from .arrays import (
     fill,
     gradient,
     host,
+    or_empty,
     placed,
     reshaped,
     result,

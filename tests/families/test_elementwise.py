@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import numbaops as nb
+from numbaops._core.jit.streaming import STREAMING_BYTES
 
 INF, NAN = np.inf, np.nan
 
@@ -77,3 +78,17 @@ def test_more_elements_than_an_int32_counts():
     assert x[-1] == 2
     nb.add(x, 1, out=x)
     assert (x[0], x[2**31], x[-1]) == (1, 1, 3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_results_that_are_stored_past_the_caches_are_whole(dtype):
+    x = np.arange(STREAMING_BYTES // np.dtype(dtype).itemsize + 21, dtype=dtype)
+    assert_array_equal(nb.negative(x), -x)
+    assert_array_equal(nb.negative(x[1:], out=np.empty_like(x)[1:]), -x[1:])
+
+
+@pytest.mark.parametrize("order", [(0, 1, 3, 2), (0, 3, 1, 2), (3, 2, 1, 0), (2, 3, 0, 1)])
+def test_large_transposed_arrays_give_the_result_of_their_copies(order):
+    x = np.random.default_rng(0).standard_normal((2, 9, 131, 45), np.float32).transpose(order)
+    assert_array_equal(nb.negative(x), -x)
+    assert_array_equal(nb.negative(x[..., ::-1]), -x[..., ::-1])

@@ -13,6 +13,7 @@ from ..errors import fail
 from ..gpu.array import DeviceArray
 from ..jit.signatures import Array
 from ..memory import allocate
+from .copying import copy_on_host
 from .kinds import ArrayKind
 
 FLOAT16, FLOAT32, FLOAT64, INT64, BOOL = map(np.dtype, (np.float16, np.float32, np.float64, np.int64, bool))
@@ -104,8 +105,7 @@ def assign(target: Array, source: Array) -> None:
     if type(target) is DeviceArray:
         target.assign(source)
     else:
-        with np.errstate(over="ignore"):  # to infinity, as the kernels' own arithmetic does
-            np.copyto(target, source, casting="unsafe")
+        copy_on_host(target, source)
 
 
 def overlap(a: Array, b: Array) -> bool:

@@ -10,6 +10,7 @@ import hashlib
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ from ..host import CPU_FEATURES, CPU_NAME, LEVEL2_BYTES, LEVEL3_BYTES
 
 PACKAGE = Path(__file__).parents[2]
 
+_IMPORTED_AT = time.time()
 _loaded: set[str] = set()
 
 if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a thread that it lacks
@@ -60,7 +62,10 @@ def digest(*parts: Any) -> str:
 @functools.cache
 def source_digest(folder: Path) -> str:
     """A digest of the Python files under `folder`, and of the tools that compile them."""
-    sources = [hashlib.sha256(path.read_bytes()).digest() for path in sorted(folder.rglob("*.py"))]
+    paths = sorted(folder.rglob("*.py"))
+    sources = [hashlib.sha256(path.read_bytes()).digest() for path in paths]
+    if any(_IMPORTED_AT < path.stat().st_mtime <= time.time() for path in paths):
+        sources.append(os.urandom(16))  # this process runs older code, which no other must load
     tools = sys.version, numba.__version__, llvmlite.__version__, np.__version__
     return digest(
         sources, tools, CPU_NAME, CPU_FEATURES, LEVEL2_BYTES, LEVEL3_BYTES, config.BOUNDSCHECK, config.OPT

@@ -5,10 +5,12 @@ the arguments followed by room for the result, and ``error`` is 0 or Numba's rec
 Callers link to the task, so that no caller compiles its body again.
 """
 
+import contextlib
 import functools
+import gc
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +71,8 @@ class Compiled:
         """The name of the task for `signature`, which is loaded or compiled if need be."""
         symbol = f"numbaops_{self.function.__name__}_{cache.digest(_identity(self), str(signature))}"
         if not cache.load(symbol):
-            module, needs = self.build(symbol, signature)
+            with _without_collections():
+                module, needs = self.build(symbol, signature)
             cache.store(symbol, cpu_target.target_context.codegen()._tm.emit_object(module), needs)
         return symbol
 
@@ -182,6 +185,18 @@ def propagate(context: Any, builder: Any, error: Any) -> None:
         info = builder.inttoptr(error, callconv.excinfo_ptr_t)
         status = context.call_conv._get_return_status(builder, callconv.RETCODE_USEREXC, info)
         context.call_conv.return_status_propagate(builder, status)
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Compiling makes many long-lived objects, which the collector would scan again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _identity(item: Any) -> Any:

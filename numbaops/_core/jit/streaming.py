@@ -20,12 +20,9 @@ STREAMING_BYTES = min(LEVEL3_BYTES // 2, 1 << 25)
 
 
 @inline
-def streams(y: Array | None, row: int) -> bool:
-    """Whether to `stream` into `y`, whose spans start at multiples of `LANES` in rows of this length."""
-    if y is None:
-        return False
-    aligned = address_of(y) % CACHE_LINE == 0 and row % LANES == 0
-    return IS_X86 and aligned and y.size * y.itemsize >= STREAMING_BYTES
+def streams(y: Array) -> bool:
+    """Whether to `stream` into `y`, at spans that start at multiples of `LANES`."""
+    return IS_X86 and address_of(y) % CACHE_LINE == 0 and y.size * y.itemsize >= STREAMING_BYTES
 
 
 @primitive

@@ -42,7 +42,7 @@ def _store(y: Array, value: Number, streaming: bool, j: Span) -> None:
 @inline
 def _streams(y: Array | None, x: Array) -> bool:
     """An update in place has just read the line that it writes."""
-    return False if y is None else streams(y, 0) and address_of(y) != address_of(x)
+    return False if y is None else streams(y) and address_of(y) != address_of(x)
 
 
 @specialized

@@ -1,7 +1,7 @@
 """Convolution on the CPU: the choice of a path."""
 
 from ..._core.cpu import Array, ceil_div, inline
-from ..._core.front import Shape, empty, fill, geometry
+from ..._core.front import Shape, fill, geometry, or_empty
 from . import direct, direct_weight, winograd
 from .geometry import Axis, Window
 
@@ -35,19 +35,11 @@ def _flattened(window: Window, x: Array, y: Array) -> tuple[Array, Array]:
 
 
 @inline
-def _or_empty(bias: Array | None, like: Array) -> Array:
-    """An absent bias as an empty one, which halves the kernels to compile."""
-    if bias is None:
-        return empty((0,), like)
-    return bias
-
-
-@inline
 def convolve(window: Window, transposed: bool, x: Array, weight: Array, bias: Array | None, y: Array) -> None:
     """``y = bias + conv(x, weight)``, or the same with the transposed convolution."""
     if y.size == 0:
         return
-    start, path = _or_empty(bias, x), _path(window, weight.shape, x.shape if transposed else y.shape)
+    start, path = or_empty(bias, x), _path(window, weight.shape, x.shape if transposed else y.shape)
     if path == WINOGRAD and not winograd.convolve(window, transposed, x, weight, start, y):
         return
     source, target = _flattened(window, x, y)

@@ -20,6 +20,7 @@ from ..._core.front import (
     gradient,
     inline,
     op,
+    or_empty,
     result,
     several,
 )
@@ -52,11 +53,6 @@ Gradients = tuple[Array, Array | None, Array | None]
 
 
 @inline
-def _or_empty(parameter: Array | None, like: Array) -> Array:
-    return empty((0,), like) if parameter is None else parameter
-
-
-@inline
 def _check_parameters(plan: Plan, weight: Array | None, bias: Array | None) -> None:
     check_shape("weight", weight, (plan[0].channels,))
     check_shape("bias", bias, (plan[0].channels,))
@@ -79,7 +75,7 @@ def _adopt(mean: Array | None, var: Array | None, stats: Array) -> None:
     check_shape("mean", mean, stats.shape[1:])
     check_shape("var", var, stats.shape[1:])
     if mean is not None:
-        device(stats).adopt(mean, _or_empty(var, stats), stats)
+        device(stats).adopt(mean, or_empty(var, stats), stats)
 
 
 @inline
@@ -89,7 +85,7 @@ def _normalized(
     _check_parameters(plan, weight, bias)
     y = result(out, x.shape, x)
     if x.size:
-        device(x).forward(plan[0], plan[1], x, _or_empty(weight, x), _or_empty(bias, x), stats, y)
+        device(x).forward(plan[0], plan[1], x, or_empty(weight, x), or_empty(bias, x), stats, y)
     return y, stats
 
 
@@ -120,7 +116,7 @@ def _differentiate(
     check_shape("grad", grad, x.shape)
     dx, dweight, dbias = result(out[0], x.shape, x), gradient(out[1], weight), gradient(out[2], bias)
     if x.size:
-        arrays = grad, x, dx, _or_empty(weight, x), _or_empty(bias, x)
+        arrays = grad, x, dx, or_empty(weight, x), or_empty(bias, x)
         partials = device(x).backward(plan[0], plan[1], known, arrays, stats)
         _add_blocks(partials, 0, dweight)
         _add_blocks(partials, 1, dbias)
