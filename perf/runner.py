@@ -118,11 +118,14 @@ def summarize(result: Any) -> Summary:
 def _time_round() -> float:
     call, clock = _call, time.perf_counter
     assert call is not None
-    times = []
+    times: list[float] = []
     end = clock() + ROUND_SECONDS
-    while (start := clock()) < end or not times:
-        call()
-        times.append(clock() - start)
+    while clock() < end or not times:
+        batch = range(100 if times and times[-1] < 1e-5 else 1)  # the clock costs a tenth of a short call
+        start = clock()
+        for _ in batch:
+            call()
+        times.append((clock() - start) / len(batch))
     # The first call wakes the threads and refills the caches.
     return statistics.median(times[1:] or times)
 

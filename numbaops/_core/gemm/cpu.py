@@ -22,17 +22,19 @@ from .panels import (
     BLOCK_BYTES,
     as_panels,
     item_bytes,
-    multiply_panels,
+    multiply_tiles,
     pack_panels,
     pack_rows,
     packed_rows_size,
     panel_width,
     reads_in_place,
     window,
+    zeros_walk,
 )
-from .tile import PANEL_BYTES, TILE_ROWS
+from .tile import PANEL_BYTES, TILE_ROWS, Walk
 
 DEPTH = 512  # a tile's rows of A stay in the first-level cache, and C is revisited seldom
+SLICE = 2048  # the least depth of a slice, where the depth is shared among threads
 PACKED_ROWS = 96
 LARGE_SIDE = 384  # a block this long pays little for packing its other operand
 COMPACT_BYTES = 1 << 15  # an operand that spans no more than this needs no packing
@@ -60,12 +62,16 @@ def _part(index: int, parts: int, length: int, unit: int) -> tuple[int, int]:
 
 @inline
 def _accumulate(job: Product, a: Strided, panels: Strided, c: Strided, left: int, first: bool) -> None:
+    addend, beta = Walk(address_of(c), c.strides[0], PANEL_BYTES), job.beta if first else 1.0
     if first and job.bias.size:
-        multiply_panels(a, panels, c, job.bias[left:], None, job.alpha, 1.0)
-    elif first and job.beta == 0:
-        multiply_panels(a, panels, c, None, None, job.alpha, 0.0)
-    else:
-        multiply_panels(a, panels, c, c, None, job.alpha, job.beta if first else 1.0)
+        addend, beta = Walk(address_of(job.bias) + left * item_bytes(c), 0, PANEL_BYTES), 1.0
+    elif beta == 0:
+        addend = zeros_walk()
+    tiles, columns = (
+        Walk(address_of(a), a.strides[1], a.strides[2]),
+        Walk(address_of(panels), panels.strides[0], panels.strides[1]),
+    )
+    multiply_tiles(c, a.shape[2], tiles, a.strides[0], columns, addend, zeros_walk(), job.alpha, beta)
 
 
 @kernel
@@ -177,10 +183,11 @@ def _shallow_product(job: Strided) -> None:
     _blocks.over(batch * row_parts * column_parts, work + 64, job, row_parts, column_parts)
 
 
-@inline
-def _deep_product(job: Product, parts: int) -> None:
-    """Few results and a great depth: products of fixed slices of the depth, and then their sum."""
+@compiled
+def _deep_product(job: Strided) -> None:
+    """For few results: products of fixed slices of the depth, and their sum, which may be empty."""
     (batch, m, n), k = job.c.shape, job.a.shape[2]
+    parts = max(1, min(k // SLICE, (1 << 19) // (m * n)))
     partial = scratch((parts + 1, m, n), job.c)
     none = strided_at(0, (0,), (0,), job.c)
     for index in range(batch):
@@ -205,25 +212,11 @@ def _deep_product(job: Product, parts: int) -> None:
         for i in range(m):
             for j in lanes(n):
                 total = vector_sum(partial)
-                for part in range(parts + (k % parts > 0)):
+                for part in range(parts + (k % parts > 0) if k else 0):
                     total += partial[part, i, j]
                 partial[0, i, j] = lane_totals(total)
             for column in range(n):
                 _store(job, index, i, column, partial[0, i, column], column)
-
-
-@compiled
-def _product(job: Strided) -> None:
-    (batch, m, n), k = job.c.shape, job.a.shape[2]
-    if job.c.size == 0:
-        return
-    if k == 0:
-        for item in range(batch * m * n):
-            _store(job, item // (m * n), item // n % m, item % n, 0.0, item % n)
-    elif k >= 8192 and m * n <= 1 << 13:
-        _deep_product(job, min(k // 2048, (1 << 19) // (m * n)))
-    else:
-        _shallow_product(job)
 
 
 def _with_rank(x: Any, like: Array) -> Strided:
@@ -239,7 +232,28 @@ def _compiled_with_rank(x: Any, like: Any) -> Any:
     return lambda x, like: x
 
 
+@inline
+def _job(a: Strided, b: Strided, c: Strided, alpha: float, beta: float, bias: Strided) -> Product:
+    return Product(_with_rank(a, c), _with_rank(b, c), _with_rank(c, c), _with_rank(bias, c), alpha, beta)
+
+
 @compiled
-def multiply(a: Strided, b: Strided, c: Strided, alpha: float, beta: float, bias: Strided) -> None:
-    """See `matrix_product`."""
-    _product(Product(_with_rank(a, c), _with_rank(b, c), _with_rank(c, c), _with_rank(bias, c), alpha, beta))
+def _multiply_whole(a: Strided, b: Strided, c: Strided, alpha: float, beta: float, bias: Strided) -> None:
+    _shallow_product(_job(a, b, c, alpha, beta, bias))
+
+
+@compiled
+def _multiply_in_slices(a: Strided, b: Strided, c: Strided, alpha: float, beta: float, bias: Strided) -> None:
+    _deep_product(_job(a, b, c, alpha, beta, bias))
+
+
+@inline
+def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float, bias: Array) -> None:
+    """See `matrix_product`. From Python, only the path that is taken gets compiled."""
+    depth = a.shape[-1]
+    if c.size == 0:
+        return
+    if depth == 0 or (depth >= 4 * SLICE and c.shape[-1] * c.shape[-2] <= 1 << 13):
+        _multiply_in_slices(a, b, c, alpha, beta, bias)
+    else:
+        _multiply_whole(a, b, c, alpha, beta, bias)

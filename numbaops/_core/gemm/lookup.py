@@ -2,8 +2,8 @@
 
 from ..jit.native import compiled
 from ..jit.signatures import Array, Strided
-from ..jit.system import address_of, symbol_address
-from .panels import item_bytes, panel_width
+from ..jit.system import address_of
+from .panels import item_bytes, panel_width, zeros_walk
 from .tile import TILE_ROWS, Lookup, Walk, multiply_tile
 
 
@@ -17,7 +17,7 @@ def multiply_by_lookup(
     `row_bias` may be empty. `a_steps` sets the depth, which is at least 1.
     """
     (height, columns), width, size = c.shape, panel_width(c), item_bytes(c)
-    zeros = Walk(symbol_address("numbaops.zeros"), 0, 0)
+    zeros = zeros_walk()
     spacing = rows[1] - rows[0] if height > 1 else 0  # a guess at the rows that come next
     for i in range(0, height, TILE_ROWS):
         start = Walk(address_of(row_bias) + i * size, size, 0) if row_bias.size else zeros

@@ -12,7 +12,7 @@ from numba.core import types
 
 from ..host import LANES, LEVEL2_BYTES, REGISTER_BYTES
 from ..jit.extend import Resolved, primitive
-from ..jit.inline import compiled_as, inline
+from ..jit.inline import inline
 from ..jit.native import compiled
 from ..jit.signatures import Array, Strided
 from ..jit.spans import lanes, span
@@ -85,7 +85,7 @@ def as_panels(b: Strided) -> Strided:
 
 
 @compiled
-def _multiply_tiles(
+def multiply_tiles(
     c: Strided,
     depth: int,
     a: Walk,
@@ -124,48 +124,23 @@ def _multiply_tiles(
             )
 
 
-def _addend_walk(addend: Any) -> Any:
-    """Zeros for None, the same row for all if `addend` is 1-D, and its own rows if 2-D."""
-
-
-@compiled_as(_addend_walk)
-def _compiled_addend_walk(addend: Any) -> Any:
-    if addend == types.none:
-        return lambda addend: Walk(symbol_address("numbaops.zeros"), 0, 0)
-    own_rows = int(addend.ndim == 2)
-    return lambda addend: Walk(address_of(addend), own_rows * addend.strides[0], PANEL_BYTES)
+@inline
+def zeros_walk() -> Walk:
+    """An addend, or a start, that adds nothing."""
+    return Walk(symbol_address("numbaops.zeros"), 0, 0)
 
 
 @inline
-def multiply_panels(
-    a: Strided,
-    panels: Strided,
-    c: Strided,
-    addend: Any = None,
-    row_bias: Any = None,
-    alpha: float = 1.0,
-    beta: float = 1.0,
-) -> None:
-    """``c = alpha * (a @ panels + row_bias[:, None]) + beta * addend``, on this thread.
+def multiply_panels(a: Strided, panels: Strided, c: Strided, addend: Strided = None) -> None:
+    """``c = a @ panels + addend``, on this thread.
 
-    `a` is ``(rows, depth)`` with any strides, or the result of `pack_rows`. `c` and `addend` have
-    adjacent columns. `addend` is None, one row for all, or a matrix, which may be `c` itself.
-    The depth is at least 1.
+    `a` has any strides, and a depth of at least 1. `c` and `addend`, which may be `c` itself, have
+    adjacent columns.
     """
-    start = Walk(symbol_address("numbaops.zeros"), 0, 0)
-    if row_bias is not None:
-        start = Walk(address_of(row_bias), row_bias.strides[0], 0)
-    _multiply_tiles(
-        c,
-        a.shape[-1],
-        Walk(address_of(a), a.strides[-2], a.strides[-1]),
-        a.strides[0] * (TILE_ROWS if a.ndim == 2 else 1),
-        Walk(address_of(panels), panels.strides[0], panels.strides[1]),
-        _addend_walk(addend),
-        start,
-        alpha,
-        beta,
-    )
+    rows = Walk(address_of(a), a.strides[0], a.strides[1])
+    columns = Walk(address_of(panels), panels.strides[0], panels.strides[1])
+    earlier = zeros_walk() if addend is None else Walk(address_of(addend), addend.strides[0], PANEL_BYTES)
+    multiply_tiles(c, a.shape[1], rows, TILE_ROWS * rows.row, columns, earlier, zeros_walk(), 1.0, 1.0)
 
 
 @inline

@@ -8,7 +8,7 @@ from numba.core import cgutils, types
 from ..host import REGISTER_BYTES, REGISTERS
 from ..jit.extend import Resolved, primitive
 from ..jit.python_entry import OBJECT, WORD
-from ..jit.system import CACHE_LINE, emit_prefetch
+from ..jit.system import CACHE_LINE, emit_prefetch, keep_rolled
 from ..jit.value import I32, call, llvm_type
 
 # The accumulators, one row of B and one element of A fill the register file.
@@ -96,6 +96,8 @@ class _Tile:
                 element = self._broadcast(self._at(a, i, loop.index))
                 for total, b_vector in zip(row_sums, b_row):
                     builder.store(self._fma(element, b_vector, builder.load(total)), total)
+            body = builder.block
+        keep_rolled(body.terminator)
 
         alpha, beta = map(self._spread, scales)
         left = builder.trunc(builder.sub(self.columns, WORD((width - 1) * self.lanes)), I32)

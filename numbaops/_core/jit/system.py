@@ -91,6 +91,14 @@ def strided_at(address: Any, shape: Any, strides: Any, like: Any) -> Resolved:
     return typ, emit
 
 
+def keep_rolled(back_edge: Any) -> None:
+    """Forbid LLVM to unroll the loop that this branch closes, where that would only cost compile time."""
+    module = back_edge.module
+    loop = ir.MDValue(module, [], str(len(module.metadata)))
+    loop.operands = loop, module.add_metadata(["llvm.loop.unroll.disable"])  # a loop's node names itself
+    back_edge.set_metadata("llvm.loop", loop)
+
+
 def emit_prefetch(builder: Any, pointer: Any) -> None:
     read, second_level, data = I32(0), I32(2), I32(1)
     call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, read, second_level, data])

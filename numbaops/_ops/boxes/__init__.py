@@ -271,8 +271,8 @@ def base_anchors(
     Examples
     --------
     >>> base_anchors(4, ratios=(1, 4), scales=2)
-    array([[ -2.,  -2.,   6.,   6.],
-           [  0.,  -6.,   4.,  10.]], dtype=float32)
+    array([[-2., -2.,  6.,  6.],
+           [ 0., -6.,  4., 10.]], dtype=float32)
     """
     _check_positive("base_size", (base_size,))
     _check_positive("ratios", ratios)
