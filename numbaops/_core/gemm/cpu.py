@@ -13,6 +13,7 @@ from ..jit.kernel import kernel
 from ..jit.native import compiled
 from ..jit.signatures import Array, Strided
 from ..jit.spans import lanes
+from ..jit.static import specialized
 from ..jit.system import address_of, array_at, scratch, strided_at, view_as
 from ..jit.vectors import lane_sum
 from ..shapes import ceil_div
@@ -170,13 +171,22 @@ def _partition(batch: int, m: int, n: int, k: int, width: int, block_bytes: int)
     return row_parts, column_parts
 
 
+@inline
+def _suits_dots(a: Strided, b: Strided, c: Strided) -> bool:
+    few = c.shape[-1] <= 3 or c.shape[-2] <= 3
+    return few and a.shape[-1] >= 32 and a.strides[-1] == b.strides[-2] == c.itemsize
+
+
 @compiled
-def _shallow_product(job: Strided) -> None:
+def _by_dots(job: Strided) -> None:
+    (batch, m, n), k = job.c.shape, job.a.shape[2]
+    turned = Product(_flipped(job.b), _flipped(job.a), _flipped(job.c), job.bias, job.alpha, job.beta)
+    _dots.over(batch * ceil_div(max(m, n), 4), 2 * k * min(m, n), turned if n < m else job, n < m)
+
+
+@compiled
+def _by_blocks(job: Strided) -> None:
     (batch, m, n), k, size = job.c.shape, job.a.shape[2], item_bytes(job.c)
-    if min(m, n) <= 3 and k >= 32 and job.a.strides[2] == size and job.b.strides[1] == size:
-        turned = Product(_flipped(job.b), _flipped(job.a), _flipped(job.c), job.bias, job.alpha, job.beta)
-        _dots.over(batch * ceil_div(max(m, n), 4), 2 * k * min(m, n), turned if n < m else job, n < m)
-        return
     block_bytes = BLOCK_BYTES * (2 if job.a.strides[1] == size else 1)  # each block packs such an A again
     row_parts, column_parts = _partition(batch, m, n, k, panel_width(job.c), block_bytes)
     work = (m + 4) * n * (k + 4) // (FLOPS_PER_WORK * row_parts * column_parts)
@@ -184,7 +194,7 @@ def _shallow_product(job: Strided) -> None:
 
 
 @compiled
-def _deep_product(job: Strided) -> None:
+def _by_slices(job: Strided) -> None:
     """For few results: products of fixed slices of the depth, and their sum, which may be empty."""
     (batch, m, n), k = job.c.shape, job.a.shape[2]
     parts = max(1, min(k // SLICE, (1 << 19) // (m * n)))
@@ -208,7 +218,10 @@ def _deep_product(job: Strided) -> None:
             )
             if depth:
                 sums = strided_at(address_of(partial[first]), (count, m, n), partial.strides, partial)
-                _shallow_product(Product(slices_a, slices_b, sums, none, 1.0, 0.0))
+                if _suits_dots(slices_a, slices_b, sums):
+                    _by_dots(Product(slices_a, slices_b, sums, none, 1.0, 0.0))
+                else:
+                    _by_blocks(Product(slices_a, slices_b, sums, none, 1.0, 0.0))
         for i in range(m):
             for j in lanes(n):
                 total = vector_sum(partial)
@@ -232,19 +245,15 @@ def _compiled_with_rank(x: Any, like: Any) -> Any:
     return lambda x, like: x
 
 
-@inline
-def _job(a: Strided, b: Strided, c: Strided, alpha: float, beta: float, bias: Strided) -> Product:
-    return Product(_with_rank(a, c), _with_rank(b, c), _with_rank(c, c), _with_rank(bias, c), alpha, beta)
+@specialized
+def _on_arrays(path: Any) -> Any:
+    """A `path`, which is compiled once for a dtype, behind a thin entry for each rank and bias."""
 
+    @compiled
+    def enter(a: Strided, b: Strided, c: Strided, alpha: float, beta: float, bias: Strided) -> None:
+        path(Product(_with_rank(a, c), _with_rank(b, c), _with_rank(c, c), _with_rank(bias, c), alpha, beta))
 
-@compiled
-def _multiply_whole(a: Strided, b: Strided, c: Strided, alpha: float, beta: float, bias: Strided) -> None:
-    _shallow_product(_job(a, b, c, alpha, beta, bias))
-
-
-@compiled
-def _multiply_in_slices(a: Strided, b: Strided, c: Strided, alpha: float, beta: float, bias: Strided) -> None:
-    _deep_product(_job(a, b, c, alpha, beta, bias))
+    return enter
 
 
 @inline
@@ -254,6 +263,8 @@ def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float, bias: Arra
     if c.size == 0:
         return
     if depth == 0 or (depth >= 4 * SLICE and c.shape[-1] * c.shape[-2] <= 1 << 13):
-        _multiply_in_slices(a, b, c, alpha, beta, bias)
+        _on_arrays(_by_slices)(a, b, c, alpha, beta, bias)
+    elif _suits_dots(a, b, c):
+        _on_arrays(_by_dots)(a, b, c, alpha, beta, bias)
     else:
-        _multiply_whole(a, b, c, alpha, beta, bias)
+        _on_arrays(_by_blocks)(a, b, c, alpha, beta, bias)
