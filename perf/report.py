@@ -48,10 +48,17 @@ def table(header: list[str], lines: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, rule, *lines])
 
 
+def _groups(records: list[Record]) -> list[str]:
+    """Return the records' groups, with the main ones first."""
+    present = [record["group"] for record in records]
+    main = ["core", "vision", "sequence", "detection", "training"]
+    return [group for group in dict.fromkeys(main + present) if group in present]
+
+
 def markdown(results: dict[str, Any]) -> str:
     """Return the summary of the groups, a table for each, and the start-up times."""
     summary, sections = [], []
-    for group in dict.fromkeys(record["group"] for record in results["rows"]):
+    for group in _groups(results["rows"]):
         records = [record for record in results["rows"] if record["group"] == group]
         shown = [name for name in LIBRARIES if any(name in record["seconds"] for record in records)]
         header = ["Row", "Timed", *(TITLES[name] for name in shown), "Ratio", "Share of limit"]
@@ -97,7 +104,7 @@ def _cells(record: Record, libraries: list[str]) -> list[str]:
 def _draw(records: list[Record], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    groups = list(dict.fromkeys(record["group"] for record in records))
+    groups = _groups(records)
     records = sorted(records, key=lambda record: groups.index(record["group"]))
     figure = Figure(figsize=(9, 1.2 + 0.17 * len(records)), layout="constrained")
     axes = figure.subplots()

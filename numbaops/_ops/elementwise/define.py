@@ -37,7 +37,8 @@ def mapped_backward(function: Formula, grad: Array, x: Array, parameters: Any, o
 
 
 def _named(front: Any, model: Formula) -> Any:
-    front.__name__, front.__qualname__, front.__doc__ = model.__name__, model.__qualname__, model.__doc__
+    for attribute in "__module__", "__name__", "__qualname__", "__doc__":
+        setattr(front, attribute, getattr(model, attribute))
     return front
 
 
