@@ -11,7 +11,7 @@ from .calls import Call, asv_suite, jax_step, leaves
 from .lazy import jax, jnp, nb, optax, torch
 from .rows import Row, normal, several
 
-Setup = Callable[[Any, Any], Call]
+StepMaker = Callable[[Any, Any], Call]
 
 ADAMW = {"weight_decay": 0.01}
 SGD = {"momentum": 0.9, "weight_decay": 1e-4}
@@ -39,7 +39,7 @@ def our_sgd(params: Any, grads: Any) -> Call:
     return lambda: (nb.sgd_step(params, grads, velocity, LEARNING_RATE, **SGD), params)
 
 
-def with_moments(name: str, lr: float) -> Setup:
+def with_moments(name: str, lr: float) -> StepMaker:
     def setup(params: Any, grads: Any) -> Call:
         step, m, v, steps = getattr(nb, name), like(params), like(params), count(1)
         return lambda: (step(params, grads, m, v, next(steps), lr, **ADAMW), params)
@@ -62,7 +62,7 @@ def our_clip(grads: Any) -> Call:
     return lambda: (grads, nb.clip_grad_norm(grads, next(limit)))
 
 
-def torch_fused(name: str, **options: Any) -> Setup:
+def torch_fused(name: str, **options: Any) -> StepMaker:
     def setup(params: Any, grads: Any) -> Call:
         for param, grad in zip(leaves(params), leaves(grads)):
             param.grad = grad
@@ -79,7 +79,7 @@ def torch_clip(grads: Any) -> Call:
     return lambda: (grads, torch.nn.utils.clip_grad_norm_(params, next(limit), foreach=True))
 
 
-def with_optax(make: Callable[[], Any]) -> Setup:
+def with_optax(make: Callable[[], Any]) -> StepMaker:
     def setup(params: Any, grads: Any) -> Call:
         optimizer = make()
 

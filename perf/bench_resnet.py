@@ -2,7 +2,9 @@
 
 import importlib
 import math
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -36,7 +38,8 @@ TRAINED = [name for name in MAKERS if "running" not in name]
 
 
 def our_model(arrays: list[np.ndarray]) -> tuple[Any, dict[str, np.ndarray]]:
-    return importlib.import_module("examples.resnet_model"), dict(zip(MAKERS, arrays))
+    sys.path.append(str(Path(__file__).parents[1] / "examples"))
+    return importlib.import_module("resnet_model"), dict(zip(MAKERS, arrays))
 
 
 def our_inference(arrays: list[np.ndarray], images: np.ndarray) -> Call:
