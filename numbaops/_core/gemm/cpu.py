@@ -72,7 +72,7 @@ def _accumulate(job: Product, a: Strided, panels: Strided, c: Strided, left: int
         Walk(address_of(a), a.strides[1], a.strides[2]),
         Walk(address_of(panels), panels.strides[0], panels.strides[1]),
     )
-    multiply_tiles(c, a.shape[2], tiles, a.strides[0], columns, addend, zeros_walk(), job.alpha, beta)
+    multiply_tiles(c, a.shape[2], tiles, a.strides[0], columns, addend, job.alpha, beta)
 
 
 @kernel

@@ -92,7 +92,6 @@ def multiply_tiles(
     next_tile: int,
     b: Walk,
     addend: Walk,
-    start: Walk,
     alpha: float,
     beta: float,
 ) -> None:
@@ -117,7 +116,7 @@ def multiply_tiles(
                 Walk(b.address + panel * b.row, 0, b.step),
                 Walk(address_of(c) + i * c.strides[0] + panel * PANEL_BYTES, c.strides[0], 0),
                 Walk(addend.address + i * addend.row + panel * addend.step, addend.row, 0),
-                Walk(start.address + i * start.row, start.row, 0),
+                zeros_walk(),
                 ahead,
                 alpha,
                 beta,
@@ -140,7 +139,7 @@ def multiply_panels(a: Strided, panels: Strided, c: Strided, addend: Strided = N
     rows = Walk(address_of(a), a.strides[0], a.strides[1])
     columns = Walk(address_of(panels), panels.strides[0], panels.strides[1])
     earlier = zeros_walk() if addend is None else Walk(address_of(addend), addend.strides[0], PANEL_BYTES)
-    multiply_tiles(c, a.shape[1], rows, TILE_ROWS * rows.row, columns, earlier, zeros_walk(), 1.0, 1.0)
+    multiply_tiles(c, a.shape[1], rows, TILE_ROWS * rows.row, columns, earlier, 1.0, 1.0)
 
 
 @inline
