@@ -26,6 +26,7 @@ from ..._core.front import (
     padded,
     replaced,
     result,
+    saved_parts,
     several,
 )
 from ..._core.maps import map_elements
@@ -108,27 +109,14 @@ def _totals(x: Array, weights: Array, axes: Axes, placing: Placing) -> tuple[Arr
     return total, weight
 
 
-def _check_totals(saved: Any, kept: Shape, totals: Shape, like: Array) -> None:
-    pair = saved if type(saved) is tuple and len(saved) == 2 else (None, None)
-    check_saved(pair[0], kept, like)
-    check_saved(pair[1], totals, like)
-
-
-@compiled_as(_check_totals)
-def _compiled_check_totals(*_: Any) -> Any:
-    def check_both(saved: Any, kept: Shape, totals: Shape, like: Array) -> None:
-        check_saved(saved[0], kept, like)
-        check_saved(saved[1], totals, like)
-
-    return check_both
-
-
 @inline
 def _saved_totals(saved: Any, x: Array, weights: Array, axes: Axes, placing: Placing) -> tuple[Array, Array]:
     if saved is None:
         return _totals(x, weights, axes, placing)
-    _check_totals(saved, axes.kept, placing.totals, x)
-    return saved
+    total, weight = saved_parts(saved, 2)
+    check_saved(total, axes.kept, x)
+    check_saved(weight, placing.totals, x)
+    return total, weight
 
 
 @inline
