@@ -13,6 +13,7 @@ from ..errors import fail
 from ..gpu.array import DeviceArray
 from ..jit.signatures import Array
 from ..memory import allocate
+from ..nested import leaves
 from .copying import copy_on_host
 from .kinds import ArrayKind
 
@@ -191,7 +192,7 @@ class Call:
 
     def stage(self, out: Any, saved: Any, elementwise: bool) -> Any:
         """What the front writes to in place of `out`: itself, or a stand-in that is copied later."""
-        self.inputs += [item for item in flatten(saved) if isinstance(item, ndarray | DeviceArray)]
+        self.inputs += [item for item in leaves(saved) if isinstance(item, ndarray | DeviceArray)]
         if isinstance(out, tuple | list):
             staged = tuple(self._stage_one(item, elementwise) for item in out)
         else:
@@ -222,7 +223,7 @@ class Call:
     def deliver(self, results: Any, out: Any) -> Any:
         """Copy the stand-ins back, and give the results in the caller's kind of array."""
         for target, stand_in in self.staged:
-            if any(stand_in is array for array in (*flatten(results), *self.inputs)):
+            if any(stand_in is array for array in (*leaves(results), *self.inputs)):
                 assign(target, stand_in)
         if type(results) is not tuple:
             return self._export(results, out)
@@ -241,10 +242,6 @@ class Call:
 
 
 _OPTIONAL_FLOATS = ArrayKind("floats", optional=True)
-
-
-def flatten(item: Any) -> list[Any]:
-    return [leaf for part in item for leaf in flatten(part)] if isinstance(item, tuple) else [item]
 
 
 def _coincide(a: Array, b: Array) -> bool:

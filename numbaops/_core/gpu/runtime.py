@@ -5,12 +5,13 @@ import functools
 import importlib.util
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numba.core import types
 
+from ..nested import leaves, map_leaves
 from .array import DeviceArray
 
 WARP = 32
@@ -130,18 +131,6 @@ def launch_warps(kernel: Any, n: int, *args: Any) -> None:
 def launch_blocks(kernel: Any, n: int, *args: Any) -> None:
     """Launch a kernel that loops over ``block_range(n)``: one block per item."""
     launch(kernel, min(n, MAX_BLOCKS), BLOCK, *args)
-
-
-def leaves(item: Any) -> list[Any]:
-    """Everything in nested tuples that is not a tuple."""
-    return [leaf for part in item for leaf in leaves(part)] if isinstance(item, tuple) else [item]
-
-
-def map_leaves(function: Callable[[Any], Any], item: Any) -> Any:
-    """Nested tuples and named tuples, with `function` applied to their `leaves`."""
-    if not isinstance(item, tuple):
-        return function(item)
-    return getattr(item, "_make", tuple)(map_leaves(function, part) for part in item)
 
 
 def _three(extent: Any) -> tuple[int, ...]:
