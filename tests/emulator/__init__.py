@@ -15,7 +15,12 @@ from numbaops._core.gpu.array import DeviceArray
 from . import driver
 from .errors import KernelError
 
-__all__ = ["KernelError", "install", "to_device_strided", "to_host"]
+__all__ = ["REAL_DRIVER", "KernelError", "install", "to_device_strided", "to_host"]
+
+REAL_DRIVER = {
+    name: getattr(runtime, name)
+    for name in ("_describe_device", "_allocate", "_copy_in", "_copy_out", "_export", "_start")
+}
 
 
 @functools.cache
@@ -23,8 +28,8 @@ def install():
     """Replace the driver, unless there is a GPU. Returns whether kernels are emulated."""
     if runtime.cuda.is_available():
         return False
-    for name in "describe_device", "allocate", "copy_in", "copy_out", "export", "start":
-        setattr(runtime, f"_{name}", getattr(driver, name))
+    for name in REAL_DRIVER:
+        setattr(runtime, name, getattr(driver, name.removeprefix("_")))
     runtime.MAX_BLOCKS = 3  # so that small inputs go round the grid-stride loops
     return True
 

@@ -31,7 +31,7 @@ class ForeignArray:
         return self._view.to_numpy()
 
 
-def _on_host(array):
+def on_host(array):
     """The memory of a `DeviceArray` as a writeable ndarray."""
     interface = array.__cuda_array_interface__ | {"data": (array.address or 256, False)}
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
@@ -49,11 +49,11 @@ def allocate(shape, dtype, like):
 
 
 def copy_in(array, host):
-    _on_host(array)[...] = host
+    on_host(array)[...] = host
 
 
 def copy_out(host, array):
-    host[...] = _on_host(array)
+    host[...] = on_host(array)
 
 
 def export(array):
@@ -70,7 +70,7 @@ def start(kernel, grid, block, args, arrays):
     for leaf in runtime.leaves(args):
         if not (leaf is None or isinstance(leaf, DeviceArray | int | float | np.number | np.bool_)):
             raise KernelError(f"{name}: a {type(leaf).__name__} cannot be passed to a kernel")
-    args = runtime.map_leaves(lambda leaf: _on_host(leaf) if isinstance(leaf, DeviceArray) else leaf, args)
+    args = runtime.map_leaves(lambda leaf: on_host(leaf) if isinstance(leaf, DeviceArray) else leaf, args)
     with _running:
         program = twins.program(kernel, args)
         if os.environ.get("NUMBAOPS_SKIP_CUBINS") != "1":
@@ -82,7 +82,7 @@ def start(kernel, grid, block, args, arrays):
 
 def _run_in_both_orders(kernel, arrays, run):
     name = kernel.py_func.__name__
-    memories = [_on_host(array).view(f"u{array.itemsize}") for array in arrays]
+    memories = [on_host(array).view(f"u{array.itemsize}") for array in arrays]
     before = [memory.copy() for memory in memories]
     run(False)
     written = {k: memory.copy() for k, memory in enumerate(memories) if (memory != before[k]).any()}

@@ -68,12 +68,13 @@ def tiled_product(a: Array, b_transposed: Array, c: Array, alpha: float, beta: f
 
 
 def _through_cublas(a: Array, b: Array, c: Array, alpha: float, beta: float, bias: Array) -> None:
-    """CuPy's `matmul` hands cuBLAS the operands' transposition, and runs on the current stream."""
+    """CuPy hands cuBLAS a transposed matrix as it lies, but first copies a batch that is not contiguous."""
     import cupy
 
     left, right, target = (runtime.export(x) for x in (a, b, c))
+    direct = beta == 0 and c.flags.c_contiguous
     with target.device:
-        product = cupy.matmul(left, right, out=target if beta == 0 and c.flags.c_contiguous else None)
+        product = cupy.matmul(left, right, out=target if direct else None)
         if alpha != 1:
             product *= alpha
         if bias is not None:
@@ -81,7 +82,7 @@ def _through_cublas(a: Array, b: Array, c: Array, alpha: float, beta: float, bia
         if beta != 0:
             target *= beta
             target += product
-        elif product is not target:
+        elif not direct:
             target[...] = product
 
 

@@ -54,7 +54,7 @@ class DeviceArray:
             raise TypeError("a device array cannot have the object dtype")
         address, read_only = interface["data"]
         geometry = _geometry(address, interface["shape"], interface.get("strides"), dtype, not read_only)
-        return DeviceArray(geometry, array, interface.get("stream"))
+        return DeviceArray(geometry, array, interface.get("stream") or None)
 
     def unwrap(self) -> Any:
         """This view as a CuPy array if it came from CuPy, else as a Numba device array."""
@@ -64,11 +64,13 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
+        # Numba takes any zero stride for a broadcast, even on an axis of length 1.
+        strides = tuple(step if n > 1 else step or self.itemsize for step, n in zip(self.strides, self.shape))
         return {
             "version": 3,
             "data": (self.address, not self.flags.writeable),
             "shape": self.shape,
-            "strides": None if self.flags.c_contiguous else self.strides,
+            "strides": None if self.flags.c_contiguous else strides,
             "typestr": self.dtype.str,
             "stream": self.stream,
         }

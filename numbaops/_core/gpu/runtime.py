@@ -163,13 +163,13 @@ def _allocate(shape: tuple[int, ...], dtype: Any, like: DeviceArray | None) -> A
             if "OUT_OF_MEMORY" in str(error):
                 raise MemoryError(f"cannot allocate a {dtype} array of shape {shape} on the GPU") from error
             raise
-        return _as_numba(DeviceArray.wrap(flat).reshape(shape))
+        return _as_numba(DeviceArray.wrap(flat).reshape(shape)).bind(stream)
 
 
 def _copy_in(array: DeviceArray, host: np.ndarray) -> None:
     with _place(array) as stream:
-        # The driver has staged pageable memory by the time this returns, so `host` may then go.
-        _as_numba(array).copy_to_device(np.require(host, requirements="W"), stream=stream)
+        # A queued copy stages pageable memory before it returns, but reads pinned memory later.
+        _as_numba(array).copy_to_device(host.copy() if stream else host, stream=stream)
 
 
 def _copy_out(host: np.ndarray, array: DeviceArray) -> None:
@@ -181,7 +181,8 @@ def _copy_out(host: np.ndarray, array: DeviceArray) -> None:
 
 def _export(array: DeviceArray) -> Any:
     if not uses_cupy(array):
-        return _as_numba(array)
+        with _place(array) as stream:
+            return _as_numba(array).bind(stream)
     import cupy
 
     memory = array.owner.data
@@ -190,10 +191,9 @@ def _export(array: DeviceArray) -> Any:
 
 
 def _start(kernel: Any, grid: Any, block: Any, args: tuple[Any, ...], arrays: list[DeviceArray]) -> None:
-    first = arrays[0] if arrays else None
-    with _place(first) as stream:
+    with _place(*arrays) as stream:
         args = map_leaves(lambda leaf: _as_numba(leaf) if isinstance(leaf, DeviceArray) else leaf, args)
-        handles = {_stream_of(array) for array in arrays} - {None, _stream_of(first)}
+        handles = set(map(_stream_of, arrays)) - {int(stream)}
         others = [cuda.external_stream(handle) for handle in handles]
         for other in others:
             _order(other, stream)
@@ -235,23 +235,46 @@ def uses_cupy(array: DeviceArray | None) -> bool:
     return any(cls.__module__.partition(".")[0] == "cupy" for cls in type(array.owner).__mro__)
 
 
-def _stream_of(array: DeviceArray | None) -> int | None:
+def _stream_of(array: DeviceArray | None) -> int:
+    """A stream's handle. An array that names none may have work queued on the default stream, 0."""
     if uses_cupy(array):
         import cupy
 
-        return cupy.cuda.get_current_stream().ptr or None
-    return None if array is None else array.stream
+        return cupy.cuda.get_current_stream().ptr
+    return 0 if array is None else array.stream or 0
+
+
+def _device_of(array: DeviceArray) -> int | None:
+    """The number of the GPU that holds `array`, or None if the current one will do."""
+    if uses_cupy(array):
+        return array.owner.device.id
+    if not array.size or len(cuda.gpus) == 1:
+        return None
+    driver = cuda.cudadrv.driver
+    ordinal = driver.binding.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    return int(driver.driver.cuPointerGetAttribute(ordinal, array.address))
 
 
 @contextlib.contextmanager
-def _place(array: DeviceArray | None) -> Iterator[Any]:
-    """Make the device of `array` current, and give its stream."""
+def _place(first: DeviceArray | None = None, *others: DeviceArray) -> Iterator[Any]:
+    """Make the arrays' GPU current, and give the stream of the first."""
+    found = (_device_of(array) for array in (first, *others) if array is not None)
+    devices = sorted({device for device in found if device is not None})
+    if len(devices) > 1:
+        raise ValueError(f"arrays must be on one GPU, but these are on GPUs {devices[0]} and {devices[1]}")
     with contextlib.ExitStack() as stack:
-        if array is not None and uses_cupy(array):
-            stack.enter_context(cuda.gpus[array.owner.device.id])
-            stack.enter_context(array.owner.device)
-        handle = _stream_of(array)
-        yield cuda.external_stream(handle) if handle else 0
+        if first is not None and uses_cupy(first):
+            # Before Numba's, whose first visit to a GPU drops the current context if that is another's.
+            stack.enter_context(first.owner.device)
+        if devices:
+            stack.enter_context(cuda.gpus[devices[0]])
+        handle = _stream_of(first)
+        # Numba destroys a stream with its last reference, so results must hold the object itself.
+        held = None if first is None else getattr(first.owner, "stream", None)
+        if isinstance(held, cuda.cudadrv.driver.Stream) and int(held.handle) == handle != 0:
+            yield held
+        else:
+            yield cuda.external_stream(handle) if handle else 0
 
 
 def _order(earlier: Any, later: Any) -> None:
