@@ -40,6 +40,25 @@ def test_every_thread_gets_the_reduction_and_nan_propagates(dtype):
     np.testing.assert_array_equal(y.to_numpy(), expected)
 
 
+@cuda.jit(device=True)
+def centered(value):
+    return value - together.block_sum(value) // 256
+
+
+@cuda.jit
+def sum_of_squares(x, y):
+    deviation = centered(x[cuda.threadIdx.x])
+    y[cuda.threadIdx.x] = together.block_sum(deviation * deviation)
+
+
+def test_a_kernel_may_reach_a_reducer_both_directly_and_through_a_device_function():
+    host = np.arange(256) * 2
+    x = DeviceArray.wrap(to_device(host))
+    y = x.empty(256, np.int64)
+    launch_blocks(sum_of_squares, 1, x, y)
+    assert (y.to_numpy() == host.var() * 256).all()
+
+
 @cuda.jit
 def by_threads(visits):
     for row in together.grid_range(len(visits)):

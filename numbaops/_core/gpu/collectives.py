@@ -51,6 +51,13 @@ def thread_range(n: int) -> range:
     return range(np.int64(cuda.threadIdx.x), np.int64(n), np.int64(cuda.blockDim.x))
 
 
+@cuda.jit(device=True)
+def unravel(item: int, height: int, width: int) -> tuple[int, int, int]:
+    """The plane, row and column of `item`, counted in C order."""
+    line = item // width
+    return line // height, line % height, item % width
+
+
 def warp_reducer(combine: Formula) -> Any:
     """Make the device function that reduces one number per lane with the associative `combine`."""
 
@@ -70,7 +77,10 @@ def block_reducer(combine: Formula, warp_reduce: Any = None) -> Any:
     """Make the device function that reduces one number per thread with the associative `combine`."""
     warp_reduce = warp_reduce or warp_reducer(combine)
 
-    @cuda.jit(device=True)
+    # numba-cuda links a device function once for each path of calls that reaches it, and the copies of
+    # its shared memory then clash. Inlined, each call has its own. A device function that calls this one
+    # inherits the memory, and must be inlined too if a kernel reaches it through two different callers.
+    @cuda.jit(device=True, inline="always")
     def block_reduce(value: Number) -> Number:
         partials = cuda.shared.array(WARP, type(value))
         value = warp_reduce(value)

@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+from ..gpu.collectives import unravel
 from ..gpu.runtime import cuda
 from ..gpu.teams import Team, team_for
 from ..jit.signatures import Array
@@ -20,7 +21,7 @@ def _kernel(team: Team) -> Any:
     def map_separable(x: Array, y: Array, down: Taps, across: Taps) -> None:
         _, height, width = y.shape
         for item in items(y.size):
-            plane, i, j = item // (height * width), item // width % height, item % width
+            plane, i, j = unravel(item, height, width)
             left, total = across.bounds[0, j], scalar_sum(x)
             for row in range(down.bounds[0, i], down.bounds[1, i]):
                 row_weight = _weight(down, i, row)

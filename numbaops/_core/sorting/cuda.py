@@ -74,3 +74,19 @@ def argsort(keys: Array, order: Array, length: int, descending: bool) -> None:
     for level in range(merges):
         launch_flat(_merge_runs, keys.size, tile << level, *source, *target)
         source, target = target, source
+
+
+@cuda.jit
+def _find_starts(keys: Array, order: Array, starts: Array) -> None:
+    for item in grid_range(starts.size):
+        line, key = item // starts.shape[1], item % starts.shape[1]
+        low, high = 0, keys.shape[1]
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if keys[line, order[line, middle]] < key else (low, middle)
+        starts[line, key] = low
+
+
+def find_starts(keys: Array, order: Array, starts: Array) -> None:
+    """``starts[line, k]`` is where the keys of `k` or more begin in ``order[line]``, which sorts them."""
+    launch_flat(_find_starts, starts.size, keys, order, starts)

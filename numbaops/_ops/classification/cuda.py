@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.arrays import empty, reshaped
-from ..._core.gpu.collectives import grid_range
+from ..._core.gpu.collectives import grid_range, unravel
 from ..._core.gpu.runtime import cuda, launch_flat
 from ..._core.gpu.teams import Team, team_for
 from ..._core.jit.optional import get
@@ -117,7 +117,7 @@ def _differentiate(grad: Array, x: Array, goal: Goal, table: Array, totals: Arra
     _, classes, inner = x.shape
     scale = mean_of(x.dtype.type(1), totals[COUNT])
     for element in grid_range(x.size):
-        o, c, i = element // inner // classes, element // inner % classes, element % inner
+        o, c, i = unravel(element, classes, inner)
         at = o * inner + i
         label, rest = get(labels, at), table[REST, at]
         mass = class_mass(x, c, label, get(probabilities, (o, c, i)), get(weight, c), mix)

@@ -5,7 +5,15 @@ import itertools
 from typing import Any, NamedTuple
 
 from ..._core.front import Array, ceil_div, empty
-from ..._core.gpu.collectives import block_range, lane_id, lane_range, thread_range, warp_range, warp_sum
+from ..._core.gpu.collectives import (
+    block_range,
+    lane_id,
+    lane_range,
+    thread_range,
+    unravel,
+    warp_range,
+    warp_sum,
+)
 from ..._core.gpu.runtime import BLOCK, cuda, launch_blocks, launch_warps
 from ..._core.reduce import sum_axis
 from ..._core.summation import finish, scalar_sum
@@ -42,16 +50,11 @@ class Job(NamedTuple):
 
 
 @cuda.jit(device=True)
-def _split(index: int, height: int, width: int) -> tuple[int, int, int]:
-    return index // (height * width), index // width % height, index % width
-
-
-@cuda.jit(device=True)
 def _patch(job: Job, x: Array, group: int, tap: int, pixel: int) -> Any:
     """An element of the im2col matrix, which is never stored."""
     down, across = job.down, job.across
-    c, u, v = _split(tap, down.taps, across.taps)
-    n, i, j = _split(pixel, down.length, across.length)
+    c, u, v = unravel(tap, down.taps, across.taps)
+    n, i, j = unravel(pixel, down.length, across.length)
     row = down.origin + i * down.stride + u * down.dilation
     column = across.origin + j * across.stride + v * across.dilation
     if 0 <= row < x.shape[2] and 0 <= column < x.shape[3]:
@@ -63,7 +66,7 @@ def _patch(job: Job, x: Array, group: int, tap: int, pixel: int) -> Any:
 def _filter(job: Job, weight: Array, group: int, o: int, tap: int) -> Any:
     """`weight` is ``(groups, out, in, kh, kw)``."""
     down, across = job.down, job.across
-    c, u, v = _split(tap, down.taps, across.taps)
+    c, u, v = unravel(tap, down.taps, across.taps)
     return weight[group, o, c, down.first_tap + u * down.tap_step, across.first_tap + v * across.tap_step]
 
 
@@ -71,7 +74,7 @@ def _filter(job: Job, weight: Array, group: int, o: int, tap: int) -> Any:
 def _store_pixel(
     job: Job, y: Array, bias: Array | None, part: int, channel: int, pixel: int, total: Any
 ) -> None:
-    n, i, j = _split(pixel, job.down.length, job.across.length)
+    n, i, j = unravel(pixel, job.down.length, job.across.length)
     if bias is not None:
         total += bias[channel]
     y[n, channel, job.down.start + i * job.down.step, job.across.start + j * job.across.step] = total
@@ -79,7 +82,7 @@ def _store_pixel(
 
 @cuda.jit(device=True)
 def _upstream(job: Job, grad: Array, group: int, o: int, pixel: int) -> Any:
-    n, i, j = _split(pixel, job.down.length, job.across.length)
+    n, i, j = unravel(pixel, job.down.length, job.across.length)
     return grad[n, group * job.rows + o, i, j]
 
 
@@ -116,7 +119,7 @@ def _product_kernel(tile: Tile, for_weights: bool) -> Any:
         own_row, own_column = cuda.threadIdx.x // thread_columns, cuda.threadIdx.x % thread_columns
         tiles_down, tiles_across = (job.rows + rows - 1) // rows, (job.columns + columns - 1) // columns
         for item in block_range(job.parts * job.groups * tiles_across * tiles_down):
-            batch, across, down = _split(item, tiles_across, tiles_down)
+            batch, across, down = unravel(item, tiles_across, tiles_down)
             part, group, top, left = batch // job.groups, batch % job.groups, down * rows, across * columns
             for i in range(own_rows):
                 for j in range(own_columns):
@@ -156,7 +159,7 @@ def _tile_count(job: Job, tile: Tile) -> int:
 def _weight_dots(job: Job, grad: Array, x: Array, partial: Array) -> None:
     """A warp for each weight and part, where a group has too few weights to fill a tile."""
     for item in warp_range(partial.size):
-        part, channel, tap = _split(item, job.groups * job.rows, job.columns)
+        part, channel, tap = unravel(item, job.groups * job.rows, job.columns)
         group, first, total = channel // job.rows, part * job.depth // job.parts, scalar_sum(x)
         for p in lane_range((part + 1) * job.depth // job.parts - first):
             total += _upstream(job, grad, group, channel % job.rows, first + p) * _patch(

@@ -7,6 +7,7 @@ from ..._core.gpu.runtime import cuda, launch_flat, launch_warps
 from ..._core.jit.primitives import like
 from ..._core.jit.signatures import Array
 from ..._core.sorting import argsort
+from ..._core.sorting.cuda import find_starts
 from ..._core.summation import finish, scalar_sum
 from .formulas import divisor
 
@@ -51,22 +52,9 @@ def _sorted_keys(ids: Array, rows: int, padding: int, order: Array) -> Array:
     return keys
 
 
-@cuda.jit
-def _bisect(keys: Array, order: Array, bounds: Array) -> None:
-    for row in grid_range(bounds.size):
-        low, high = 0, keys.size
-        while low < high:
-            middle = (low + high) // 2
-            if keys[order[middle]] < row:
-                low = middle + 1
-            else:
-                high = middle
-        bounds[row] = low
-
-
 def group_by_row(ids: Array, owners: Array | None, padding: int, picks: Array, bounds: Array) -> None:
     order = picks if owners is None else ids.empty(ids.shape, ids.dtype)
-    launch_flat(_bisect, bounds.size, _sorted_keys(ids, bounds.size - 1, padding, order), order, bounds)
+    find_starts(_sorted_keys(ids, bounds.size - 1, padding, order)[None], order[None], bounds[None])
     if owners is not None:
         look_up(order, owners[:, None], picks[:, None])
 

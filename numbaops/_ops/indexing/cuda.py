@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._core.gpu.collectives import grid_range, lane_id, lane_range, warp_max, warp_min, warp_range
+from ..._core.gpu.collectives import grid_range, lane_id, lane_range, unravel, warp_max, warp_min, warp_range
 from ..._core.gpu.runtime import cuda, launch_flat, launch_warps
 from ..._core.jit.signatures import Array
 from ..._core.sorting import argsort
@@ -66,7 +66,7 @@ def _top_by_rounds(x: Array, indices: Array) -> None:
 def _read_top(x: Array, indices: Array, values: Array) -> None:
     _, count, inner = values.shape
     for item in grid_range(values.size):
-        o, k, i = item // (count * inner), item // inner % count, item % inner
+        o, k, i = unravel(item, count, inner)
         values[o, k, i] = x[o, indices[o, k, i], i]
 
 
@@ -86,7 +86,7 @@ def select_top(x: Array, values: Array, indices: Array) -> None:
 def _place(grad: Array, indices: Array, dx: Array) -> None:
     _, count, inner = grad.shape
     for item in grid_range(grad.size):
-        o, k, i = item // (count * inner), item // inner % count, item % inner
+        o, k, i = unravel(item, count, inner)
         if 0 <= indices[o, k, i] < dx.shape[1]:  # the caller holds the saved indices, and may change them
             dx[o, indices[o, k, i], i] = grad[o, k, i]
 

@@ -8,6 +8,7 @@ from ..._core.gpu.collectives import (
     lane_id,
     lane_range,
     thread_range,
+    unravel,
     warp_range,
     warp_sum,
 )
@@ -57,23 +58,17 @@ def _iou_pairs(a: Array, b: Array, overlaps: Array) -> None:
             overlaps[i, j] = share(common, union, overlaps)
 
 
-@cuda.jit(device=True)
-def _unravel(item: int, array: Array) -> tuple[int, int, int]:
-    line = item // array.shape[2]
-    return line // array.shape[1], line % array.shape[1], item % array.shape[2]
-
-
 @cuda.jit
 def _crop(masks: Array, boxes: Array, matches: Array | None, maps: Array) -> None:
     for item in grid_range(maps.size):
-        r, i, j = _unravel(item, maps)
+        r, i, j = unravel(item, maps.shape[1], maps.shape[2])
         maps[r, i, j] = cropped(masks, boxes, matches, maps, r, i, j)
 
 
 @cuda.jit
 def _paste(probs: Array, boxes: Array, threshold: float, masks: Array) -> None:
     for item in grid_range(masks.size):
-        r, row, column = _unravel(item, masks)
+        r, row, column = unravel(item, masks.shape[1], masks.shape[2])
         top, bottom = covered(boxes[r, 1], boxes[r, 3], masks.shape[1])
         left, right = covered(boxes[r, 0], boxes[r, 2], masks.shape[2])
         inside = top <= row < bottom and left <= column < right

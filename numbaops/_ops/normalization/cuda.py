@@ -54,8 +54,7 @@ def _parameter(values: Array, at: Layout, position: int, default: float) -> Numb
 def _group_kernels(team: Team) -> tuple[Any, Any]:
     items, share, team_sum, _, _ = team
 
-    # Inlined, since a block's shared memory fails to link when two functions of one kernel reach it.
-    @cuda.jit(device=True, inline="always")
+    @cuda.jit(device=True)
     def group_stats(at: Layout, rule: Rule, known: bool, x: Array, saved: Array, group: int) -> Stats:
         if known:
             return _load_stats(saved, group)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._core.gpu.collectives import grid_range
+from ..._core.gpu.collectives import grid_range, unravel
 from ..._core.gpu.runtime import cuda, launch_flat
 from ..._core.jit.primitives import like
 from ..._core.jit.signatures import Array
@@ -35,11 +35,7 @@ def _max_pool(x: Array, y: Array, codes: Array, windows: Windows) -> None:
 def _max_pool_backward(grad: Array, codes: Array, dx: Array, windows: Windows) -> None:
     down, across, shift, digits = windows
     for item in grid_range(dx.size):
-        plane, row, column = (
-            item // (down.size * across.size),
-            item // across.size % down.size,
-            item % across.size,
-        )
+        plane, row, column = unravel(item, down.size, across.size)
         total = like(0.0, grad)
         for i in _covering(down, row):
             line = plane * down.windows + i

@@ -1,7 +1,7 @@
 """Recurrent cells on a GPU: a thread per unit. An LSTM's step is a matrix product and one kernel."""
 
 from ..._core.gemm import matrix_product
-from ..._core.gpu.collectives import grid_range
+from ..._core.gpu.collectives import grid_range, unravel
 from ..._core.gpu.runtime import cuda, launch_flat
 from ..._core.jit.primitives import like, select
 from ..._core.jit.signatures import Array
@@ -95,7 +95,7 @@ def recur_backward(
 def _clear_padding(x: Array, lengths: Array, y: Array) -> None:
     _, batch, inputs = x.shape
     for item in grid_range(x.size):
-        t, n, j = item // (batch * inputs), item // inputs % batch, item % inputs
+        t, n, j = unravel(item, batch, inputs)
         y[t, n, j] = select(t < lengths[n], x[t, n, j], 0.0)
 
 

@@ -7,12 +7,13 @@ around it, in a fixed order and with no atomics.
 import numpy as np
 
 from ..._core.front import empty
-from ..._core.gpu.collectives import block_range, block_sum, grid_range, thread_range
+from ..._core.gpu.collectives import block_range, block_sum, grid_range, thread_range, unravel
 from ..._core.gpu.runtime import cuda, launch_blocks, launch_flat
 from ..._core.jit.formula import Number
 from ..._core.jit.primitives import like
 from ..._core.jit.signatures import Array
 from ..._core.sorting import argsort
+from ..._core.sorting.cuda import find_starts
 from ..._core.summation import finish, scalar_sum
 from .formulas import (
     Corners,
@@ -78,7 +79,7 @@ def _cell_number(top: int, left: int, frame: Frame) -> int:
 def _sample(x: Array, grid: Array, y: Array, frame: Frame, blocks: int) -> None:
     batch, channels, points = y.shape
     for item in grid_range(batch * blocks * points):
-        n, block, p = item // (blocks * points), item // points % blocks, item % points
+        n, block, p = unravel(item, blocks, points)
         top, left, fractions = cell_of(grid[n, 2 * p], grid[n, 2 * p + 1], frame)
         at, weights = corner_positions(top, left, frame), corner_weights(fractions)
         for c in range(block, channels, blocks):
@@ -105,24 +106,12 @@ def _points_gradient(
 
 
 @cuda.jit
-def _find_starts(cells: Array, order: Array, starts: Array) -> None:
-    """Where each cell's points begin in `order`, by bisection."""
-    for item in grid_range(starts.size):
-        n, cell = item // starts.shape[1], item % starts.shape[1]
-        low, high = 0, order.shape[1]
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (middle + 1, high) if cells[n, order[n, middle]] < cell else (low, middle)
-        starts[n, cell] = low
-
-
-@cuda.jit
 def _pixels_gradient(
     grad: Array, weights: Array, order: Array, starts: Array, dx: Array, frame: Frame
 ) -> None:
     _, channels, area = dx.shape
     for item in grid_range(dx.size):
-        n, c, pixel = item // (channels * area), item // area % channels, item % area
+        n, c, pixel = unravel(item, channels, area)
         total = scalar_sum(grad)
         for corner in range(4):
             cell = _cell_number(pixel // frame.width - corner // 2, pixel % frame.width - corner % 2, frame)
@@ -152,5 +141,5 @@ def sample_backward(frame: Frame, grad: Array, x: Array, grid: Array, dx: Array,
     starts = empty((batch, (frame.height + 3) * (frame.width + 3)), x, np.int64)
     launch_flat(_points_gradient, cells.size, grad, x, grid, dgrid, cells, weights, frame)
     argsort(cells, order, False)
-    launch_flat(_find_starts, starts.size, cells, order, starts)
+    find_starts(cells, order, starts)
     launch_flat(_pixels_gradient, dx.size, grad, weights, order, starts, dx, frame)

@@ -6,7 +6,7 @@ The backward gathers from the RoIs in their order, so it needs no atomics and re
 import numpy as np
 
 from ..._core.boxes import mix
-from ..._core.gpu.collectives import grid_range
+from ..._core.gpu.collectives import grid_range, unravel
 from ..._core.gpu.runtime import cuda, launch_flat
 from ..._core.jit.formula import Number, formula
 from ..._core.jit.primitives import like, select
@@ -44,7 +44,7 @@ def _sample(plane: Array, width: int, taps: Taps, line: int, t: int, u: int) -> 
 def _pool(x: Array, rois: Array, layout: Layout, taps: Taps, y: Array, winners: Array) -> None:
     _, channels, bins = y.shape
     for output in grid_range(y.size):
-        k, c, place = output // bins // channels, output // bins % channels, output % bins
+        k, c, place = unravel(output, channels, bins)
         line, i, j, groups = 2 * k, place // layout.columns, place % layout.columns, layout.groups
         plane = x[np.int64(rois[k, 0]), c, i * groups // layout.rows * groups + j * groups // layout.columns]
         value, winner, number = like(0, x), NO_WINNER, 0
@@ -95,7 +95,7 @@ def _unpool(grad: Array, rois: Array, layout: Layout, taps: Taps, winners: Array
     _, channels, positions, pixels = dx.shape
     for element in grid_range(dx.size):
         plane, pixel = element // pixels, element % pixels
-        n, c, position = plane // positions // channels, plane // positions % channels, plane % positions
+        n, c, position = unravel(plane, channels, positions)
         row, column, total = pixel // layout.width, pixel % layout.width, like(0, dx)
         rows = bins_of(position // layout.groups, layout.groups, layout.rows)
         columns = bins_of(position % layout.groups, layout.groups, layout.columns)
