@@ -1,18 +1,17 @@
 """Check a kernel against its reference, and a backward against finite differences."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from .._core.transfer import to_device
+from .calls import Key, by_key, call, call_guarded, is_floating, items_of, name_of, parameter_keys, widened
 from .comparison import assert_close, index_of, on_host, root_mean_square
 from .differences import Differences
 
 # Relative tolerance by the item size of a gradient.
 GRADIENT_TOLERANCE = {2: 5e-3, 4: 2e-4, 8: 1e-6}
-
-Key = int | str  # where an argument is in a call: its position or its keyword
 
 
 def check_against(
@@ -46,18 +45,18 @@ def check_against(
     --------
     >>> check_against(lambda x: x * x, np.square, np.float32([1, 2, 3]))
     """
-    name = _name(kernel)
-    arguments = _arguments(args, kwargs)
+    name = name_of(kernel)
+    arguments = by_key(args, kwargs)
     with np.errstate(all="ignore"):
-        expected = _call(reference, _widened(arguments))
-    actual = _call_guarded(kernel, arguments)
+        expected = call(reference, widened(arguments))
+    actual = call_guarded(kernel, arguments)
     assert_close(actual, expected, rtol, atol, name)
 
-    given = [np.asarray(value).dtype for value in map(on_host, arguments.values()) if _is_floating(value)]
+    given = [np.asarray(value).dtype for value in map(on_host, arguments.values()) if is_floating(value)]
     sizes = {dtype.itemsize for dtype in given}
     if kwargs.get("dtype") is not None:
         sizes = {np.dtype(kwargs["dtype"]).itemsize}
-    for got, want in zip(_items(actual), _items(expected)):
+    for got, want in zip(items_of(actual), items_of(expected)):
         if got is None or isinstance(got, tuple | list):
             continue
         dtype, wanted = np.asarray(on_host(got)).dtype, np.asarray(want).dtype
@@ -116,20 +115,20 @@ def check_backward(
     """
     # A child stream, so that `grad` is unrelated to inputs that were drawn from the same seed.
     rng = np.random.default_rng(check_seed).spawn(1)[0]
-    arguments = _arguments(args, kwargs)
-    wide = _widened(arguments)
-    sizes = [np.asarray(value).itemsize for value in map(on_host, arguments.values()) if _is_floating(value)]
+    arguments = by_key(args, kwargs)
+    wide = widened(arguments)
+    sizes = [np.asarray(value).itemsize for value in map(on_host, arguments.values()) if is_floating(value)]
     dtype = np.dtype(f"f{max(sizes, default=8)}")
     on_device = any(hasattr(value, "__cuda_array_interface__") for value in arguments.values())
 
     with np.errstate(all="ignore"):
-        result = _call_guarded(forward, wide)
+        result = call_guarded(forward, wide)
     y = _flattened(result)
     upstream = (rng.uniform(0.5, 1.5, y.size) * rng.choice((-1, 1), y.size)).astype(dtype).astype(np.float64)
 
     def gradients_for(flat: np.ndarray) -> Sequence[Any]:
         grad = _shaped_like(result, flat.astype(dtype), on_device)
-        return [on_host(item) for item in _items(_call_guarded(backward, arguments, grad))]
+        return [on_host(item) for item in items_of(call_guarded(backward, arguments, grad))]
 
     def check_input(position: int, key: Key, name: str) -> None:
         x, gradient = np.asarray(wide[key], np.float64), np.asarray(gradients[position])
@@ -150,7 +149,7 @@ def check_backward(
 
         def function(flat: np.ndarray) -> np.ndarray:
             moved = flat.reshape(x.shape) if isinstance(wide[key], np.ndarray) or x.ndim else float(flat[0])
-            return _flattened(_call(forward, {**wide, key: moved}))
+            return _flattened(call(forward, {**wide, key: moved}))
 
         with np.errstate(all="ignore"):
             fault = Differences(function, x.ravel(), y, relative, absolute).find_fault(
@@ -164,13 +163,13 @@ def check_backward(
             )
 
     gradients = gradients_for(upstream)
-    keys = _parameters(forward, arguments)
+    keys = parameter_keys(forward, arguments)
     labels = {key: label for label, key in keys.items()}
     inputs = _default_inputs(keys, wide, gradients) if wrt is None else _named_inputs(keys, wrt)
     if len(inputs) != len(gradients):
-        raise AssertionError(f"{_name(backward)}: got {len(gradients)} gradients for {len(inputs)} inputs")
+        raise AssertionError(f"{name_of(backward)}: got {len(gradients)} gradients for {len(inputs)} inputs")
     for position, key in enumerate(inputs):
-        name = f"{_name(backward)}: the gradient of {labels.get(key, key)}"
+        name = f"{name_of(backward)}: the gradient of {labels.get(key, key)}"
         if arguments.get(key) is None:
             if gradients[position] is not None:
                 raise AssertionError(f"{name} should be None, since that input is absent")
@@ -180,86 +179,23 @@ def check_backward(
             check_input(position, key, name)
 
 
-def _name(function: Callable[..., Any]) -> str:
-    return getattr(function, "__name__", repr(function))
-
-
-def _items(result: Any) -> Sequence[Any]:
-    return result if isinstance(result, tuple | list) else (result,)
-
-
-def _is_floating(value: Any) -> bool:
-    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"
-
-
-def _arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[Key, Any]:
-    return dict([*enumerate(args), *kwargs.items()])
-
-
-def _copied(value: Any, widen: bool) -> Any:
-    value = on_host(value)
-    if type(value) in (list, tuple):
-        return type(value)(_copied(item, widen) for item in value)
-    if isinstance(value, np.ndarray | np.generic):
-        copy = np.array(value, np.float64 if widen and _is_floating(value) else None, order="C")
-        return copy if isinstance(value, np.ndarray) else copy[()]
-    return value
-
-
-def _widened(arguments: dict[Key, Any]) -> dict[Key, Any]:
-    return {key: _copied(value, widen=True) for key, value in arguments.items()}
-
-
-def _call(function: Callable[..., Any], arguments: dict[Key, Any], *first: Any) -> Any:
-    args = [value for key, value in arguments.items() if isinstance(key, int)]
-    return function(*first, *args, **{key: value for key, value in arguments.items() if isinstance(key, str)})
-
-
-def _call_guarded(function: Callable[..., Any], arguments: dict[Key, Any], *grad: Any) -> Any:
-    """Call the function, and assert that it modifies no array other than `out`."""
-    watched = [(f"argument {key!r}", value) for key, value in arguments.items() if key != "out"]
-    watched += [("grad", value) for value in grad]
-    arrays = [(label, item, _copied(item, widen=False)) for label, value in watched for item in _items(value)]
-    result = _call(function, arguments, *grad)
-    for label, array, before in arrays:
-        if isinstance(before, np.ndarray) and on_host(array).tobytes() != before.tobytes():
-            assert_close(array, before, 0.0, 0.0, f"{_name(function)} modified its {label}")
-    return result
-
-
 def _flattened(result: Any) -> np.ndarray:
     """Return the floating results as one float64 vector."""
-    arrays = [np.asarray(on_host(item)) for item in _items(result)]
-    return np.concatenate([np.empty(0), *(array.ravel() for array in arrays if _is_floating(array))])
+    arrays = [np.asarray(on_host(item)) for item in items_of(result)]
+    return np.concatenate([np.empty(0), *(array.ravel() for array in arrays if is_floating(array))])
 
 
 def _shaped_like(result: Any, flat: np.ndarray, on_device: bool) -> Any:
     """Undo `_flattened`, with None for the results that are not floating."""
-    import numbaops
-
     parts: list[Any] = []
-    for item in _items(result):
+    for item in items_of(result):
         array, part = np.asarray(on_host(item)), None
-        if _is_floating(array):
+        if is_floating(array):
             part, flat = flat[: array.size].reshape(array.shape), flat[array.size :]
             if on_device:
-                part = getattr(numbaops, "to_device")(part)  # noqa: B009
+                part = to_device(part)
         parts.append(part)
     return tuple(parts) if isinstance(result, tuple | list) else parts[0]
-
-
-def _parameters(function: Callable[..., Any], arguments: dict[Key, Any]) -> dict[str, Key]:
-    """Map the name of each parameter, in order, to its key in the call, whether or not it was passed."""
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        parameters = []
-    named = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    keys: dict[str, Key] = {name: i if i in arguments else name for i, name in enumerate(named)}
-    for key in arguments:
-        if key not in keys.values():
-            keys[key if isinstance(key, str) else f"argument {key}"] = key
-    return keys
 
 
 def _named_inputs(keys: dict[str, Key], wrt: Key | Sequence[Key]) -> list[Key]:
@@ -274,10 +210,10 @@ def _named_inputs(keys: dict[str, Key], wrt: Key | Sequence[Key]) -> list[Key]:
 def _default_inputs(keys: dict[str, Key], arguments: dict[Key, Any], gradients: Sequence[Any]) -> list[Key]:
     """Pair the gradients with the floating arrays in order, and each None with an absent input."""
     # Python floats count only when arrays are too few, as in add(x, 2.0): most of them are options.
-    too_few = sum(map(_is_floating, arguments.values())) < sum(item is not None for item in gradients)
+    too_few = sum(map(is_floating, arguments.values())) < sum(item is not None for item in gradients)
 
     def is_input(value: Any) -> bool:
-        return _is_floating(value) or (too_few and isinstance(value, float))
+        return is_floating(value) or (too_few and isinstance(value, float))
 
     remaining = iter(keys.values())
     inputs = []

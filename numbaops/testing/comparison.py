@@ -4,17 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from .._core.transfer import to_numpy
+
 # Relative tolerance by the item size of a floating result.
 TOLERANCE = {2: 4e-3, 4: 2e-5, 8: 1e-10}
 
 
 def on_host(value: Any) -> Any:
     """Return a device array as a NumPy array, and anything else as it is."""
-    if hasattr(value, "__cuda_array_interface__"):
-        import numbaops
-
-        return getattr(numbaops, "to_numpy")(value)  # noqa: B009
-    return value
+    return to_numpy(value) if hasattr(value, "__cuda_array_interface__") else value
 
 
 def index_of(flat_index: int, shape: tuple[int, ...]) -> tuple[int, ...]:
