@@ -3,9 +3,9 @@
 from typing import Any
 
 from .._core.calls.function import Function
+from .._core.nested import map_leaves
 from .rules import Arguments, rule_for
 from .tape import Tape, Traced, innermost
-from .trees import mapped
 
 
 def record_call(function: Function, arguments: Arguments) -> Any:
@@ -41,5 +41,5 @@ def _unwrap(tape: Tape, function: Function, arguments: Arguments) -> dict[str, i
                 raise TypeError(
                     f"{function.name}: {name} is a sequence of traced arrays: join them with stack"
                 )
-            arguments[name], sources[name] = mapped(tape.unwrap, x), None
+            arguments[name], sources[name] = map_leaves(tape.unwrap, x), None
     return sources

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._core.arrays import Shape
+from .._core.nested import map_leaves
 from .._core.transfer import to_numpy
 from .libraries import NUMPY, Library, library_of
 from .tape import Traced, full, innermost, ops, plain
-from .trees import mapped
 
 Key = tuple[Any, ...]
 
@@ -213,7 +213,7 @@ def stop_gradient(x: Any) -> Any:
     >>> numbaops.grad(stop_gradient)(3.0)
     np.float64(0.0)
     """
-    return mapped(lambda leaf: library_of(plain(leaf)).detach(plain(leaf)), x)
+    return map_leaves(lambda leaf: library_of(plain(leaf)).detach(plain(leaf)), x)
 
 
 def index(x: Any, key: Key) -> Any:

@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from .._core.nested import map_leaves
 from . import shapes
 from .tape import Traced, astype, full, ops, plain
-from .trees import mapped
 
 Method = Callable[..., Any]
 
@@ -24,7 +24,7 @@ def _operators(name: str) -> tuple[Method, Method]:
 
 def _on_values(function: Any) -> Method:
     """For a function whose derivative is zero, or whose result is not floating."""
-    return lambda *args, **kwargs: function(*mapped(plain, args), **mapped(plain, kwargs))
+    return lambda *args, **kwargs: function(*map_leaves(plain, args), **map_leaves(plain, kwargs))
 
 
 def _reduction(name: str) -> Method:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from .._core.calls.records import OPS
+from .._core.nested import leaves, map_leaves
 from .libraries import NUMPY, library_of
 from .shapes import SHAPE_FUNCTIONS
 from .tape import Tape, Traced, full, innermost, is_floating
-from .trees import leaves, mapped, paired
 
 AnyFunction = Callable[..., Any]
 
@@ -29,9 +29,9 @@ def _as_array(x: Any) -> Any:
 def _run(f: AnyFunction, inputs: Any) -> tuple[Tape, Any, Any]:
     """Call ``f(inputs)`` on a new tape. Gives the tape, the traced inputs and the traced result."""
     tape = Tape()
-    traced = mapped(lambda x: tape.trace(_as_array(x)), inputs)
+    traced = map_leaves(lambda x: tape.trace(_as_array(x)), inputs)
     try:
-        return tape, traced, f(mapped(lambda x: x, traced))  # f may change its own copy of a list
+        return tape, traced, f(map_leaves(lambda x: x, traced))  # f may change its own copy of a list
     finally:
         tape.recording = False
 
@@ -47,7 +47,22 @@ def _gradients(tape: Tape, traced: Any, totals: dict[int, Any], keep: bool) -> A
         return np.asarray(gradient) if type(x.value) is np.ndarray and np.isscalar(gradient) else gradient
 
     tape.sweep(totals, keep)
-    return mapped(gradient_of, traced)
+    return map_leaves(gradient_of, traced)
+
+
+def _paired(tree: Any, grad: Any) -> list[tuple[Any, Any]]:
+    """Each leaf of `tree` with what `grad` holds in its place. A part of `grad` may be None."""
+    if grad is None:
+        return []
+    if isinstance(tree, dict):
+        if not isinstance(grad, dict) or grad.keys() != tree.keys():
+            raise ValueError(f"pullback: grad must be a dict with the result's keys, {list(tree)}")
+        return [pair for key in tree for pair in _paired(tree[key], grad[key])]
+    if isinstance(tree, list | tuple):
+        if not isinstance(grad, list | tuple) or len(grad) != len(tree):
+            raise ValueError(f"pullback: grad must have one entry for each of the {len(tree)} results")
+        return [pair for parts in zip(tree, grad) for pair in _paired(*parts)]
+    return [(tree, grad)]
 
 
 def tree_vjp(f: AnyFunction, inputs: Any) -> tuple[Any, AnyFunction]:
@@ -56,7 +71,7 @@ def tree_vjp(f: AnyFunction, inputs: Any) -> tuple[Any, AnyFunction]:
 
     def pullback(grad: Any) -> Any:
         totals: dict[int, Any] = {}
-        for y, upstream in paired(result, grad):
+        for y, upstream in _paired(result, grad):
             if (slot := tape.slot_of(y)) is not None:
                 if type(upstream) in (int, float):
                     upstream = full((), upstream, y)
@@ -68,7 +83,7 @@ def tree_vjp(f: AnyFunction, inputs: Any) -> tuple[Any, AnyFunction]:
                 tape.accumulate(totals, slot, upstream)
         return _gradients(tape, traced, totals, keep=True)
 
-    return mapped(tape.unwrap, result), pullback
+    return map_leaves(tape.unwrap, result), pullback
 
 
 def vjp(f: AnyFunction, /, *args: Any, **kwargs: Any) -> tuple[Any, AnyFunction]:
@@ -158,7 +173,7 @@ def value_and_grad(f: AnyFunction, argnums: int | Sequence[int] = 0, has_aux: bo
             raise TypeError(f"grad: f must return a floating scalar, not {found}")
         totals = {} if tape.slot_of(y) is None else {y.slot: full((), 1, y)}
         gradients = _gradients(tape, traced, totals, keep=False)
-        return mapped(tape.unwrap, result), tuple(gradients) if several else gradients[0]
+        return map_leaves(tape.unwrap, result), tuple(gradients) if several else gradients[0]
 
     return differentiated
 
@@ -210,7 +225,7 @@ def differentiable(forward: AnyFunction, backward: AnyFunction) -> AnyFunction:
         if (tape := innermost(args)) is None:
             return forward(*args, **kwargs)
         sources, values = [tape.slot_of(x) for x in args], [tape.unwrap(x) for x in args]
-        result = mapped(_as_array, paired_up(*values, **kwargs))
+        result = map_leaves(_as_array, paired_up(*values, **kwargs))
         parts = result if type(result) is tuple else (result,)
         if any(isinstance(y, list | tuple | dict) for y in parts):
             raise TypeError(f"{name} must return an array or a plain tuple of arrays, not {result!r}")

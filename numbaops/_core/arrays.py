@@ -2,8 +2,10 @@
 
 import importlib
 import math
+import sys
 from collections.abc import Callable
-from typing import Any
+from importlib.machinery import ModuleSpec
+from typing import Any, cast
 
 import numpy as np
 from numba.core import cgutils, types
@@ -25,8 +27,12 @@ SKIP: Any = object()
 """In a backward's ``out`` tuple: this gradient is not needed. See `backward_of`."""
 
 
-def backends(family: str) -> Callable[[Array], Any]:
-    """Make a family's ``device(x)``, which gives its ``cpu`` or ``cuda`` module to suit the array `x`."""
+def backends(module: str) -> Callable[[Array], Any]:
+    """Make a family's ``device(x)``, which gives its ``cpu`` or ``cuda`` module to suit the array `x`.
+
+    `module` is the ``__name__`` of any module of the family.
+    """
+    family = cast(ModuleSpec, sys.modules[module].__spec__).parent
     cpu = importlib.import_module(f"{family}.cpu")
 
     def device(x: Array) -> Any:
@@ -81,11 +87,17 @@ compiled_as(fill)(lambda x, value: lambda x, value: _fill.over(x.size, 1, x, val
 
 
 @inline
+def full(shape: Shape, value: float, like: Array, dtype: Any = None) -> Array:
+    """`empty`, filled with `value`."""
+    x = empty(shape, like, dtype)
+    fill(x, value)
+    return x
+
+
+@inline
 def zeros(shape: Shape, like: Array, dtype: Any = None) -> Array:
     """`empty`, filled with zeros."""
-    x = empty(shape, like, dtype)
-    fill(x, 0)
-    return x
+    return full(shape, 0, like, dtype)
 
 
 @kernel

@@ -5,6 +5,7 @@ from numba.extending import register_jitable
 
 from .arrays import host
 from .errors import fail
+from .images import Size
 from .items import first_where
 from .jit.formula import Number, formula
 from .jit.inline import inline
@@ -13,8 +14,6 @@ from .jit.signatures import Array
 from .maths import exp, log
 
 Box = tuple[Number, ...]
-Size = tuple[int, int]
-"""An image's ``(height, width)``."""
 
 LEAST_SIDE = 2.0**-23
 """Shorter sides are encoded as this, so that empty and inverted boxes give finite deltas."""
@@ -66,20 +65,9 @@ def check_boxes(name: str, boxes: Array) -> None:
 
 @inline
 def check_size(name: str, size: Size) -> None:
+    """Unlike an image that is pooled, the one that boxes lie in may be empty."""
     if size[0] < 0 or size[1] < 0:
         fail(ValueError, "{} is {}, but must not be negative", name, size)
-
-
-@inline
-def check_count(name: str, count: int) -> None:
-    if count < 0:
-        fail(ValueError, "{} is {}, but must not be negative", name, count)
-
-
-@inline
-def check_fraction(name: str, value: float) -> None:
-    if not 0 <= value <= 1:
-        fail(ValueError, "{} is {}, but must lie between 0 and 1", name, value)
 
 
 @formula

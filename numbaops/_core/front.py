@@ -9,6 +9,7 @@ from .arrays import (
     copy,
     empty,
     fill,
+    full,
     gradient,
     host,
     or_empty,
@@ -45,6 +46,7 @@ from .errors import fail
 from .jit.inline import compiled_as, inline
 from .jit.signatures import Array
 from .jit.static import pick
+from .ranges import check_at_least_zero, check_fraction, check_magnitude
 from .shapes import (
     around_axis,
     broadcast_shape,
@@ -55,4 +57,6 @@ from .shapes import (
     padded,
     product,
     replaced,
+    with_ones,
+    without_axes,
 )

@@ -5,6 +5,9 @@ from .errors import fail
 from .jit.inline import inline
 from .shapes import length_of
 
+Size = tuple[int, int]
+"""An image's ``(height, width)``."""
+
 MAX_SIDE = 2**30  # kernels keep columns, padded or not, in 32-bit lanes
 
 
@@ -20,7 +23,7 @@ def image_shape(shape: Shape) -> tuple[int, int, int, int]:
 
 
 @inline
-def check_size(name: str, size: tuple[int, int]) -> None:
+def check_sides(name: str, size: Size) -> None:
     """Reject a ``(height, width)`` option that is not positive, or is too large for a side."""
     if min(size[0], size[1]) < 1 or max(size[0], size[1]) > MAX_SIDE:
         fail(ValueError, "{} is {}, but must be from 1 to {}", name, size, MAX_SIDE)

@@ -74,6 +74,47 @@ def checked_axis(axis: int, ndim: int) -> int:
     return axis + ndim if axis < 0 else axis
 
 
+@inline
+def _axis_bits(name: str, axes: Shape, ndim: int) -> int:
+    bits = 0
+    for position in range(len(axes)):
+        axis = checked_axis(length_of(axes, position), ndim)
+        if bits >> axis & 1:
+            fail(ValueError, "{} is {}, which repeats an axis", name, axes)
+        bits |= 1 << axis
+    return bits
+
+
+@geometry
+def with_ones(shape: Shape, axes: Shape, name: str) -> Shape:
+    """`shape` with length 1 along the distinct `axes`. `name` is theirs, for the error."""
+    bits = _axis_bits(name, axes, len(shape))
+    for axis in range(len(shape)):
+        if bits >> axis & 1:
+            shape = replaced(shape, axis, 1)
+    return shape
+
+
+def _ones_for_rest(shape: Shape, axes: Shape) -> Shape:
+    return (1,) * (len(shape) - len(axes))
+
+
+@compiled_as(_ones_for_rest)
+def _compiled_ones_for_rest(shape: Any, axes: Any) -> Any:
+    ones = _ones_for_rest(shape, axes)
+    return lambda shape, axes: ones
+
+
+@geometry
+def without_axes(shape: Shape, axes: Shape, name: str) -> Shape:
+    """`shape` less the distinct `axes`. `name` is theirs, for the error."""
+    bits, rest, place = _axis_bits(name, axes, len(shape)), _ones_for_rest(shape, axes), 0
+    for axis in range(len(shape)):
+        if not bits >> axis & 1:
+            rest, place = replaced(rest, place, length_of(shape, axis)), place + 1
+    return rest
+
+
 @geometry
 def around_axis(shape: Shape, axis: int) -> tuple[int, int, int]:
     """``(outer, length, inner)``: the shape as three axes, with `axis` in the middle.

@@ -8,10 +8,10 @@ import torch
 
 from .._autodiff.libraries import Library
 from .._autodiff.rules import Arguments, Rule, rule_for
-from .._autodiff.trees import leaves, mapped
 from .._core.arrays import Shape
 from .._core.calls.function import Function
 from .._core.calls.records import FUNCTIONS
+from .._core.nested import leaves, map_leaves
 from .staging import Spec, arrays_in, flatten_call, infer, is_array, obstacle, on_stream, seeds, unflatten
 
 _DTYPES = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64"
@@ -49,7 +49,7 @@ def _stage(function: Function, arguments: Arguments) -> Any:
 
     varying = [name for name in seeds(function) if isinstance(arguments[name], torch.SymInt)]
     arguments = arguments | {name: torch.full((), arguments[name], dtype=torch.int64) for name in varying}
-    layout, arrays = flatten_call(function, mapped(pinned, arguments))
+    layout, arrays = flatten_call(function, map_leaves(pinned, arguments))
     arrays = [x if isinstance(x, torch.Tensor) else torch.as_tensor(np.array(x)) for x in arrays]
     results_layout, _ = _infer(function.name, layout, arrays)
     with torch.no_grad():
@@ -79,14 +79,14 @@ def _as_tensor(x: Any) -> Any:
 
 def _run(function: Function, arguments: Arguments) -> Any:
     """Call the kernels on the tensors' own memory."""
-    shared = {name: mapped(_shared, x) for name, x in arguments.items()}
+    shared = {name: map_leaves(_shared, x) for name, x in arguments.items()}
     results = function.public(**shared)
     # An array that comes back twice, or that is `out`, is one tensor: so autograd sees a later write to it.
     known: dict[int, Any] = {}
     for name in rule_for(function).writes(arguments):
         known.update(zip(map(id, leaves(shared[name])), leaves(arguments[name])))
         torch.autograd.graph.increment_version(_tensors(arguments[name]))
-    return mapped(
+    return map_leaves(
         lambda y: known[id(y)] if id(y) in known else known.setdefault(id(y), _as_tensor(y)), results
     )
 
@@ -102,7 +102,7 @@ class _Differentiable(torch.autograd.Function):
         result, saved = rule.forward(arguments)
         kept.append(saved)
         ctx.save_for_backward(*_tensors((arguments, saved)))
-        ctx.held = mapped(lambda x: _HELD if isinstance(x, torch.Tensor) else x, (arguments, saved))
+        ctx.held = map_leaves(lambda x: _HELD if isinstance(x, torch.Tensor) else x, (arguments, saved))
         ctx.rule, ctx.wanted, ctx.several = rule, wanted, type(result) is tuple
         ctx.set_materialize_grads(False)
         return result
@@ -113,7 +113,7 @@ class _Differentiable(torch.autograd.Function):
         if any(grad is not None for grad in grads):
             ctx.rule.check(ctx.wanted)
             tensors = iter(ctx.saved_tensors)
-            arguments, saved = mapped(lambda x: next(tensors) if x is _HELD else x, ctx.held)
+            arguments, saved = map_leaves(lambda x: next(tensors) if x is _HELD else x, ctx.held)
             found = ctx.rule.backward(grads if ctx.several else grads[0], arguments, saved, ctx.wanted)
             gradients = dict(zip(ctx.rule.gradients, found))
         return None, None, None, None, *map(gradients.get, ctx.wanted)

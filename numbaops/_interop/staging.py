@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._autodiff.rules import Arguments, rule_for
-from .._autodiff.trees import leaves, mapped
 from .._core.arrays import SKIP, Shape
 from .._core.calls.function import Function
 from .._core.calls.kinds import Seed, kind_of
 from .._core.calls.records import FUNCTIONS
 from .._core.gpu.array import DeviceArray
+from .._core.nested import leaves, map_leaves
 from .._core.transfer import to_device
 
 SIZED_BY_VALUES = frozenset(
@@ -58,7 +58,7 @@ def flatten_call(function: Function, arguments: Arguments) -> tuple[str, list[An
         return np.dtype(x).name if isinstance(x, type | np.dtype) else np.asarray(x).tolist()
 
     options = function.kinds.keys() - {*function.arrays, *seeds(function), "saved", "out"}
-    return flatten({name: mapped(constant, x) if name in options else x for name, x in arguments.items()})
+    return flatten({name: map_leaves(constant, x) if name in options else x for name, x in arguments.items()})
 
 
 def flatten(tree: Any, merge: bool = False) -> tuple[str, list[Any]]:
@@ -72,7 +72,7 @@ def flatten(tree: Any, merge: bool = False) -> tuple[str, list[Any]]:
         arrays[position : position + 1] = [x]
         return {"@": position}
 
-    return json.dumps(mapped(encode, tree)), arrays
+    return json.dumps(map_leaves(encode, tree)), arrays
 
 
 def unflatten(layout: str, arrays: Sequence[Any]) -> Any:

@@ -11,11 +11,11 @@ from jax.experimental.buffer_callback import buffer_callback
 
 from .._autodiff.libraries import Library
 from .._autodiff.rules import Arguments, rule_for
-from .._autodiff.trees import leaves, mapped
 from .._core.arrays import Shape
 from .._core.calls.convert import assign
 from .._core.calls.function import Function
 from .._core.calls.records import FUNCTIONS
+from .._core.nested import leaves, map_leaves
 from .._core.transfer import to_numpy
 from .staging import (
     Spec,
@@ -68,8 +68,8 @@ def _run(function: Function, arguments: Arguments) -> Any:
     for name in written:
         if any(isinstance(x, jax.Array) for x in leaves(arguments[name])):
             raise TypeError(f"{function.name}: {name} is written to, but a JAX array is immutable")
-    results = _representable(function, function.public(**mapped(shared, arguments)))
-    return results if written else mapped(lambda y: jnp.asarray(y) if is_array(y) else y, results)
+    results = _representable(function, function.public(**map_leaves(shared, arguments)))
+    return results if written else map_leaves(lambda y: jnp.asarray(y) if is_array(y) else y, results)
 
 
 def _on_gpu(x: Any) -> bool:
@@ -125,13 +125,13 @@ def _differentiable(name: str, layout: str) -> Any:
         wanted = [key for key in rule.data if _holds_array(arguments[key]) and any(leaves(marks[key]))]
         # Under a second derivative this is differentiated too, so it goes through the public functions.
         result, saved = rule.forward(arguments)
-        saved = mapped(lambda x: jax.lax.stop_gradient(x) if is_array(x) else x, saved)
+        saved = map_leaves(lambda x: jax.lax.stop_gradient(x) if is_array(x) else x, saved)
         residuals = arrays, saved, dict.fromkeys(wanted)  # a dict's keys are static
         return ((result, saved) if function.keeps else result), residuals
 
     def backward(residuals: Any, upstream: Any) -> tuple[Any, ...]:
         arrays, saved, wanted = residuals
-        grad = mapped(_unless_zero, upstream[0] if function.keeps else upstream)
+        grad = map_leaves(_unless_zero, upstream[0] if function.keeps else upstream)
         gradients: list[Any] = [None] * len(arrays)
         if wanted and any(g is not None for g in leaves(grad)):
             rule.check(wanted)

@@ -137,3 +137,18 @@ def test_long_groups_agree_between_the_devices(ops, shape):
     assert_close(
         getattr(ops, backward)(grad, x, weight), getattr(nb, backward)(grad, x.astype(float), weight)
     )
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"mean": np.zeros(2)}, "mean and var must be given together"),
+        ({"var": np.ones(2)}, "mean and var must be given together"),
+        ({"mean": np.zeros(3), "var": np.ones(2)}, r"mean has shape \(3,\)"),
+    ],
+)
+def test_given_statistics_are_checked_beside_saved_ones(given, message):
+    x = np.arange(6.0).reshape(3, 2)
+    _, saved = nb.batch_norm_forward(x)
+    with pytest.raises(ValueError, match=f"batch_norm_backward: {message}"):
+        nb.batch_norm_backward(x, x, **given, saved=saved)

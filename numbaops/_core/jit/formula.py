@@ -14,6 +14,7 @@ import numba
 from llvmlite import ir
 from numba.core import cgutils, types
 
+from ..nested import leaves, map_leaves
 from .extend import Resolved, compiles
 from .static import value_of
 from .value import Value, Vector, llvm_type
@@ -33,7 +34,7 @@ def formula(function: Formula) -> Formula:
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
-        if any(isinstance(leaf, Value) for leaf in _leaves(args)):
+        if any(isinstance(leaf, Value) for leaf in leaves(args)):
             return function(*args)
         return _callable_from_python(call)(*args)
 
@@ -56,8 +57,8 @@ def trace_as(key: Any, function: Formula, applies: Callable[..., bool] = lambda 
 
         def trace(builder: Any, values: list[Any]) -> Any:
             arguments = tuple(_wrap(builder, *pair) for pair in zip(argument_types, values))
-            if any(isinstance(leaf, Value) and leaf.is_single for leaf in _leaves(arguments)):
-                arguments = _narrow(arguments)
+            if any(isinstance(leaf, Value) and leaf.is_single for leaf in leaves(arguments)):
+                arguments = map_leaves(_narrow, arguments)
             return function(*arguments)
 
         # A rehearsal on a function that is thrown away finds the result's type.
@@ -75,26 +76,17 @@ def _is_traceable(typ: Any) -> bool:
     return isinstance(typ, (*numbers, types.NoneType, types.Function, types.Array))
 
 
-def _leaves(item: Any) -> list[Any]:
-    return [leaf for part in item for leaf in _leaves(part)] if isinstance(item, tuple | list) else [item]
-
-
-def _rebuild(cls: Any, items: list[Any]) -> Any:
-    return cls(*items) if hasattr(cls, "_fields") else tuple(items)
-
-
-def _narrow(item: Any) -> Any:
-    if isinstance(item, tuple):
-        return _rebuild(type(item), [_narrow(part) for part in item])
-    weak = isinstance(item, Value) and item.dtype == types.float64 and not item.is_vector
-    return item.astype(types.float32) if weak else item
+def _narrow(leaf: Any) -> Any:
+    weak = isinstance(leaf, Value) and leaf.dtype == types.float64 and not leaf.is_vector
+    return leaf.astype(types.float32) if weak else leaf
 
 
 def _wrap(builder: Any, typ: Any, llvm: Any) -> Any:
     """A compiled value as a formula sees it. In a rehearsal `llvm` is None."""
     if isinstance(typ, types.BaseTuple):
         parts = [None] * len(typ) if llvm is None else cgutils.unpack_tuple(builder, llvm, len(typ))
-        return _rebuild(getattr(typ, "instance_class", tuple), [_wrap(builder, *p) for p in zip(typ, parts)])
+        make = typ.instance_class._make if isinstance(typ, types.BaseNamedTuple) else tuple
+        return make(_wrap(builder, *pair) for pair in zip(typ, parts))
     if isinstance(typ, types.NoneType | types.Function):
         return value_of(typ)
     if isinstance(typ, types.Array):

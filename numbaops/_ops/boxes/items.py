@@ -5,7 +5,6 @@ from numba.extending import register_jitable
 from ..._core.boxes import (
     LEAST_SIDE,
     Box,
-    Size,
     area,
     box_at,
     clipped,
@@ -16,6 +15,7 @@ from ..._core.boxes import (
     is_inside,
     set_box,
 )
+from ..._core.images import Size
 from ..._core.jit.formula import Number, formula
 from ..._core.jit.primitives import like, select, sqrt
 from ..._core.jit.signatures import Array

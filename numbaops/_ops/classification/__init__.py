@@ -16,6 +16,7 @@ from ..._core.front import (
     around_axis,
     backends,
     backward_of,
+    check_fraction,
     check_saved,
     check_shape,
     compiled_as,
@@ -68,8 +69,7 @@ def _goal(
     check_shape("a target of indices", labels, terms)
     check_shape("a target of probabilities", probabilities, x.shape)
     check_shape("weight", weight, (lines[1],))
-    if not 0 <= smoothing <= 1:
-        fail(ValueError, "label_smoothing is {}, but must be from 0 to 1", smoothing)
+    check_fraction("label_smoothing", smoothing)
     return labels, probabilities, weight, ignore_index, (1.0 - smoothing, smoothing / (lines[1] or 1))
 
 

@@ -1,13 +1,15 @@
 """Convolution and its transpose."""
 
+from typing import Any
+
 from ..._core.front import (
     Array,
     Floats,
     Out,
     Pair,
+    Shape,
     backends,
     backward_of,
-    check_rank,
     check_shape,
     gradient,
     inline,
@@ -37,28 +39,9 @@ Gradients = tuple[Array, Array, Array | None]
 
 
 @inline
-def _checked_1d(x: Array, weight: Array, bias: Array, options: tuple) -> tuple[Window, tuple]:
-    check_rank("x", x, 3, "(N, C, L)")
-    check_rank("weight", weight, 3, "(out, in / groups, k)")
-    window, shape = window_1d(x.shape, weight.shape, *options)
-    check_shape("bias", bias, shape[1:2])
-    return window, shape
-
-
-@inline
-def _checked_2d(x: Array, weight: Array, bias: Array, options: tuple) -> tuple[Window, tuple]:
-    check_rank("x", x, 4, "(N, C, H, W)")
-    check_rank("weight", weight, 4, "(out, in / groups, kh, kw)")
-    window, shape = window_2d(x.shape, weight.shape, *options)
-    check_shape("bias", bias, shape[1:2])
-    return window, shape
-
-
-@inline
-def _checked_transposed(x: Array, weight: Array, bias: Array, options: tuple) -> tuple[Window, tuple]:
-    check_rank("x", x, 4, "(N, C, H, W)")
-    check_rank("weight", weight, 4, "(in, out / groups, kh, kw)")
-    window, shape = transposed_window(x.shape, weight.shape, *options)
+def _checked(window_of: Any, x: Array, weight: Array, bias: Array, options: tuple) -> tuple[Window, Shape]:
+    """The window and the result's shape, from one of the functions of `geometry`."""
+    window, shape = window_of(x.shape, weight.shape, *options)
     check_shape("bias", bias, shape[1:2])
     return window, shape
 
@@ -70,7 +53,7 @@ def _as_image(x: Array | None, model: Array) -> Array | None:
 
 
 @inline
-def _allocated(grad: Array, shape: tuple, x: Array, weight: Array, bias: Array, out: Out) -> Gradients:
+def _allocated(grad: Array, shape: Shape, x: Array, weight: Array, bias: Array, out: Out) -> Gradients:
     check_shape("grad", grad, shape)
     out_x, out_weight, out_bias = several(out, 3)
     return gradient(out_x, x), gradient(out_weight, weight), gradient(out_bias, bias)
@@ -127,7 +110,7 @@ def conv2d(
     array([[[[ 8., 12.],
              [20., 24.]]]])
     """
-    window, shape = _checked_2d(x, weight, bias, (stride, padding, dilation, groups))
+    window, shape = _checked(window_2d, x, weight, bias, (stride, padding, dilation, groups))
     y = result(out, shape, x)
     device(x).convolve(window, False, x, weight, bias, y)
     return y
@@ -154,7 +137,7 @@ def conv2d_backward(
         dweight[o, c, u, v] = Σ grad[n, o, i, j] * x[n, c, i s + u d - p, j s + v d - p]
         dbias[o] = Σ grad[n, o, i, j]
     """
-    window, shape = _checked_2d(x, weight, bias, (stride, padding, dilation, groups))
+    window, shape = _checked(window_2d, x, weight, bias, (stride, padding, dilation, groups))
     dx, dweight, dbias = _allocated(grad, shape, x, weight, bias, out)
     _differentiate(window, False, grad, x, weight, dx, dweight, dbias)
     return dx, dweight, dbias
@@ -174,7 +157,7 @@ def conv2d_backward_input(
     out: Out = None,
 ) -> Array:
     """The ``dx`` of `conv2d_backward`, alone."""
-    window, shape = _checked_2d(x, weight, bias, (stride, padding, dilation, groups))
+    window, shape = _checked(window_2d, x, weight, bias, (stride, padding, dilation, groups))
     check_shape("grad", grad, shape)
     dx = result(out, x.shape, x)
     device(x).convolve(window, True, grad, weight, None, dx)
@@ -195,7 +178,7 @@ def conv2d_backward_weight(
     out: Out = None,
 ) -> Array:
     """The ``dweight`` of `conv2d_backward`, alone."""
-    window, shape = _checked_2d(x, weight, bias, (stride, padding, dilation, groups))
+    window, shape = _checked(window_2d, x, weight, bias, (stride, padding, dilation, groups))
     check_shape("grad", grad, shape)
     dweight = result(out, weight.shape, x)
     device(x).weight_gradient(window, x, grad, dweight)
@@ -225,7 +208,7 @@ def conv1d(
     >>> conv1d([[[1.0, 4.0, 9.0]]], [[[-1.0, 1.0]]], padding="same")
     array([[[ 3.,  5., -9.]]])
     """
-    window, shape = _checked_1d(x, weight, bias, (stride, padding, dilation, groups))
+    window, shape = _checked(window_1d, x, weight, bias, (stride, padding, dilation, groups))
     y = result(out, shape, x)
     device(x).convolve(window, False, _as_image(x, x), _as_image(weight, weight), bias, _as_image(y, y))
     return y
@@ -252,7 +235,7 @@ def conv1d_backward(
         dweight[o, c, u] = Σ grad[n, o, i] * x[n, c, i s + u d - p]
         dbias[o] = Σ grad[n, o, i]
     """
-    window, shape = _checked_1d(x, weight, bias, (stride, padding, dilation, groups))
+    window, shape = _checked(window_1d, x, weight, bias, (stride, padding, dilation, groups))
     dx, dweight, dbias = _allocated(grad, shape, x, weight, bias, out)
     inputs = _as_image(grad, grad), _as_image(x, x), _as_image(weight, weight)
     gradients = _as_image(dx, x), _as_image(dweight, weight), dbias
@@ -289,7 +272,7 @@ def conv_transpose2d(
     array([[[[ 1.,  2., 13., 20., 30.]]]])
     """
     options = stride, padding, output_padding, groups, dilation, output_size
-    window, shape = _checked_transposed(x, weight, bias, options)
+    window, shape = _checked(transposed_window, x, weight, bias, options)
     y = result(out, shape, x)
     device(x).convolve(window, True, x, weight, bias, y)
     return y
@@ -319,7 +302,7 @@ def conv_transpose2d_backward(
         dbias[o] = Σ grad[n, o, i, j]
     """
     options = stride, padding, output_padding, groups, dilation, output_size
-    window, shape = _checked_transposed(x, weight, bias, options)
+    window, shape = _checked(transposed_window, x, weight, bias, options)
     dx, dweight, dbias = _allocated(grad, shape, x, weight, bias, out)
     _differentiate(window, True, grad, x, weight, dx, dweight, dbias)
     return dx, dweight, dbias

@@ -107,6 +107,14 @@ def _check_axis(axis: Axis, x: Shape, weight: Shape) -> None:
 
 
 @inline
+def _check_ranks(x: Shape, weight: Shape, rank: int, x_axes: str, weight_axes: str) -> None:
+    if len(x) != rank:
+        fail(ValueError, "x must have shape {}, not {}", x_axes, x)
+    if len(weight) != rank:
+        fail(ValueError, "weight must have shape {}, not {}", weight_axes, weight)
+
+
+@inline
 def _check_channels(x: Shape, weight: Shape, groups: int, transposed: bool) -> None:
     if groups < 1 or weight[0] % groups or x[1] % groups:
         message = "groups is {}, but must be positive and divide the channels of x {} and weight {}"
@@ -136,6 +144,7 @@ def window_1d(
     x: Shape, weight: Shape, stride: Two, padding: Two, dilation: Two, groups: int
 ) -> tuple[Window, Shape]:
     """The window of `conv1d`, as that of images one pixel high, and the shape of the result."""
+    _check_ranks(x, weight, 3, "(N, C, L)", "(out, in / groups, k)")
     _check_channels(x, weight, groups, False)
     across, length = _slide(-1, x, weight, stride, padding, dilation)
     return Window(Axis(1, 1, 0, 1), across, groups), (x[0], weight[0], length)
@@ -146,6 +155,7 @@ def window_2d(
     x: Shape, weight: Shape, stride: Two, padding: Two, dilation: Two, groups: int
 ) -> tuple[Window, Shape]:
     """The window of `conv2d`, and the shape of the result."""
+    _check_ranks(x, weight, 4, "(N, C, H, W)", "(out, in / groups, kh, kw)")
     _check_channels(x, weight, groups, False)
     down, height = _slide(-2, x, weight, stride, padding, dilation)
     across, width = _slide(-1, x, weight, stride, padding, dilation)
@@ -182,6 +192,7 @@ def transposed_window(
     output_size: Two | None,
 ) -> tuple[Window, Shape]:
     """The window of the convolution that `conv_transpose2d` transposes, and the shape of the result."""
+    _check_ranks(x, weight, 4, "(N, C, H, W)", "(in, out / groups, kh, kw)")
     _check_channels(x, weight, groups, True)
     down = Axis(weight[2], stride[0], padding[0], dilation[0])
     across = Axis(weight[3], stride[1], padding[1], dilation[1])

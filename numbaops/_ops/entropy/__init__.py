@@ -4,17 +4,13 @@ from ..._core.front import (
     Array,
     Floats,
     Out,
-    Shape,
     around_axis,
     backends,
     backward_of,
     check_shape,
-    checked_axis,
-    geometry,
-    length_of,
     op,
-    replaced,
     result,
+    without_axes,
 )
 from ..._core.maps import map_same_shape
 from .formulas import bernoulli, bernoulli_gradient
@@ -27,14 +23,6 @@ __all__ = [
 ]
 
 device = backends(__name__)
-
-
-@geometry
-def _without_axis(shape: Shape, axis: int) -> Shape:
-    rest = shape[1:]
-    for earlier in range(checked_axis(axis, len(shape))):
-        rest = replaced(rest, earlier, length_of(shape, earlier))
-    return rest
 
 
 @op
@@ -52,7 +40,7 @@ def categorical_entropy(logits: Floats, axis: int = -1, *, out: Out = None) -> A
     >>> categorical_entropy([[0.0, 0.0], [0.0, -np.inf]])
     array([0.69314718, 0.        ])
     """
-    entropy = result(out, _without_axis(logits.shape, axis), logits)
+    entropy = result(out, without_axes(logits.shape, (axis,), "axis"), logits)
     device(logits).categorical(logits.reshape(around_axis(logits.shape, axis)), entropy, None, None)
     return entropy
 
@@ -65,7 +53,7 @@ def categorical_entropy_backward(grad: Floats, logits: Floats, axis: int = -1, *
 
         dlogits = -grad * p * (log(p) + H) = grad * p * (sum(p * z) - z)
     """
-    check_shape("grad", grad, _without_axis(logits.shape, axis))
+    check_shape("grad", grad, without_axes(logits.shape, (axis,), "axis"))
     dlogits, lines = result(out, logits.shape, logits), around_axis(logits.shape, axis)
     device(logits).categorical(logits.reshape(lines), None, grad, dlogits.reshape(lines))
     return dlogits

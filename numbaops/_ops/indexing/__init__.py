@@ -16,6 +16,7 @@ from ..._core.front import (
     around_axis,
     backends,
     backward_of,
+    check_at_least_zero,
     check_saved,
     check_shape,
     checked_axis,
@@ -153,8 +154,7 @@ def one_hot(indices: Indices, num_classes: int, dtype: DType = np.float32, *, ou
     array([[0., 0., 1.],
            [1., 0., 0.]], dtype=float32)
     """
-    if num_classes < 0:
-        fail(ValueError, "num_classes is {}, but must not be negative", num_classes)
+    check_at_least_zero("num_classes", num_classes)
     stored, one = _storage(dtype)
     check_indices("indices", indices, 0, num_classes)
     y = result(out, indices.shape + (num_classes,), indices, dtype)

@@ -8,6 +8,8 @@ from ..._core.front import (
     Indices,
     Out,
     backends,
+    check_at_least_zero,
+    check_fraction,
     check_rank,
     check_shape,
     copy,
@@ -20,7 +22,7 @@ from ..._core.front import (
 from ..._core.gemm import matrix_product
 from ..._core.indices import check_indices
 
-device = backends(__package__)
+device = backends(__name__)
 
 BLOCK_ROWS = 128  # a block's product covers `window` + this many positions, of which a row uses `window`
 
@@ -81,10 +83,8 @@ def neural_cache_nll(
     (steps, classes), features = logits.shape, hidden.shape[1]
     check_shape("hidden", hidden, (steps, features))
     check_shape("target", target, (steps,))
-    if window < 0:
-        fail(ValueError, "window is {}, but must not be negative", window)
-    if not 0 <= mix <= 1:
-        fail(ValueError, "mix is {}, but must be from 0 to 1", mix)
+    check_at_least_zero("window", window)
+    check_fraction("mix", mix)
     if not math.isfinite(theta):
         fail(ValueError, "theta is {}, but must be finite", theta)
     check_indices("target", target, 0, classes)

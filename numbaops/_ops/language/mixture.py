@@ -20,7 +20,7 @@ from ..._core.front import (
     several,
 )
 
-device = backends(__package__)
+device = backends(__name__)
 
 
 @inline

@@ -24,8 +24,8 @@ from ..._core.front import (
     copy,
     empty,
     fail,
-    fill,
     forward_of,
+    full,
     geometry,
     gradient,
     inline,
@@ -36,7 +36,7 @@ from ..._core.gemm import matrix_product
 from ..._core.indices import check_indices
 from ..._core.reduction_option import check_loss_grad, loss_result
 
-device = backends(__package__)
+device = backends(__name__)
 
 MOST_LOGITS = 1 << 23
 CACHED_LOGITS = 1 << 20  # a small vocabulary gets taller blocks, up to this size
@@ -84,11 +84,8 @@ def _sweep(
     """Give each row's loss. With a `grad`, of one element or one per row, also write the gradients."""
     (rows, features), classes = job.x.shape, job.weight.shape[0]
     height, losses, slopes = _block_rows(rows, classes), empty((rows,), job.x), empty((rows,), job.x)
-    all_logits, all_kept, ones = (
-        empty((height, classes), job.x),
-        empty((height, features), job.x),
-        _ones(height, job.x),
-    )
+    all_logits, all_kept = empty((height, classes), job.x), empty((height, features), job.x)
+    ones = full((1, height), 1, job.x)
     if grad is not None:
         device(grad).loss_slopes(grad.reshape(grad.size), job.target, job.ignore, job.mean, slopes)
     for top in range(0, max(rows, 1), height):  # with no rows, one empty block writes the zeros
@@ -107,13 +104,6 @@ def _sweep(
         if dbias is not None:
             matrix_product(ones[:, : end - top], logits, dbias.reshape(1, classes), 1.0, earlier)
     return losses
-
-
-@inline
-def _ones(count: int, like: Array) -> Array:
-    ones = empty((1, count), like)
-    fill(ones, 1)
-    return ones
 
 
 @inline
@@ -191,7 +181,7 @@ def _saving(
         losses = _sweep(job, bias, None, None, None, None)
     else:
         dx, dweight, dbias = _unit_gradients(job, saved)
-        losses = _sweep(job, bias, _ones(1, x), dx, dweight, dbias)
+        losses = _sweep(job, bias, full((1, 1), 1, x), dx, dweight, dbias)
     return _reduce(job, losses, reduction, loss), saved
 
 

@@ -17,7 +17,7 @@ from ..._core.front import (
     check_shape,
     empty,
     fail,
-    fill,
+    full,
     inline,
     op,
     result,
@@ -47,8 +47,7 @@ device = backends(__name__)
 @inline
 def _exchanged(scores: Array, labels: Array | None, value: float) -> Array:
     """Put `value` in each row's labelled column, or on the diagonal, and give what was there."""
-    values = empty((scores.shape[0], 1), scores)
-    fill(values, value)
+    values = full((scores.shape[0], 1), value, scores)
     device(scores).exchange(scores, labels, values)
     return values
 

@@ -1,22 +1,30 @@
 """Each norm as a `Layout` and a `Rule`, from its checked shapes and options."""
 
 import math
+from typing import NamedTuple
 
-from ..._core.front import Shape, around_axis, checked_axis, fail, geometry, inline, length_of, product
+from ..._core.front import (
+    Shape,
+    around_axis,
+    check_magnitude,
+    checked_axis,
+    fail,
+    geometry,
+    inline,
+    length_of,
+    product,
+)
 from .formulas import Layout, Rule
 
-Plan = tuple[Layout, Rule]
 
-
-@inline
-def _check_eps(eps: float) -> None:
-    if not 0 <= eps < math.inf:
-        fail(ValueError, "eps is {}, but must be finite and at least 0", eps)
+class Plan(NamedTuple):
+    layout: Layout
+    rule: Rule
 
 
 @inline
 def _by_variance(count: int, eps: float, centered: bool, fixed: bool) -> Rule:
-    _check_eps(eps)
+    check_magnitude("eps", eps)
     # The floor is implied by eps, but unlike eps it survives the scaling of a huge group.
     return Rule(1.0 / max(count, 1), eps, 0.0 if fixed else math.sqrt(eps), centered, fixed)
 
@@ -33,7 +41,7 @@ def last_axis_plan(shape: Shape, eps: float, centered: bool) -> Plan:
     if len(shape) == 0:
         fail(ValueError, "x must have shape (..., D), not {}", shape)
     rows, length, _ = around_axis(shape, -1)
-    return Layout(1, 1, rows, length, 1, length), _by_variance(length, eps, centered, False)
+    return Plan(Layout(1, 1, rows, length, 1, length), _by_variance(length, eps, centered, False))
 
 
 @geometry
@@ -41,7 +49,9 @@ def batch_plan(shape: Shape, eps: float, fixed: bool) -> Plan:
     batch, channels, plane = _around_channels(shape)
     if batch * plane == 1 and not fixed:
         fail(ValueError, "x has shape {}, but batch statistics need more than one value per channel", shape)
-    return Layout(1, batch, channels, plane, plane, channels), _by_variance(batch * plane, eps, True, fixed)
+    return Plan(
+        Layout(1, batch, channels, plane, plane, channels), _by_variance(batch * plane, eps, True, fixed)
+    )
 
 
 @geometry
@@ -52,15 +62,15 @@ def group_plan(shape: Shape, num_groups: int, eps: float) -> Plan:
             ValueError, "num_groups is {}, but must divide the channels of x, of shape {}", num_groups, shape
         )
     size = channels // num_groups * plane
-    return Layout(1, 1, batch * num_groups, size, plane, channels), _by_variance(size, eps, True, False)
+    return Plan(Layout(1, 1, batch * num_groups, size, plane, channels), _by_variance(size, eps, True, False))
 
 
 @geometry
 def unit_length_plan(shape: Shape, axis: int, eps: float) -> Plan:
     outer, length, inner = around_axis(shape, axis)
-    _check_eps(eps)
-    at = Layout(1, 1, outer, length, 1, length) if inner == 1 else Layout(outer, length, inner, 1, 1, inner)
-    return at, Rule(1.0, 0.0, eps, False, False)
+    check_magnitude("eps", eps)
+    rows, columns = Layout(1, 1, outer, length, 1, length), Layout(outer, length, inner, 1, 1, inner)
+    return Plan(rows if inner == 1 else columns, Rule(1.0, 0.0, eps, False, False))
 
 
 @geometry
@@ -77,4 +87,4 @@ def weight_plan(shape: Shape, gain_shape: Shape, axis: int) -> Plan:
             length,
             axis,
         )
-    return Layout(1, outer, length, inner, inner, length), Rule(1.0, 0.0, 0.0, False, False)
+    return Plan(Layout(1, outer, length, inner, inner, length), Rule(1.0, 0.0, 0.0, False, False))

@@ -8,7 +8,19 @@ in a list that also holds float64, go through a converted copy.
 import math
 from typing import Any
 
-from ..._core.front import Array, Group, Reals, backends, empty, fail, inline, length_of, op
+from ..._core.front import (
+    Array,
+    Group,
+    Reals,
+    backends,
+    check_at_least_zero,
+    check_magnitude,
+    empty,
+    fail,
+    inline,
+    length_of,
+    op,
+)
 from . import from_compiled  # noqa: F401  (registers the compiled forms of `arguments`)
 from .arguments import in_callers_dtype, release, tabulate
 from .flat import flat_views
@@ -31,12 +43,6 @@ from .table import Table
 __all__ = ["adam_step", "clip_grad_norm", "egdd_step", "flat_views", "lamb_step", "sgd_step"]
 
 device = backends(__name__)
-
-
-@inline
-def _check_size(name: str, value: float) -> None:
-    if not 0 <= value < math.inf:
-        fail(ValueError, "{} is {}, but must be finite and not negative", name, value)
 
 
 @inline
@@ -63,11 +69,11 @@ def _moments(
     step: int, lr: float, beta1: float, beta2: float, eps: float, weight_decay: float, unbias: bool
 ) -> Moments:
     _check_step(step)
-    _check_size("lr", lr)
+    check_magnitude("lr", lr)
     _check_beta("beta1", beta1)
     _check_beta("beta2", beta2)
-    _check_size("eps", eps)
-    _check_size("weight_decay", weight_decay)
+    check_magnitude("eps", eps)
+    check_magnitude("weight_decay", weight_decay)
     unbias_m = 1 / (1 - beta1 ** float(step)) if unbias else 1.0
     unbias_root_v = 1 / math.sqrt(1 - beta2 ** float(step)) if unbias else 1.0
     return Moments(lr, beta1, beta2, 1 - beta1, 1 - beta2, unbias_m, unbias_root_v, eps, weight_decay)
@@ -129,9 +135,9 @@ def sgd_step(
     >>> param
     array([1.  , 1.  , 0.25])
     """
-    _check_size("lr", lr)
-    _check_size("momentum", momentum)
-    _check_size("weight_decay", weight_decay)
+    check_magnitude("lr", lr)
+    check_magnitude("momentum", momentum)
+    check_magnitude("weight_decay", weight_decay)
     _descend(param, grad, velocity, rows, Descent(lr, momentum, weight_decay, nesterov))
 
 
@@ -252,11 +258,11 @@ def egdd_step(
     array([0.9, 1.2])
     """
     _check_step(step)
-    _check_size("lr", lr)
-    _check_size("momentum", momentum)
+    check_magnitude("lr", lr)
+    check_magnitude("momentum", momentum)
     _check_beta("beta", beta)
-    _check_size("gain_lr", gain_lr)
-    _check_size("scale_lr", scale_lr)
+    check_magnitude("gain_lr", gain_lr)
+    check_magnitude("scale_lr", scale_lr)
     gains, scales = _range("gain_range", gain_range), _range("scale_range", scale_range)
     unbias_mean = 1 / (1 - beta ** float(max(step - 1, 1)))
     settings = Gains(
@@ -283,8 +289,7 @@ def clip_grad_norm(grads: Group, max_norm: float) -> Array:
     >>> float(clip_grad_norm(grads, 1.0)), grads
     (5.0, [array([0.6]), array([0.8])])
     """
-    if not max_norm >= 0:
-        fail(ValueError, "max_norm is {}, but must not be negative", max_norm)
+    check_at_least_zero("max_norm", max_norm)
     table = tabulate(("grads",), (grads,), None)
     norm = empty((), table.like)
     device(norm).measure(SQUARES, table, norm, max_norm)

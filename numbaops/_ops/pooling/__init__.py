@@ -19,7 +19,7 @@ from ..._core.front import (
     op,
     result,
 )
-from ..._core.images import check_size, image_shape
+from ..._core.images import check_sides, image_shape
 from ..._core.reduce import sum_down
 from ..._core.separable import map_planes
 from .windows import Windows, adaptive_taps, pooling_windows, sliding_taps
@@ -180,7 +180,7 @@ def adaptive_avg_pool2d(x: Floats, output_size: Pair, *, out: Out = None) -> Arr
     array([[[[0.5, 1.5]]]])
     """
     batch, channels, height, width = image_shape(x.shape)
-    check_size("output_size", output_size)
+    check_sides("output_size", output_size)
     y = result(out, (batch, channels) + output_size, x)
     if output_size == (1, 1):
         planes, area = batch * channels, height * width
@@ -199,7 +199,7 @@ def adaptive_avg_pool2d_backward(grad: Floats, x: Floats, output_size: Pair, *, 
         dx[p] = sum(grad[w] / size(w)),  over the windows w that hold p
     """
     batch, channels, height, width = image_shape(x.shape)
-    check_size("output_size", output_size)
+    check_sides("output_size", output_size)
     check_shape("grad", grad, (batch, channels) + output_size)
     dx = result(out, x.shape, x)
     if output_size == (1, 1):

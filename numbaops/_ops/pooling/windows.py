@@ -3,11 +3,9 @@
 from typing import NamedTuple
 
 from ..._core.front import Array, Shape, ceil_div, fail, geometry, inline
-from ..._core.images import check_size, image_shape
+from ..._core.images import Size, check_sides, image_shape
 from ..._core.jit.native import compiled
 from ..._core.separable import Taps, blank_table, finished_taps
-
-Size = tuple[int, int]
 
 
 class Axis(NamedTuple):
@@ -49,8 +47,8 @@ def pooling_windows(
     """The checked windows, and the shape of the result."""
     batch, channels, height, width = image_shape(shape)
     step = kernel_size if stride is None else stride
-    check_size("kernel_size", kernel_size)
-    check_size("stride", step)
+    check_sides("kernel_size", kernel_size)
+    check_sides("stride", step)
     if not (0 <= padding[0] <= kernel_size[0] // 2 and 0 <= padding[1] <= kernel_size[1] // 2):
         fail(ValueError, "padding is {}, but must be from 0 to half of kernel_size {}", padding, kernel_size)
     if kernel_size[0] > height + 2 * padding[0] or kernel_size[1] > width + 2 * padding[1]:

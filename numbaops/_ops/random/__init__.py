@@ -18,20 +18,19 @@ from ..._core.front import (
     backends,
     backward_of,
     broadcast_shape,
+    check_fraction,
     check_shape,
-    checked_axis,
     compiled_as,
     copy,
     empty,
     fail,
-    geometry,
     inline,
     length_of,
     op,
     placed,
-    replaced,
     result,
     several,
+    with_ones,
 )
 from ..._core.jit.formula import Formula
 from ..._core.maps import map_elements
@@ -119,23 +118,10 @@ def normal(
     return _drawn(normals, shape, stream(seed, offset), dtype, like, out)
 
 
-@geometry
-def _mask_shape(shape: Shape, shared_axes: Shape) -> Shape:
-    seen = 0
-    for position in range(len(shared_axes)):
-        axis = checked_axis(length_of(shared_axes, position), len(shape))
-        if seen >> axis & 1:
-            fail(ValueError, "shared_axes is {}, which repeats an axis", shared_axes)
-        seen |= 1 << axis
-        shape = replaced(shape, axis, 1)
-    return shape
-
-
 @inline
 def _dropout(x: Array, p: float, source: Stream, shared_axes: Shape, out: Array) -> Array:
-    if not 0 <= p <= 1:
-        fail(ValueError, "p is {}, but must lie between 0 and 1", p)
-    mask_shape = _mask_shape(x.shape, shared_axes)
+    check_fraction("p", p)
+    mask_shape = with_ones(x.shape, shared_axes, "shared_axes")
     threshold, scale = math.ceil(p * 2.0**32), 1 / (1 - p) if p < 1 else 0.0
     y = result(out, x.shape, x)
     if p == 0:

@@ -10,6 +10,7 @@ from ..._core.front import (
     Shape,
     Targets,
     backward_of,
+    check_at_least_zero,
     check_shape,
     empty,
     fail,
@@ -151,13 +152,6 @@ def l1_loss_backward(
     return _error_gradients(absolute_error_gradients, grad, (pred, target, None), ignore_nan, reduction, out)
 
 
-@inline
-def _checked_beta(beta: float) -> float:
-    if not beta >= 0:
-        fail(ValueError, "beta is {}, but must not be negative", beta)
-    return beta
-
-
 @op
 def smooth_l1_loss(
     pred: Floats,
@@ -181,7 +175,8 @@ def smooth_l1_loss(
     >>> smooth_l1_loss([0.5, 3.0], [0.0, 0.0], reduction="none")
     array([0.125, 2.5  ])
     """
-    return _error(smooth_error, (pred, target, weight), _checked_beta(beta), reduction, out)
+    check_at_least_zero("beta", beta)
+    return _error(smooth_error, (pred, target, weight), beta, reduction, out)
 
 
 @backward_of(smooth_l1_loss, "pred", "target", skips=True)
@@ -201,8 +196,8 @@ def smooth_l1_loss_backward(
 
         dpred = -dtarget = grad * weight * clip((pred - target) / beta, -1, 1)
     """
-    pairs = pred, target, weight
-    return _error_gradients(smooth_error_gradients, grad, pairs, _checked_beta(beta), reduction, out)
+    check_at_least_zero("beta", beta)
+    return _error_gradients(smooth_error_gradients, grad, (pred, target, weight), beta, reduction, out)
 
 
 @inline

@@ -18,10 +18,10 @@ from ..._core.front import (
     result,
     several,
 )
-from ..._core.images import MAX_SIDE, check_size, image_shape
+from ..._core.images import MAX_SIDE, Size, check_sides, image_shape
 from ..._core.separable import map_planes
 from .formulas import Frame
-from .taps import Size, resize_taps
+from .taps import resize_taps
 
 __all__ = [
     "affine_grid",
@@ -41,7 +41,7 @@ Mode = Literal["bilinear", "nearest"]
 def _resized_shape(shape: Shape, size: Size, nearest: bool, align_corners: bool) -> tuple[Size, Shape]:
     """The old size, and the new shape."""
     batch, channels, height, width = image_shape(shape)
-    check_size("size", size)
+    check_sides("size", size)
     if nearest and align_corners:
         fail(ValueError, "align_corners is True, but applies only to mode 'bilinear'")
     return (height, width), (batch, channels) + size
@@ -51,7 +51,7 @@ def _resized_shape(shape: Shape, size: Size, nearest: bool, align_corners: bool)
 def _grid_shape(theta_shape: Shape, size: Size) -> Shape:
     if len(theta_shape) != 3 or theta_shape[1:] != (2, 3):
         fail(ValueError, "theta must have shape (N, 2, 3), not {}", theta_shape)
-    check_size("size", size)
+    check_sides("size", size)
     return length_of(theta_shape, 0), size[0], size[1], 2
 
 

@@ -3,10 +3,9 @@
 import numpy as np
 
 from ..._core.front import Array, geometry, inline
+from ..._core.images import Size
 from ..._core.jit.native import compiled
 from ..._core.separable import Taps, blank_table, finished_taps
-
-Size = tuple[int, int]
 
 
 @compiled

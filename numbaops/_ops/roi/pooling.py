@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._core.boxes import Size, check_finite
+from ..._core.boxes import check_finite
 from ..._core.front import (
     Array,
     Shape,
@@ -22,6 +22,7 @@ from ..._core.front import (
     result,
 )
 from ..._core.host import LANES
+from ..._core.images import Size
 from ..._core.items import first_where
 from ..._core.jit.formula import Number, formula
 from ..._core.jit.primitives import floor
@@ -30,7 +31,7 @@ from .taps import LARGEST_PIXEL, LARGEST_SAMPLE, SAMPLES, WEIGHTED_SUM, Binning,
 MOST_SAMPLES = 1024
 MOST_PIXELS = 1 << 28  # the number of a bin's pixel or sample then fits in int32
 
-device = backends(__name__.rpartition(".")[0])
+device = backends(__name__)
 
 
 @geometry

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._core.boxes import check_boxes, check_count, check_fraction, check_size
+from ..._core.boxes import check_boxes, check_size
 from ..._core.front import (
     Array,
     Floats,
@@ -10,6 +10,8 @@ from ..._core.front import (
     Out,
     Pair,
     backends,
+    check_at_least_zero,
+    check_fraction,
     check_rank,
     check_shape,
     copy,
@@ -65,7 +67,7 @@ def _delivered(indices: Array, out: Array) -> Array:
 def _limit(limit: int | None, count: int) -> int:
     if limit is None:
         return count
-    check_count("limit", limit)
+    check_at_least_zero("limit", limit)
     return limit
 
 
@@ -168,8 +170,8 @@ def proposals(
     check_shape("deltas", deltas, anchors.shape)
     check_boxes("deltas", deltas)
     check_size("size", size)
-    check_count("pre_nms", pre_nms)
-    check_count("post_nms", post_nms)
+    check_at_least_zero("pre_nms", pre_nms)
+    check_at_least_zero("post_nms", post_nms)
     boxes, passes = empty(anchors.shape, anchors), empty(scores.shape, scores, np.bool_)
     each(items.propose, scores.size, 128, (anchors, deltas, size, min_size, boxes, passes))
     order = sorted_by(scores, flagged(passes), True)[:pre_nms]
@@ -189,7 +191,7 @@ def hardest_examples(losses: Floats, k: int, *, out: Out = None) -> Array:
     array([2, 0])
     """
     check_rank("losses", losses, 1, "(N,)")
-    check_count("k", k)
+    check_at_least_zero("k", k)
     counted = empty(losses.shape, losses, np.bool_)
     each(items.mark_number, losses.size, 2, (losses, counted))
     return _delivered(flagged(counted, _best_first(losses))[:k], out)

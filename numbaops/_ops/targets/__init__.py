@@ -5,7 +5,7 @@ Sampling gives candidate ``i`` the key ``uniform(..., seed, offset, float64)[i]`
 
 import numpy as np
 
-from ..._core.boxes import check_boxes, check_count, check_fraction, check_size
+from ..._core.boxes import check_boxes, check_size
 from ..._core.front import (
     Array,
     Floats,
@@ -15,6 +15,8 @@ from ..._core.front import (
     Reals,
     Seed,
     ceil_div,
+    check_at_least_zero,
+    check_fraction,
     check_shape,
     copy,
     empty,
@@ -34,7 +36,7 @@ __all__ = ["anchor_targets", "proposal_targets"]
 
 @inline
 def _check_sampling(samples: int, pos_ratio: float, pos_iou: float) -> None:
-    check_count("samples", samples)
+    check_at_least_zero("samples", samples)
     check_fraction("pos_ratio", pos_ratio)
     check_fraction("pos_iou", pos_iou)
 

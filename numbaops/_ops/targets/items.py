@@ -2,7 +2,8 @@
 
 from numba.extending import register_jitable
 
-from ..._core.boxes import Box, Size, box_at, encoded, iou, is_inside, set_box
+from ..._core.boxes import Box, box_at, encoded, iou, is_inside, set_box
+from ..._core.images import Size
 from ..._core.jit.formula import Number, formula
 from ..._core.jit.primitives import larger, like, select
 from ..._core.jit.signatures import Array

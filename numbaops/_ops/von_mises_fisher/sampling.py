@@ -24,7 +24,7 @@ from ..random import normal
 from .formulas import combination, gradient_weights, row_terms, sample_weights, unchanged
 from .shapes import as_column, vectors_shape
 
-device = backends(__package__)
+device = backends(__name__)
 
 
 @inline

@@ -1,0 +1,98 @@
+"""The checks and steps that all the norms share, given a `Plan`."""
+
+from ..._core.front import (
+    Array,
+    Out,
+    Saved,
+    backends,
+    check_saved,
+    check_shape,
+    empty,
+    fill,
+    gradient,
+    inline,
+    or_empty,
+    result,
+    several,
+)
+from ..._core.reduce import sum_axis
+from .plans import Plan
+
+device = backends(__name__)
+
+
+Gradients = tuple[Array, Array | None, Array | None]
+
+
+@inline
+def check_parameters(plan: Plan, weight: Array | None, bias: Array | None) -> None:
+    check_shape("weight", weight, (plan.layout.channels,))
+    check_shape("bias", bias, (plan.layout.channels,))
+
+
+@inline
+def statistics(plan: Plan, x: Array, saved: Saved) -> Array:
+    """The checked `saved`, or room for the statistics."""
+    shape = 4, plan.layout.batch * plan.layout.groups
+    if saved is None:
+        return empty(shape, x)
+    check_saved(saved, shape, x)
+    return saved
+
+
+@inline
+def normalized(
+    plan: Plan, x: Array, weight: Array | None, bias: Array | None, stats: Array, out: Out
+) -> tuple[Array, Saved]:
+    check_parameters(plan, weight, bias)
+    y = result(out, x.shape, x)
+    if x.size:
+        device(x).forward(plan.layout, plan.rule, x, or_empty(weight, x), or_empty(bias, x), stats, y)
+    return y, stats
+
+
+@inline
+def _add_blocks(partials: Array, which: int, total: Array | None) -> None:
+    if total is not None:
+        _, blocks, channels = partials.shape
+        sum_axis(partials[which].reshape((1, blocks, channels)), total.reshape((1, channels)))
+
+
+@inline
+def _clear(total: Array | None) -> None:
+    if total is not None:
+        fill(total, 0)
+
+
+@inline
+def differentiate(
+    plan: Plan,
+    grad: Array,
+    x: Array,
+    weight: Array | None,
+    bias: Array | None,
+    stats: Array,
+    known: bool,
+    out: tuple[Out, Out, Out],
+) -> Gradients:
+    """`stats` holds the statistics if they are `known`, and is otherwise room for them."""
+    check_shape("grad", grad, x.shape)
+    dx, dweight, dbias = result(out[0], x.shape, x), gradient(out[1], weight), gradient(out[2], bias)
+    if x.size:
+        arrays = grad, x, dx, or_empty(weight, x), or_empty(bias, x)
+        partials = device(x).backward(plan.layout, plan.rule, known, arrays, stats)
+        _add_blocks(partials, 0, dweight)
+        _add_blocks(partials, 1, dbias)
+    else:
+        _clear(dweight)
+        _clear(dbias)
+    return dx, dweight, dbias
+
+
+@inline
+def gradients(
+    plan: Plan, grad: Array, x: Array, weight: Array | None, bias: Array | None, saved: Saved, out: Out
+) -> Gradients:
+    check_parameters(plan, weight, bias)
+    stats = statistics(plan, x, saved)
+    return differentiate(plan, grad, x, weight, bias, stats, saved is not None, several(out, 3))
