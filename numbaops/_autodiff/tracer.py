@@ -51,6 +51,20 @@ def _cumsum(a: Any, axis: int | None = None) -> Any:
     return ops.cumsum(a.reshape(-1)) if axis is None else ops.cumsum(a, axis)
 
 
+def _average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+) -> Any:
+    if returned:
+        _refuse("numpy.average with returned=True")
+    return ops.average(a, axis, weights, keepdims)
+
+
+def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
+    if axis is None:
+        arr, axis = arr.reshape(-1), 0
+    return ops.take_along_axis(arr, indices, axis)
+
+
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     if all(bound is None or np.isscalar(bound) for bound in (low, high)):
@@ -79,7 +93,7 @@ def _refuse(what: str) -> NoReturn:
 
 
 _SAME = "negative sign square sqrt reciprocal exp expm1 log log1p log2 sin cos tanh arctanh add subtract \
-    multiply divide power maximum minimum logaddexp matmul where average take_along_axis"
+    multiply divide power maximum minimum logaddexp matmul where"
 _CONSTANT = "less less_equal greater greater_equal equal not_equal isnan isinf isfinite signbit floor ceil \
     rint trunc shape ndim size argsort nonzero allclose isclose"
 _REDUCTIONS = "sum mean max min var std argmax argmin"
@@ -100,6 +114,8 @@ _NUMPY: dict[Any, Method] = {
     np.zeros_like: lambda a: full(a.shape, 0, a),
     np.ones_like: lambda a: full(a.shape, 1, a),
     np.cumsum: _cumsum,
+    np.average: _average,
+    np.take_along_axis: _take_along_axis,
     np.clip: _clip,
     np.dot: _dot,
     np.linalg.norm: _norm,

@@ -226,3 +226,15 @@ def test_the_tape_runs_on_a_gpu(gpu):
 
     for g in f, penalty:
         assert_close(nb.to_numpy(nb.grad(g)(nb.to_device(X))), nb.grad(g)(X))
+
+
+def test_numpys_average_does_not_take_returned_for_keepdims():
+    x = np.arange(6.0).reshape(3, 2)
+    assert nb.vjp(lambda x: np.average(a=x, axis=0, keepdims=True), x)[0].tolist() == [[2.0, 3.0]]
+    with pytest.raises(TypeError, match="average with returned=True"):
+        nb.vjp(lambda x: np.average(x, 0, None, True), x)
+
+
+def test_numpys_take_along_axis_flattens_without_an_axis():
+    gradient = nb.grad(lambda x: np.take_along_axis(x, np.array([3, 0, 3]), None).sum())(np.ones((2, 2)))
+    assert gradient.tolist() == [[1.0, 0.0], [0.0, 2.0]]

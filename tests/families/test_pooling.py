@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import numbaops as nb
+from numbaops import reference
 
 from ..cases import normal
 
@@ -72,3 +73,8 @@ def test_codes_saved_for_other_windows_never_write_outside_the_result():
     memory = np.zeros((3, *x.shape), np.float32)
     nb.max_pool2d_backward(image(np.ones((4, 4))), x, 2, saved=saved, out=memory[1])
     assert memory.any((1, 2, 3, 4)).tolist() == [False, True, False]
+
+
+def test_the_reference_takes_a_stride_that_is_an_array():
+    x = np.arange(16.0).reshape(1, 1, 4, 4)
+    assert reference.max_pool2d(x, 2, np.array([1, 2])).tolist() == [[[[5, 7], [9, 11], [13, 15]]]]

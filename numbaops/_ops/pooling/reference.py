@@ -13,7 +13,8 @@ __all__ = ["adaptive_avg_pool2d", "avg_pool2d", "max_pool2d"]
 def _windows(x: np.ndarray, options: tuple[Any, ...], pad_with: float, overhang_with: float) -> np.ndarray:
     """``(N, C, rows, columns, kernel height, kernel width)``."""
     kernel_size, stride, padding, ceil_mode = options
-    kernels, steps, pads = (np.broadcast_to(p, 2) for p in (kernel_size, stride or kernel_size, padding))
+    stride = kernel_size if stride is None else stride
+    kernels, steps, pads = (np.broadcast_to(p, 2) for p in (kernel_size, stride, padding))
     sizes = x.shape[2:]
     x = np.pad(x, [(0, 0), (0, 0), *zip(pads, pads)], constant_values=pad_with)
     x = np.pad(x, [(0, 0), (0, 0), *zip((0, 0), kernels)], constant_values=overhang_with)
