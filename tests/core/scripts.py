@@ -8,8 +8,17 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 
+# Prints a result, and whether anything was compiled for it.
+TANH = """
+    from numbaops._core.jit.native import Compiled
+    built, build = [], Compiled.build
+    Compiled.build = lambda *args: built.append(1) or build(*args)
+    print(nb.tanh(np.full(1 << 17, 50, np.float32)).sum(), bool(built))
+"""
+COLD, WARM = "131072.0 True", "131072.0 False"
 
-def start(source, *, folder=None, **environment):
+
+def start(source, *, folder=None, launcher=(), **environment):
     """Start `source` after the usual imports. With `folder` it runs as a file there, as caching needs."""
     source = "import numba, numpy as np, numbaops as nb\n" + textwrap.dedent(source)
     command = ["-c", source]
@@ -19,7 +28,7 @@ def start(source, *, folder=None, **environment):
             command[0].write_text(source)
     environment = {**os.environ, "PYTHONPATH": ROOT, "NUMBAOPS_NUM_THREADS": 3, **environment}
     return subprocess.Popen(
-        [sys.executable, *command],
+        [*launcher, sys.executable, *command],
         env={name: str(value) for name, value in environment.items()},
         cwd=folder,
         stdout=subprocess.PIPE,

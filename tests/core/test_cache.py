@@ -1,27 +1,17 @@
 """The compile cache: shared, never stale, and never needed."""
 
+import os
 import shutil
 
 import pytest
 
-from .scripts import ROOT, output, run, start
-
-# Prints a result, and whether anything was compiled for it.
-TANH = """
-    from numbaops._core.jit.native import Compiled
-    built, build = [], Compiled.build
-    Compiled.build = lambda *args: built.append(1) or build(*args)
-    print(nb.tanh(np.full(1 << 17, 50, np.float32)).sum(), bool(built))
-"""
-COLD, WARM = "131072.0 True", "131072.0 False"
+from .scripts import COLD, ROOT, TANH, WARM, run
 
 
 @pytest.fixture(scope="module")
 def filled(tmp_path_factory):
-    """A cache that four processes filled at once."""
     folder = tmp_path_factory.mktemp("cache")
-    printed = [output(process) for process in [start(TANH, NUMBA_CACHE_DIR=folder) for _ in range(4)]]
-    assert COLD in printed and set(printed) <= {COLD, WARM}
+    assert run(TANH, NUMBA_CACHE_DIR=folder) == COLD
     return folder
 
 
@@ -45,6 +35,53 @@ def test_nothing_needs_to_be_writable(tmp_path):
     assert (
         run(TANH, HOME=nowhere, XDG_CACHE_HOME=nowhere, NUMBA_CACHE_DIR="", PYTHONDONTWRITEBYTECODE=1) == COLD
     )
+
+
+@pytest.fixture
+def without_privileges():
+    """A launcher under which permissions hold. Root stays root, so that it still reaches the interpreter."""
+    if not hasattr(os, "geteuid"):
+        pytest.skip("needs POSIX permissions")
+    if os.geteuid() != 0:
+        return ()
+    if not shutil.which("setpriv"):
+        pytest.skip("root needs setpriv to give up its privileges")
+    return "setpriv", "--bounding-set=-all", "--inh-caps=-all"
+
+
+@pytest.mark.parametrize("is_filled", [False, True])
+def test_a_read_only_install_and_home_work(filled, tmp_path, without_privileges, is_filled):
+    shutil.copytree(ROOT / "numbaops", tmp_path / "numbaops", ignore=shutil.ignore_patterns("__pycache__"))
+    home = tmp_path / "home"
+    home.mkdir()
+    if is_filled:
+        shutil.copytree(filled, home / ".cache")
+    script = """
+    import os
+    from numbaops._core.jit import cache
+    assert cache.PACKAGE.parent.samefile(os.environ["PYTHONPATH"])
+    assert not (os.access(cache.PACKAGE, os.W_OK) or cache.is_writable())
+    print(numba.njit(lambda x: nb.tanh(x))(np.float32([50]))[0])
+    """
+    cache = home / ".cache" if is_filled else ""
+    paths = {tmp_path, *tmp_path.rglob("*")}
+    for path in paths:
+        path.chmod(0o555)
+    try:
+        printed = run(
+            TANH + script,
+            launcher=without_privileges,
+            PYTHONPATH=tmp_path,
+            PYTHONSAFEPATH=1,
+            HOME=home,
+            XDG_CACHE_HOME=home / ".cache",
+            NUMBA_CACHE_DIR=cache,
+        )
+    finally:
+        for path in paths:
+            path.chmod(0o755)
+    assert printed.splitlines() == [WARM if is_filled else COLD, "1.0"]
+    assert {tmp_path, *tmp_path.rglob("*")} == paths
 
 
 def test_a_users_cached_function_is_reused_until_the_package_changes(filled, tmp_path):

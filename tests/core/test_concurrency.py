@@ -1,6 +1,5 @@
-"""Ops are safe from many threads, in a forked child, and under every Numba threading layer."""
+"""Ops are safe from many threads and in a forked child. `test_threading_layers` adds Numba's own threads."""
 
-import importlib
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -93,26 +92,6 @@ def test_a_child_forked_after_use_has_its_own_pool():
         print((in_children == expected).all(), (nb.tanh(x) == expected).all())
     """
     assert run(script) == "True True"
-
-
-@pytest.mark.parametrize("layer", ["workqueue", "omp", "tbb"])
-def test_a_prange_body_may_call_an_op(layer):
-    try:
-        importlib.import_module(f"numba.np.ufunc.{layer}" + "pool" * (layer != "workqueue"))
-    except ImportError:
-        pytest.skip(f"Numba's {layer} layer is not installed")
-    script = """
-        @numba.njit(parallel=True)
-        def each(x):
-            y = np.empty_like(x)
-            for i in numba.prange(len(x)):
-                nb.tanh(x[i], out=y[i])
-            return y
-
-        x = np.linspace(-3, 3, 1 << 21, dtype=np.float32).reshape(16, -1)
-        print((each(x) == nb.tanh(x)).all(), numba.threading_layer())
-    """
-    assert run(script, NUMBA_THREADING_LAYER=layer) == f"True {layer}"
 
 
 @pytest.mark.parametrize(
