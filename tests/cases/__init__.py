@@ -40,6 +40,8 @@ class Case:
     """The arguments that the op updates in place."""
     loosen: float = 1.0
     """A factor on the default tolerance against the reference. Say why beside it."""
+    defeats_differences: Callable[[dict], bool] = lambda arguments: False
+    """Whether finite differences cannot judge the gradient at some spoiled arguments. Say why beside it."""
     family: str = ""
 
     @property

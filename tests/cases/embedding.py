@@ -33,6 +33,12 @@ def bags(draw):
     }
 
 
+def reads_padding(arguments):
+    """See `look_ups`."""
+    row = arguments["padding_idx"]
+    return row is not None and (arguments["ids"] == row % len(arguments["table"])).any()
+
+
 def bad_look_ups(shape):
     return [
         ({"ids": np.full(shape, 7)}, IndexError, "ids holds 7"),
@@ -57,6 +63,7 @@ CASES = [
         bad=bad_look_ups((4, 3)),
         peer=lambda torch, ids, table, padding_idx: torch.nn.functional.embedding(ids, table, padding_idx),
         linear=("table",),
+        defeats_differences=reads_padding,
     ),
     Case(
         "embedding_bag",
@@ -68,7 +75,10 @@ CASES = [
             "mode": "mean",
             "padding_idx": 2,
         },
-        lambda: [{"ids": integers(61, 35, high=400), "table": normal(401, 70), "padding_idx": 5}],
+        lambda: [
+            {"ids": integers(*shape, high=400), "table": normal(401, 70), "padding_idx": 5}
+            for shape in [(61, 35), (701, 2)]  # the backward shares out bags, not ids
+        ],
         empty=[
             {"ids": integers(0, 2, high=1), "table": normal(3, 2)},
             {"ids": integers(2, 0, high=1), "table": normal(3, 2)},

@@ -64,7 +64,7 @@ CASES = [
         "topk",
         rankings(),
         {"x": normal(3, 37), "k": 4, "axis": -1},
-        lambda: [{"x": normal(37, 501), "k": 5}, {"x": normal(2, 101, 3), "k": 70, "axis": 1}],
+        lambda: [{"x": normal(131, 501), "k": 5}, {"x": normal(2, 101, 3), "k": 70, "axis": 1}],
         empty=[{"x": normal(0, 3), "k": 2}, {"x": normal(3, 0), "k": 0}, {"x": normal(3, 2), "k": 0}],
         bad=[({"k": 38}, ValueError, "k is 38"), ({"k": -1}, ValueError, "k is -1")],
         peer=lambda torch, x, k, axis: tuple(torch.topk(x, k, axis)),

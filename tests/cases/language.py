@@ -86,7 +86,11 @@ CASES = [
         "linear_cross_entropy",
         projections(),
         projection(6, 5, 19, target=np.array([3, 18, 255, 0, 3, 7]), ignore_index=255, reduction="mean"),
-        lambda: [projection(260, 2, 4100, ignore_index=7), projection(70, 33, 301, reduction="none")],
+        lambda: [
+            projection(260, 2, 4100, ignore_index=7),
+            projection(70, 33, 301, reduction="none"),
+            projection(301, 230, 3, ignore_index=1, reduction="none"),
+        ],
         empty=[projection(0, 3, 4), projection(2, 0, 4), projection(2, 3, 0, ignore_index=0)],
         bad=[
             ({"target": np.full(6, 19)}, IndexError, "target holds 19"),

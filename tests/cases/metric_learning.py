@@ -66,6 +66,8 @@ CASES = [
             ({"x": normal(19)}, ValueError, "x must have shape"),
         ],
         peer=proxy_peer,
+        # A unit proxy of one element is constant: its gradient is only rounding, divided by the norm.
+        defeats_differences=lambda arguments: arguments["proxies"].shape[1] == 1,
     ),
     Case(
         "angular_loss",

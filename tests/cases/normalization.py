@@ -1,3 +1,4 @@
+import numpy as np
 from hypothesis import strategies as st
 from numpy.exceptions import AxisError
 
@@ -70,6 +71,13 @@ def kept(v, axis):
     return tuple(length if other == axis % v.ndim else 1 for other, length in enumerate(v.shape))
 
 
+def has_lone_direction(arguments):
+    """A unit vector of one element is constant: its gradient is only rounding, divided by the norm."""
+    if "v" in arguments:
+        return arguments["v"].size == np.atleast_1d(arguments["v"]).shape[arguments["axis"]]
+    return np.atleast_1d(arguments["x"]).shape[arguments["axis"]] == 1
+
+
 def affine(*shape, axis=1):
     return {"x": normal(*shape), "weight": normal(shape[axis], seed=1), "bias": normal(shape[axis], seed=2)}
 
@@ -111,7 +119,12 @@ CASES = [
         "batch_norm",
         batch_inputs(),
         affine(3, 4, 2, 5),
-        lambda: [affine(9, 80, 7, 7), affine(300, 130), {**affine(2, 5, 60, 61), **running(2, 5, 60, 61)}],
+        lambda: [
+            affine(9, 80, 7, 7),
+            affine(300, 130),
+            {**affine(2, 5, 60, 61), **running(2, 5, 60, 61)},
+            {**affine(1, 65539), **running(1, 65539)},
+        ],
         empty=[affine(0, 3), affine(2, 0, 3), affine(2, 3, 0)],
         bad=[
             BAD_WEIGHT,
@@ -129,7 +142,7 @@ CASES = [
         "update_running_stats",
         running_inputs(),
         running(3, 4, 2, 5),
-        lambda: [running(9, 80, 7, 7), running(300, 130)],
+        lambda: [running(9, 80, 7, 7), running(300, 130), running(2, 65539)],
         empty=[running(2, 0, 3)],
         bad=[
             NO_CHANNELS,
@@ -187,6 +200,7 @@ CASES = [
         empty=[{"x": normal(0, 3)}, {"x": normal(3, 0)}, {"x": normal(2, 0, 3), "axis": 1}],
         bad=[BAD_EPS, ({"axis": 2}, AxisError, "axis 2")],
         peer=lambda torch, x, axis, eps: torch.nn.functional.normalize(x, dim=axis, eps=eps),
+        defeats_differences=has_lone_direction,
     ),
     Case(
         "weight_norm",
@@ -204,5 +218,6 @@ CASES = [
         ],
         peer=torch_weight_norm,
         linear=("g",),
+        defeats_differences=has_lone_direction,
     ),
 ]

@@ -81,7 +81,7 @@ CASES = [
         "lstm",
         layers(),
         {**layer(4, 3, 5, 6), "lengths": np.array([4, 0, 2])},
-        lambda: [layer(2, 51, 3, 70), layer(2, 1, 2, 261) | {"lengths": None}],
+        lambda: [layer(2, 51, 3, 70), layer(2, 1, 2, 261) | {"lengths": None}, layer(3, 23, 1001, 2)],
         empty=[layer(0, 2, 3, 2), layer(2, 0, 3, 2), layer(2, 2, 0, 2), layer(2, 2, 3, 0)],
         bad=[
             ({"lengths": np.array([4, 5, 2])}, IndexError, "lengths holds 5"),

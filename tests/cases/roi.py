@@ -45,11 +45,12 @@ def roi_case(name, options, paths):
         **common,
         "output_size": (4, 5),
     }
+    many = {**large, "x": normal(2, positions, 9, 11), "rois": regions(33, 2, 9)}  # threads share the RoIs
     return Case(
         name,
         pooling(sensitive, options),
         example,
-        lambda: [{**large, **path} for path in paths],
+        lambda: [{**large, **path} for path in paths] + [{**many, **paths[0]}],
         empty=[
             {**example, "rois": rois[:0]},
             {**example, "x": normal(2, 0, 6, 7)},

@@ -7,6 +7,8 @@ from numbaops.testing.comparison import TOLERANCE
 
 from ..devices import leaves
 
+CLEAR_ERRORS = ValueError, TypeError, IndexError, MemoryError, ZeroDivisionError
+
 
 def check_forward(case, function, arguments, dtype):
     """Assert that `function` gives what the case's reference does."""

@@ -7,9 +7,7 @@ import pytest
 
 from ..cases import cast, differentiable, only_if
 from ..devices import leaves, mapped
-from . import assert_same_bits, calls, check_forward
-
-CLEAR_ERRORS = ValueError, TypeError, IndexError, MemoryError, ZeroDivisionError
+from . import CLEAR_ERRORS, assert_same_bits, calls, check_forward
 
 
 @only_if(lambda case: case.bad)

@@ -155,6 +155,8 @@ def one_hot(indices: Indices, num_classes: int, dtype: DType = np.float32, *, ou
            [1., 0., 0.]], dtype=float32)
     """
     check_at_least_zero("num_classes", num_classes)
+    if num_classes >= 2**60:  # NumPy has no longer rows, even in an empty array
+        fail(ValueError, "num_classes is {}, but must be under 2**60", num_classes)
     stored, one = _storage(dtype)
     check_indices("indices", indices, 0, num_classes)
     y = result(out, indices.shape + (num_classes,), indices, dtype)
