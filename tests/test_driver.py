@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import numbaops as nb
+from numbaops._core.errors import Rejected
 from numbaops._core.gemm.cuda import multiply
 from numbaops._core.gpu import runtime
 from numbaops._core.gpu.array import DeviceArray
@@ -118,7 +119,7 @@ def test_work_goes_to_the_gpu_that_holds_the_array(libcuda):
     launch_flat(takes, 1, there[:0], there)
     assert [launch.device for launch in libcuda.launches] == [1, 1]
     assert cuda.get_current_device().id == 0
-    with pytest.raises(ValueError, match="GPUs 0 and 1"):
+    with pytest.raises(Rejected, match="GPUs 0 and 1"):
         launch_flat(takes, 1, here, there)
 
 

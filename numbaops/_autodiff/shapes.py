@@ -30,6 +30,10 @@ def _along(axis: int, item: Any) -> Key:
     return (slice(None),) * axis + (item,)
 
 
+def _lengths(shape: Any) -> tuple[Any, ...]:
+    return tuple(shape) if isinstance(shape, Sequence) or np.ndim(shape) else (shape,)
+
+
 def reshape(x: Any, shape: int | Sequence[int], order: str = "C") -> Any:
     """`x` with another shape, in which one length may be -1.
 
@@ -40,7 +44,7 @@ def reshape(x: Any, shape: int | Sequence[int], order: str = "C") -> Any:
     """
     if order not in ("C", "F"):
         raise ValueError(f"reshape: order must be 'C' or 'F', not {order!r}")
-    lengths = tuple(shape) if isinstance(shape, Sequence | np.ndarray) else (shape,)
+    lengths = _lengths(shape)
     if order == "F":
         return transpose(reshape(transpose(x), lengths[::-1]))
     if not isinstance(x, Traced):
@@ -87,7 +91,7 @@ def broadcast_to(x: Any, shape: int | Sequence[int]) -> Any:
     >>> broadcast_to(np.ones(1), 3)
     array([1., 1., 1.])
     """
-    lengths = tuple(shape) if isinstance(shape, Sequence | np.ndarray) else (shape,)
+    lengths = _lengths(shape)
     if not isinstance(x, Traced):
         return library_of(x).broadcast_to(x, lengths)
     before = x.value.shape

@@ -132,7 +132,7 @@ def result(out: Array | None, shape: Shape, like: Array, dtype: Any = None) -> A
     """
     if out is not None and out is not SKIP:
         return _checked_out(out, shape, like.dtype if dtype is None else np.dtype(dtype))
-    if dtype is None and type(like) is ndarray and math.prod(shape) < 1 << 13:
+    if dtype is None and type(like) is ndarray and 0 < math.prod(shape) < 1 << 13:
         return np.empty(shape, like.dtype)  # spares small calls two frames
     return empty(shape, like, dtype)
 

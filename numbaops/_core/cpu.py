@@ -9,7 +9,9 @@ from .jit.optional import get, put
 from .jit.primitives import (
     add,
     any_lane,
+    contest,
     either,
+    identity,
     is_finite,
     larger,
     like,
@@ -18,12 +20,14 @@ from .jit.primitives import (
     select,
     smaller,
     sqrt,
+    times,
     wide,
 )
 from .jit.signatures import Array, Flat, Strided
 from .jit.spans import Span, alive, gather, lane_numbers, lanes, live, span, within
 from .jit.static import specialized
 from .jit.system import scratch, view_as
+from .jit.transpose import transpose_into, transpose_square
 from .jit.vectors import (
     deinterleave,
     fold,
@@ -33,7 +37,6 @@ from .jit.vectors import (
     lane_min,
     lane_sum,
     spread,
-    transpose_square,
 )
 from .lines import map_lines
 from .shapes import ceil_div

@@ -50,6 +50,7 @@ from .ranges import check_at_least_zero, check_fraction, check_magnitude
 from .shapes import (
     around_axis,
     broadcast_shape,
+    broadcasts_to,
     ceil_div,
     checked_axis,
     geometry,

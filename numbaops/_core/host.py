@@ -24,6 +24,9 @@ REGISTERS = 16 if IS_X86 and REGISTER_BYTES < 64 else 32
 # registers, they are independent chains that hide each other's latency.
 LANES = 16 if REGISTER_BYTES >= 32 else 8
 
+# Without AVX-512, AMD's masked store is microcode, and Arm has none.
+STORES_UNDER_MASK = has_feature("avx512f") or (has_feature("avx") and not CPU_NAME.startswith("znver"))
+
 
 def _cache_bytes(level: int, usual: int) -> int:
     try:
@@ -34,6 +37,7 @@ def _cache_bytes(level: int, usual: int) -> int:
 
 
 LEVEL2_BYTES, LEVEL3_BYTES = _cache_bytes(2, 1 << 20), _cache_bytes(3, 1 << 25)
+PAGE = 4096
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:

@@ -1,28 +1,29 @@
 """Run one function of a line of values along the middle axis of ``(outer, length, inner)`` arrays.
 
 A line function is ``line(across, a, b, y)``: it reads the 1-D `a` and `b` (or None) with `lanes`,
-and writes `y`. It reduces a vector with ``across(combine, vector)``. Along the last axis that
-folds the lanes. Along another, the line is a strip of `LANES` columns, interleaved so that each
-lane is a line of its own, and `across` leaves the lanes apart.
+and writes `y`, which may be `a`. It reduces a vector with ``across(combine, vector)``. For a
+row that folds the lanes. Columns come as a *strip* of `LANES` lines, interleaved so
+that each lane is a line of its own, and `across` leaves the lanes apart.
 """
 
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import types
-
-from .host import LANES
+from .arrays import Shape
+from .host import LANES, LEVEL2_BYTES
 from .jit.formula import Formula, Number, formula
-from .jit.inline import compiled_as, inline
+from .jit.inline import inline
 from .jit.kernel import kernel
-from .jit.signatures import Array
+from .jit.signatures import Array, Flat
 from .jit.spans import lanes, span
 from .jit.static import specialized
-from .jit.system import scratch, view_as
+from .jit.system import address_of, prefetch, scratch, view_as
 from .jit.vectors import fold
 from .shapes import ceil_div
+from .turning import LEAST_SIZE, rearranged, turn, turned, wastes_lanes
 
-TILE_ELEMENTS = 1 << 13  # an input's strips and the result's stay near the first-level cache
+LOOKAHEAD = 8  # rows; a tile's part of each is too short for the hardware to follow
+TILE_ELEMENTS = 1 << 13  # the strips stay near the first-level cache
 
 
 @formula
@@ -31,48 +32,51 @@ def _each_lane(combine: Formula, vector: Number) -> Number:
 
 
 @inline
-def _to_strips(x: Array | None, outer: int, start: int, stop: int, strips: Array) -> None:
-    if x is not None:
-        for k in range(x.shape[1]):
-            for j in lanes(start, stop):
-                strips[(j.start - start) // LANES, span(k * LANES, LANES)] = x[outer, k, j]
+def _row(x: Flat | None, start: int, length: int) -> Any:
+    return None if x is None else view_as(x[start:], (length,))
 
 
 @specialized
 def _rows(line: Callable[..., None]) -> Any:
     @kernel
-    def rows(lo: int, hi: int, a: Array, b: Array | None, y: Array) -> None:
+    def rows(lo: int, hi: int, length: int, a: Flat, b: Flat | None, y: Flat) -> None:
         for i in range(lo, hi):
-            line(fold, _flat(a, i), _flat(b, i), _flat(y, i))
+            line(fold, _row(a, i * length, length), _row(b, i * length, length), _row(y, i * length, length))
 
     return rows
 
 
-def _flat(x: Array | None, i: int) -> Any:
-    """``x[i, :, 0]`` where the last axis has length 1."""
-
-
-@compiled_as(_flat)
-def _compiled_flat(x: Any, i: Any) -> Any:
-    return (lambda x, i: None) if x == types.none else (lambda x, i: view_as(x[i], (x.shape[1],)))
+@inline
+def _to_strips(x: Flat | None, corner: int, count: int, lines: Shape, strips: Array) -> None:
+    _, length, inner = lines
+    if x is not None:
+        for k in range(length):
+            for j in lanes(count):
+                at = j + (corner + k * inner)
+                prefetch(address_of(x) + (at.start + LOOKAHEAD * inner) * x.itemsize)
+                strips[j.start // LANES, span(k * LANES, LANES)] = x[at]
 
 
 @specialized
 def _columns(line: Callable[..., None]) -> Any:
     @kernel
-    def columns(lo: int, hi: int, a: Array, b: Array | None, y: Array, width: int) -> None:
-        _, length, inner = y.shape
-        strips = scratch((3, width // LANES, length * LANES), y)
+    def columns(lo: int, hi: int, lines: Shape, width: int, a: Flat, b: Flat | None, y: Flat) -> None:
+        """An item is up to `width` neighbouring lines."""
+        _, length, inner = lines
+        strips = scratch((2, width // LANES, (length | 1) * LANES), y)  # odd, to spread over the cache's sets
         for item in range(lo, hi):
-            outer, start = item // ceil_div(inner, width), item % ceil_div(inner, width) * width
-            stop = min(start + width, inner)
-            _to_strips(a, outer, start, stop, strips[0])
-            _to_strips(b, outer, start, stop, strips[1])
-            for s in range(ceil_div(stop - start, LANES)):
-                line(_each_lane, strips[0, s], _unless_absent(b, strips[1, s]), strips[2, s])
+            outer, part = divmod(item, ceil_div(inner, width))
+            corner, count = outer * length * inner + part * width, min(width, inner - part * width)
+            _to_strips(a, corner, count, lines, strips[0])
+            _to_strips(b, corner, count, lines, strips[1])
+            for s in range(ceil_div(count, LANES)):
+                first, second = strips[0, s][: length * LANES], strips[1, s][: length * LANES]
+                line(_each_lane, first, _unless_absent(b, second), first)
             for k in range(length):
-                for j in lanes(start, stop):
-                    y[outer, k, j] = strips[2, (j.start - start) // LANES, span(k * LANES, LANES)]
+                for j in lanes(count):
+                    at = j + (corner + k * inner)
+                    prefetch(address_of(y) + (at.start + LOOKAHEAD * inner) * y.itemsize)
+                    y[at] = strips[0, j.start // LANES, span(k * LANES, LANES)]
 
     return columns
 
@@ -83,11 +87,28 @@ def _unless_absent(x: Array | None, stand_in: Array) -> Any:
 
 
 @inline
-def map_lines(line: Callable[..., None], cost: int, a: Array, b: Array | None, y: Array) -> None:
-    """Run `line`, whose work is `cost` an element, along the middle axis of these 3-D arrays."""
-    outer, length, inner = y.shape
+def _map_as_laid(
+    line: Callable[..., None], cost: int, lines: Shape, a: Array, b: Array | None, y: Array
+) -> None:
+    outer, length, inner = lines
     if inner == 1:
-        _rows(line).over(outer, cost * (length + 4 * LANES), a, b, y)
-    elif length > 0 and inner > 0:
-        width = LANES * min(ceil_div(inner, LANES), ceil_div(TILE_ELEMENTS, length * LANES))
-        _columns(line).over(outer * ceil_div(inner, width), cost * length * width, a, b, y, width)
+        _rows(line).over(outer, cost * (length + 4 * LANES), length, a, b, y)
+    elif y.size:
+        # Even long lines take a few cache lines of each row, while the second-level cache holds them.
+        strips = max(ceil_div(TILE_ELEMENTS, length * LANES), min(4, LEVEL2_BYTES // (8 * length * LANES)))
+        width = LANES * min(ceil_div(inner, LANES), strips)
+        _columns(line).over(outer * ceil_div(inner, width), cost * length * width, lines, width, a, b, y)
+
+
+@inline
+def map_lines(
+    line: Callable[..., None], cost: int, lines: Shape, a: Array, b: Array | None, y: Array
+) -> None:
+    """Run `line`, whose work is `cost` an element, over arrays seen in the shape `lines`."""
+    if y.size < LEAST_SIZE or not wastes_lanes(lines):
+        _map_as_laid(line, cost, lines, a, b, y)
+    else:
+        matrices, better = rearranged(lines)
+        lined_up = turned(a, matrices)
+        _map_as_laid(line, cost, better, lined_up, turned(b, matrices), lined_up)
+        turn(lined_up, lined_up.shape, y)

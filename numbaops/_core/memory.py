@@ -2,8 +2,9 @@
 
 The C allocator returns a large block to the system when it is freed, and the next result then
 pays a page fault for every page: more than most kernels cost. So we keep the blocks of recent
-results, and hand one out again once nothing else refers to it. They are also aligned, which saves
-a split cache line on every vector access.
+results, and hand one out again once nothing else refers to it. They also start on a page, which saves
+a split cache line on every vector access, and keeps their stores clear of the loads from NumPy's
+own large arrays (see `hinders_streaming`).
 """
 
 import contextlib
@@ -16,11 +17,11 @@ from typing import Any
 import numpy as np
 
 from .errors import fail
+from .host import PAGE
 
 SMALL_BYTES = 1 << 16
 RETAINED_BYTES = int(float(os.environ.get("NUMBAOPS_RETAINED_MB", 512)) * 2**20)
 _BLOCKS_PER_SIZE = 48
-_ALIGNMENT = 64
 
 _blocks: defaultdict[int, deque[tuple[Any, int]]] = defaultdict(lambda: deque(maxlen=_BLOCKS_PER_SIZE))
 """By size: arrays of bytes, each with the offset of its first aligned byte. Some are in use."""
@@ -45,20 +46,19 @@ _UNUSED_REFERENCES = next(count for count in range(8) if _unused([(np.empty(1), 
 def allocate(shape: tuple[int, ...], dtype: Any) -> Any:
     """`numpy.empty`, for a `numpy.dtype`."""
     nbytes = math.prod(shape) * dtype.itemsize
-    if nbytes < SMALL_BYTES:
-        return np.empty(shape, dtype)
-    step = 1 << (nbytes.bit_length() - 4)  # sizes come in eighths of a power of two
-    size = -(-nbytes // step) * step
     try:
-        block, offset = _unused(_blocks[size], _UNUSED_REFERENCES) or _new_block(size)
+        if nbytes < SMALL_BYTES:
+            return np.empty(shape, dtype)  # NumPy refuses even an empty array whose other axes are too long
+        step = 1 << (nbytes.bit_length() - 4)  # sizes come in eighths of a power of two
+        size = -(-nbytes // step) * step
+        return np.ndarray(shape, dtype, *_unused(_blocks[size], _UNUSED_REFERENCES) or _new_block(size))
     except (MemoryError, ValueError):
-        fail(MemoryError, "cannot allocate {} bytes for an array of shape {}", nbytes, shape)
-    return np.ndarray(shape, dtype, block, offset)
+        fail(MemoryError, "cannot allocate a {} array of shape {}", dtype, shape)
 
 
 def _new_block(size: int) -> tuple[Any, int]:
-    block = np.empty(size + _ALIGNMENT, np.uint8)
-    entry = block, -block.ctypes.data % _ALIGNMENT
+    block = np.empty(size + PAGE, np.uint8)
+    entry = block, -block.ctypes.data % PAGE
     blocks = _blocks.pop(size, None) or deque(maxlen=_BLOCKS_PER_SIZE)
     if size <= RETAINED_BYTES // 2:
         blocks.append(entry)

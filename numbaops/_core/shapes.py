@@ -139,6 +139,14 @@ def broadcast_shape(a: Shape, b: Shape, names: str) -> Shape:
     return shape
 
 
+@geometry
+def broadcasts_to(smaller: Shape, shape: Shape) -> bool:
+    fits, lengths = len(smaller) <= len(shape), padded(smaller, shape)
+    for axis in range(len(shape)):
+        fits &= length_of(lengths, axis) == 1 or length_of(lengths, axis) == length_of(shape, axis)
+    return fits
+
+
 @inline
 def ceil_div(a: int, b: int) -> int:
     return (a + b - 1) // b

@@ -71,10 +71,10 @@ def _shared(x: Any) -> Any:
     return x.detach().resolve_neg().numpy()
 
 
-def _as_tensor(x: Any) -> Any:
+def _as_tensor(x: Any, device: Any) -> Any:
     if isinstance(x, np.ndarray | np.generic):
         return torch.from_numpy(np.asarray(x))
-    return torch.as_tensor(x, device="cuda") if is_array(x) else x
+    return torch.as_tensor(x, device=device) if is_array(x) else x
 
 
 def _run(function: Function, arguments: Arguments) -> Any:
@@ -83,11 +83,12 @@ def _run(function: Function, arguments: Arguments) -> Any:
     results = function.public(**shared)
     # An array that comes back twice, or that is `out`, is one tensor: so autograd sees a later write to it.
     known: dict[int, Any] = {}
+    gpu = next((x.device for x in _tensors(list(arguments.values())) if x.is_cuda), "cuda")
     for name in rule_for(function).writes(arguments):
         known.update(zip(map(id, leaves(shared[name])), leaves(arguments[name])))
         torch.autograd.graph.increment_version(_tensors(arguments[name]))
     return map_leaves(
-        lambda y: known[id(y)] if id(y) in known else known.setdefault(id(y), _as_tensor(y)), results
+        lambda y: known[id(y)] if id(y) in known else known.setdefault(id(y), _as_tensor(y, gpu)), results
     )
 
 

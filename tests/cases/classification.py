@@ -85,6 +85,12 @@ CASES = [
         example("logits", weight=WEIGHT, label_smoothing=0.1),
         lambda: [
             *large("logits"),
+            {
+                "logits": normal(9001, 3),
+                "target": integers(9001, high=3),
+                "weight": uniform(3),
+                "ignore_index": 1,
+            },
             {"logits": normal(1501, 19), "target": uniform(1501, 19), "reduction": "none"},
             {"logits": normal(2, 19, 1101), "target": uniform(2, 19, 1101), "reduction": "none"},
         ],

@@ -82,6 +82,10 @@ CASES = [
         lambda: [
             layer((2, 3, 70, 67), (20, 3, 5, 5), stride=2, padding=2),  # blocks of rows, in parts
             layer((1, 131, 9, 9), (70, 131, 3, 3), stride=2, padding=1),  # deep, with shares of the channels
+            layer((1, 701, 16, 17), (271, 701, 1, 1)),  # in passes over the channels, written in place
+            layer((131, 470, 2, 3), (33, 470, 3, 3), stride=(1, 2), padding=1),  # unfolded, in two runs
+            layer((2, 3, 50, 61), (40, 3, 7, 5), stride=(5, 4), padding=(1, 2), dilation=(1, 2)),  # unfolded
+            layer((3, 70, 13, 15), (70, 1, 3, 3), stride=2, padding=1, groups=70),  # items that share phases
             layer((3, 20, 41, 39), (17, 20, 1, 1)),  # blocks within a row, written in place
             layer((2, 6, 70, 66), (6, 1, 3, 3), padding=1, groups=6),  # depthwise
             layer(
@@ -120,6 +124,10 @@ CASES = [
         lambda: [
             layer((2, 20, 17, 18), (20, 13, 4, 4), True, stride=2, padding=1),
             layer((1, 18, 14, 13), (18, 21, 3, 3), True),  # Winograd
+            layer((9, 35, 3, 4), (35, 40, 3, 2), True, stride=(2, 3), output_padding=1),  # unfolded
+            layer(
+                (1, 802, 15, 14), (802, 7, 1, 2), True, stride=2, groups=2
+            ),  # in passes; a phase has no tap
         ],
         empty=[layer((0, 2, 4, 4), (2, 3, 3, 3), True), layer((2, 0, 4, 4), (0, 3, 3, 3), True)],
         bad=[

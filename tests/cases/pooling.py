@@ -37,6 +37,7 @@ def large_windows():
     return [
         {"x": normal(2, 3, 101, 111), "kernel_size": 3, "stride": 2, "padding": 1},
         {"x": normal(2, 3, 100, 110), "kernel_size": 2},
+        {"x": normal(7, 101, 7, 6), "kernel_size": (3, 2), "stride": 2, "padding": 1},  # a plane in each lane
         {"x": normal(1, 2, 40, 190), "kernel_size": (17, 35), "stride": (9, 20)},
         {"x": normal(1, 2, 6, 150), "kernel_size": (2, 40), "stride": 1},
     ]

@@ -54,7 +54,7 @@ def along_an_axis(draw):
 
 def large():
     """Rows in blocks, short rows, columns in blocks, narrow columns, and axes that are not adjacent."""
-    problems = [((3, 25001), 1), ((14001, 5), 1), ((270, 290), 0), ((24000, 3), 0), ((9, 11, 790), (0, 2))]
+    problems = [((3, 25001), 1), ((14001, 5), 1), ((270, 290), 0), ((24001, 3), 0), ((9, 11, 790), (0, 2))]
     return [{"x": normal(*shape), "axis": axis} for shape, axis in problems]
 
 
@@ -149,7 +149,10 @@ CASES = [
         "cumsum",
         along_an_axis(),
         {"x": normal(3, 39), "axis": -1},
-        lambda: [{"x": normal(37, 1001), "axis": 1}, {"x": normal(3, 21, 601), "axis": 1}],
+        lambda: [
+            {"x": normal(*shape), "axis": 1}
+            for shape in [(37, 1001), (3, 21, 601), (3001, 5, 2), (2, 5001, 3)]
+        ],
         empty=NO_RESULTS + NO_TERMS,
         bad=[({"axis": 2}, AxisError, "axis 2")],
         peer=lambda torch, x, axis: x.cumsum(axis),

@@ -47,6 +47,7 @@ CASES = [
         lambda: [
             {"x": normal(2, 3, 45, 56), "size": (90, 112)},
             {"x": normal(2, 3, 100, 200), "size": (31, 37), "align_corners": True},
+            {"x": normal(7, 43, 5, 12), "size": (11, 7)},  # a plane in each lane
             {"x": normal(2, 3, 2, 3), "size": (90, 130), "mode": "nearest"},
         ],
         empty=[{"x": x, "size": 3} for x in EMPTY],

@@ -17,7 +17,10 @@ CASES = [
         name,
         along_an_axis(),
         {"x": normal(3, 19), "axis": -1},
-        lambda: [{"x": normal(37, 2501), "axis": 1}, {"x": normal(3, 21, 1001), "axis": 1}],
+        lambda: [
+            {"x": normal(*shape), "axis": 1}
+            for shape in [(37, 2501), (3, 21, 1001), (7001, 3), (1, 601, 77), (2, 5001, 3)]
+        ],
         empty=[{"x": normal(0, 3)}, {"x": normal(3, 0)}, {"x": normal(2, 0, 3), "axis": 1}],
         bad=[({"axis": 2}, AxisError, "axis 2"), ({"axis": 1.0}, TypeError, "axis must be an integer")],
         peer=lambda torch, x, axis, name=name: getattr(torch, name)(x, axis),

@@ -97,3 +97,7 @@ def test_stop_gradient_holds_at_every_level():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         nb.vjp(call, X)
+
+
+def test_a_shape_may_be_a_0d_array():
+    assert nb.reshape(np.ones((2, 3)), np.array(6)).shape == (6,)

@@ -46,6 +46,18 @@ def test_squares_at_different_scales_all_count(line, edge):
     check(line("norm", [0.9 * edge, 1.2 * edge]), 1.5 * edge, [0.6, 0.8])
 
 
+@pytest.mark.parametrize("exponent", [-140, -76, -64, -47, -44, 0, 39, 42, 62, 120])
+def test_long_lines_are_right_on_both_sides_of_the_shortcuts_limits(line, exponent):
+    scale = 2.0**exponent
+    assert_allclose(line("norm", [3 * scale, 4 * scale] * 16)[0], 20 * scale, rtol=1e-6)
+    assert_allclose(line("std", [3 * scale, 5 * scale] * 16)[0], scale, rtol=1e-6)
+
+
+def test_a_long_line_that_spreads_by_one_ulp_has_its_variance(line):
+    x = np.float32([1e8 + 8] + [1e8] * 999)
+    assert_allclose(line("var", x)[0], x.astype(np.float64).var(), rtol=2e-6)
+
+
 def test_the_ends_of_the_range_keep_their_gradient(line):
     check(line("norm", [3 * 2.0**-149, 4 * 2.0**-149]), 5 * 2.0**-149, [0.6, 0.8])
     check(line("norm", [2.4e38, 3.2e38]), INF, [0.6, 0.8])
@@ -101,6 +113,8 @@ def test_logsumexp_at_large_and_infinite_values(line):
     check(line("logsumexp", [-INF, -INF]), -INF, [0, 0])
     check(line("logsumexp", [INF, 1]), INF, [1, 0])
     check(line("logsumexp", [-INF] * 39 + [2]), 2, [0] * 39 + [1])
+    check(line("logsumexp", [-INF] * 40), -INF, [0] * 40)
+    check(line("logsumexp", [2] * 39 + [INF]), INF, [0] * 39 + [1])
 
 
 @pytest.mark.parametrize("name", ["sum", "max", "min", "logsumexp", "norm", "var"])

@@ -68,16 +68,16 @@ def _extent(x: Array) -> tuple[int, int]:
     return low, high + x.itemsize
 
 
-def _overlap(a: Array, others: Any) -> Any:
+def overlaps(a: Array, others: Any) -> Any:
     """Whether `a` may share memory with `others`: an array, None, or a tuple of these."""
 
 
-@compiled_as(_overlap)
+@compiled_as(overlaps)
 def _compiled_overlap(a: Any, others: Any) -> Any:
     if isinstance(others, types.Array):
         return lambda a, others: _extent(a)[0] < _extent(others)[1] and _extent(others)[0] < _extent(a)[1]
     if isinstance(others, types.BaseTuple) and len(others):
-        return lambda a, others: _overlap(a, others[0]) or _overlap(a, others[1:])
+        return lambda a, others: overlaps(a, others[0]) or overlaps(a, others[1:])
     return lambda a, others: False
 
 
@@ -89,7 +89,7 @@ def apart(x: Any, target: Array) -> Any:
 def _apart(x: Any, target: Any) -> Any:
     if not isinstance(x, types.Array):
         return lambda x, target: x
-    return lambda x, target: x.copy() if _overlap(target, x) else x
+    return lambda x, target: x.copy() if overlaps(target, x) else x
 
 
 def stage(out: Any, inputs: Any) -> Any:
@@ -106,7 +106,7 @@ def _stage(out: Any, inputs: Any) -> Any:
         fail(ValueError, "out is read-only")
     if not out.is_c_contig:
         return lambda out, inputs: empty(out.shape, out)
-    return lambda out, inputs: empty(out.shape, out) if _overlap(out, inputs) else out
+    return lambda out, inputs: empty(out.shape, out) if overlaps(out, inputs) else out
 
 
 def deliver(results: Any, out: Any) -> Any:

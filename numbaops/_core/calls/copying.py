@@ -1,12 +1,15 @@
 """Copying an argument into C order on the host."""
 
+import contextlib
 import math
 
 import numpy as np
 
-from ..jit.bundles import transpose_into
+from ..host import LANES
 from ..jit.kernel import kernel
 from ..jit.signatures import Array, Strided
+from ..jit.spans import lanes
+from ..jit.transpose import transpose_into
 from ..shapes import ceil_div
 
 TILE = 128  # both sides of a tile stay in the second-level cache, whatever their strides
@@ -21,6 +24,21 @@ def _copy_transposed(lo: int, hi: int, source: Strided, target: Array) -> None:
         transpose_into(source[n, rows, columns].T, target[n, rows, columns])
 
 
+@kernel
+def _copy_rows(lo: int, hi: int, source: Strided, target: Array) -> None:
+    for i in range(lo, hi):
+        for j in lanes(target.shape[1]):
+            target[i, j] = source[i, j]
+
+
+def _as_rows(x: Array) -> Array | None:
+    """`x` as a matrix with long runs of adjacent elements, if it is such a view."""
+    if x.strides[-1] == x.itemsize and x.shape[-1] >= LANES:
+        with contextlib.suppress(ValueError):
+            return x.reshape((-1, x.shape[-1]), copy=False)
+    return None
+
+
 def _as_transposed_matrices(x: Array) -> Array | None:
     """`x` as a batch of matrices whose *rows* are adjacent, if it is such a view."""
     for axis in range(x.ndim - 1):
@@ -33,9 +51,12 @@ def _as_transposed_matrices(x: Array) -> Array | None:
 
 
 def copy_on_host(target: Array, source: Array) -> None:
-    """``target[...] = source``. NumPy transposes one element at a time, so a large transpose is ours."""
+    """``target[...] = source``. Large copies are ours: NumPy takes one thread, and transposes by elements."""
     plain = source.dtype is target.dtype and source.dtype.char in "fd" and source.dtype.isnative
     if source.size >= 1 << 16 and plain and source.flags.aligned and target.flags.carray:
+        runs = _as_rows(source)
+        if runs is not None:
+            return _copy_rows.over(len(runs), runs.shape[1], runs, target.reshape(runs.shape))
         matrices = _as_transposed_matrices(source)
         if matrices is not None:
             count, rows, columns = matrices.shape

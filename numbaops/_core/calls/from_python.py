@@ -23,6 +23,7 @@ def {name}({parameters}):
             return foreign(this_function, {named})
         {options}
         if all_clean:
+            {planned}
             {numbers}
             {call} = front({arguments})
             return (results if type(results) is ndarray and results.ndim else scalars(results)){kept}
@@ -37,6 +38,11 @@ _SHORTCUT = """if out is None and {clean} and (size := {x}.size) < 4096 and (sha
             kernel.over(size // {lanes} + 1, {lanes}, ({inputs},), (), (y,))
             return y"""
 
+# Other fronts decide by shapes and options alone, which their `Plan` remembers.
+_PLANNED = """if out is None and 0 < {x}.size < 4096 and (planned := plan({x}.shape, {options})):
+                y = empty(planned[0], common)
+                planned[1]({x}, y)
+                return y if planned[0] else y[()]"""
 
 _FIRST_CALL = eval("lambda *args, **keywords: write()(*args, **keywords)").__code__
 
@@ -57,7 +63,7 @@ def write(function: Any) -> Any:
             for name in ("FLOAT32", "FLOAT64", "INT64", "BOOL", "foreign_handler")
         },
         **{name: getattr(np, name) for name in ("ndarray", "array", "empty", "may_share_memory")},
-        **{name: getattr(function, name) for name in ("front", "general", "kernel")},
+        **{name: getattr(function, name) for name in ("front", "general", "kernel", "plan")},
         "this_function": function,
         "Rejected": Rejected,
         "scalars": _scalars,
@@ -76,6 +82,7 @@ def write(function: Any) -> Any:
             inspect.Signature([p.replace(annotation=p.empty, default=p.empty) for p in parameters])
         )[1:-1],
         shortcut=_shortcut(function) if function.kernel else "",
+        planned=_planned(function) if function.plan else "",
         clean=" and ".join(_clean_conditions(function)),
         arrays=", ".join(
             f"tuple({key}) if type({key}) is list else {key}" if kind.holds == "group" else key
@@ -121,6 +128,11 @@ def _shortcut(function: Any) -> str:
         lanes=LANES,
         inputs=", ".join(keys),
     )
+
+
+def _planned(function: Any) -> str:
+    x, *options, _ = function.kinds
+    return _PLANNED.format(x=x, options=", ".join(options))
 
 
 def _clean_conditions(function: Any) -> list[str]:

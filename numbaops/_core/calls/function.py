@@ -11,6 +11,9 @@ from .kinds import OUT, ArrayKind, kind_of
 
 Front = Callable[..., Any]
 
+Plan = Callable[..., tuple[tuple[int, ...], Callable[[Any, Any], None]] | None]
+"""For an op of one array: ``plan(x.shape, *options)`` gives the result's shape and ``run(x, y)``, or None."""
+
 
 class Function:
     """What stands between the caller and a front.
@@ -27,8 +30,10 @@ class Function:
         keeps: bool = False,
         elementwise: bool = False,
         kernel: Any = None,
+        plan: Plan | None = None,
     ) -> None:
         self.front, self.name, self.elementwise, self.kernel = front, name, elementwise, kernel
+        self.plan = plan and functools.lru_cache(maxsize=256)(plan)
         self.saves, self.keeps = saves, keeps
         """Whether the front returns ``(result, saved)``, and whether the caller gets both."""
         self.parameters = inspect.signature(front).parameters

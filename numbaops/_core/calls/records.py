@@ -38,18 +38,18 @@ def _function(front: Front, name: str, **options: Any) -> Function:
     return FUNCTIONS[name]
 
 
-def op(
-    front: Front | None = None, *, saves: bool = False, elementwise: bool = False, kernel: Any = None
-) -> Any:
+def op(front: Front | None = None, **options: Any) -> Any:
     """Make a front a public op, for Python, GPU arrays and compiled code. See `kinds`.
 
-    With `saves`, the front returns ``(result, saved)``; the op drops the second and `forward_of`
-    keeps it. With `elementwise`, the kernels allow ``out`` to be exactly one of the inputs. An op
-    that is one formula of its arrays may name its `same_shape_kernel`, which small calls then run directly.
+    With ``saves=True``, the front returns ``(result, saved)``; the op drops the second and `forward_of`
+    keeps it. With ``elementwise=True``, the kernels allow ``out`` to be exactly one of the inputs.
+
+    Small calls on the host may bypass the front. An op that is one formula of its arrays names its
+    `same_shape_kernel` as ``kernel=``, and an op of one array may have a `Plan` as ``plan=``.
     """
     if front is None:
-        return functools.partial(op, saves=saves, elementwise=elementwise, kernel=kernel)
-    function = _function(front, front.__name__, saves=saves, elementwise=elementwise, kernel=kernel)
+        return functools.partial(op, **options)
+    function = _function(front, front.__name__, **options)
     OPS[function.public] = Op(function)
     return function.public
 

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 from numba.core import types
 
+from ..host import LANES
 from ..jit.inline import compiled_as, inline
 from ..jit.kernel import kernel
 from ..jit.native import compiled
 from ..jit.signatures import Array, Strided
-from ..jit.spans import lanes
+from ..jit.spans import lanes, span
 from ..jit.static import specialized
 from ..jit.system import address_of, array_at, scratch, strided_at, view_as
 from ..jit.vectors import lane_sum
@@ -39,6 +40,7 @@ SLICE = 2048  # the least depth of a slice, where the depth is shared among thre
 PACKED_ROWS = 96
 LARGE_SIDE = 384  # a block this long pays little for packing its other operand
 COMPACT_BYTES = 1 << 15  # an operand that spans no more than this needs no packing
+TINY_ELEMENTS = 112  # in the three matrices of a product that costs less than setting up its tiles
 FLOPS_PER_WORK = 8  # multiply-adds in the time that one element takes to stream
 
 
@@ -111,7 +113,7 @@ def _as_tiles(a: Strided) -> Strided:
 
 
 @inline
-def _store(job: Product, batch: int, i: int, j: int, total: float, bias_index: int) -> None:
+def _store(job: Product, batch: Any, i: int, j: int, total: Any, bias_index: int) -> None:
     value = job.alpha * total
     if job.bias.size:
         value += job.bias[bias_index]
@@ -141,6 +143,32 @@ def _dots(lo: int, hi: int, job: Strided, swapped: bool) -> None:
             totals = lane_sum(s0), lane_sum(s1), lane_sum(s2), lane_sum(s3)
             for j in range(left, min(left + 4, n)):
                 _store(job, batch, i, j, totals[j - left], i if swapped else j)
+
+
+@kernel
+def _side_by_side(lo: int, hi: int, job: Strided) -> None:
+    """Many tiny products, one in each lane."""
+    (batch, m, n), k, whole = job.c.shape, job.a.shape[2], span(0, LANES)
+    row, right = scratch((k, LANES), job.c), scratch((n, k, LANES), job.c)
+    for item in range(lo, hi):
+        at = span(item * LANES, batch - item * LANES)
+        for j in range(n):
+            for p in range(k):
+                right[j, p, whole] = job.b[at, p, j]
+        for i in range(m):
+            for p in range(k):
+                row[p, whole] = job.a[at, i, p]
+            for j in range(n):
+                total = 0.0
+                for p in range(k):
+                    total += row[p, whole] * right[j, p, whole]
+                _store(job, at, i, j, total, j)
+
+
+@compiled
+def _by_lanes(job: Strided) -> None:
+    (batch, m, n), k = job.c.shape, job.a.shape[2]
+    _side_by_side.over(ceil_div(batch, LANES), 4 * LANES * (m * n + (m + n) * k), job)
 
 
 @inline
@@ -259,11 +287,13 @@ def _on_arrays(path: Any) -> Any:
 @inline
 def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float, bias: Array) -> None:
     """See `matrix_product`. From Python, only the path that is taken gets compiled."""
-    depth = a.shape[-1]
+    (m, n), depth = c.shape[-2:], a.shape[-1]
     if c.size == 0:
         return
-    if depth == 0 or (depth >= 4 * SLICE and c.shape[-1] * c.shape[-2] <= 1 << 13):
+    if depth == 0 or (depth >= 4 * SLICE and m * n <= 1 << 13):
         _on_arrays(_by_slices)(a, b, c, alpha, beta, bias)
+    elif c.ndim == 3 and len(c) >= 4 * LANES and m * n + (m + n) * depth <= TINY_ELEMENTS:
+        _on_arrays(_by_lanes)(a, b, c, alpha, beta, bias)
     elif _suits_dots(a, b, c):
         _on_arrays(_by_dots)(a, b, c, alpha, beta, bias)
     else:

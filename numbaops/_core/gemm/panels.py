@@ -17,7 +17,7 @@ from ..jit.native import compiled
 from ..jit.signatures import Array, Strided
 from ..jit.spans import lanes, span
 from ..jit.system import CACHE_LINE, address_of, array_at, prefetch, strided_at, symbol_address
-from ..jit.vectors import transpose_square
+from ..jit.transpose import transpose_square
 from ..shapes import ceil_div
 from .tile import PANEL_BYTES, TILE_ROWS, Walk, multiply_tile
 
@@ -156,14 +156,15 @@ def pack_rows(a: Strided, buffer: Array) -> Strided:
     """
     (rows, depth), size = a.shape, item_bytes(a)
     tiles, tile_size = ceil_div(rows, TILE_ROWS), depth * TILE_ROWS + LANES
-    for p in range(depth):
-        column = array_at(address_of(a) + p * a.strides[1], rows, a)
-        for line in range(0, rows * size + CACHE_LINE, CACHE_LINE):  # too short for the hardware to follow
-            prefetch(address_of(column) + LOOKAHEAD * a.strides[1] + line)
-        for tile in range(tiles):  # each store overruns into what the next one of its tile overwrites
-            buffer[span(tile * tile_size + p * TILE_ROWS, LANES)] = column[
-                span(tile * TILE_ROWS, rows - tile * TILE_ROWS)
-            ]
+    for first in range(0, depth, 8):  # a few columns at a time: long runs to read, and to write
+        for p in range(first + 8, first + 16):  # a column is too short for the hardware to follow
+            for line in range(0, rows * size + CACHE_LINE, CACHE_LINE):
+                prefetch(address_of(a) + p * a.strides[1] + line)
+        for tile in range(tiles):
+            j = span(tile * TILE_ROWS, rows - tile * TILE_ROWS)
+            for p in range(first, min(first + 8, depth)):  # each store overruns into the next one's place
+                column = array_at(address_of(a) + p * a.strides[1], rows, a)
+                buffer[span(tile * tile_size + p * TILE_ROWS, LANES)] = column[j]
     return strided_at(
         address_of(buffer), (tiles, TILE_ROWS, depth), (tile_size * size, size, TILE_ROWS * size), a
     )

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from ..host import REGISTER_BYTES, REGISTERS
+from ..host import REGISTER_BYTES, REGISTERS, STORES_UNDER_MASK
 from ..jit.extend import Resolved, primitive
+from ..jit.masked import as_mask, masked_read, store_first
 from ..jit.python_entry import OBJECT, WORD
 from ..jit.system import CACHE_LINE, emit_prefetch, keep_rolled
 from ..jit.value import I32, call, llvm_type
@@ -46,7 +47,8 @@ def multiply_tile(like: Any, *arguments: Any) -> Resolved:
     whose columns are adjacent. `b` is read in whole registers. `depth` is at least 1.
 
     `ahead` is a `Walk` over what a later tile will read. Each step prefetches from one of its first
-    eight rows in turn, so that those loads are spread over this tile's arithmetic.
+    eight rows in turn, so that those loads are spread over this tile's arithmetic. A tile of two vectors
+    has too little arithmetic to hide them behind, and ignores it.
     """
 
     def emit(context: Any, builder: Any, values: list[Any]) -> None:
@@ -90,7 +92,8 @@ class _Tile:
             for v in range(0, width, max(1, CACHE_LINE // REGISTER_BYTES)):
                 emit_prefetch(builder, self._at(c, i, vector=v))
         with cgutils.for_range(builder, self.depth) as loop:
-            emit_prefetch(builder, self._at(ahead, builder.and_(loop.index, WORD(7)), loop.index))
+            if TILE_VECTORS == 4:
+                emit_prefetch(builder, self._at(ahead, builder.and_(loop.index, WORD(7)), loop.index))
             b_row = [self._load(self._at(b, step=loop.index, vector=v)) for v in range(width)]
             for i, row_sums in zip(rows, sums):
                 element = self._broadcast(self._at(a, i, loop.index))
@@ -99,24 +102,34 @@ class _Tile:
             body = builder.block
         keep_rolled(body.terminator)
 
+        self._finish(rows, sums, c, addend, scales)
+
+    def _finish(
+        self, rows: list[Any], sums: list[list[Any]], c: Walk, addend: Walk, scales: list[Any]
+    ) -> None:
+        builder, width = self.builder, len(sums[0])
         alpha, beta = map(self._spread, scales)
-        left = builder.trunc(builder.sub(self.columns, WORD((width - 1) * self.lanes)), I32)
-        mask = builder.icmp_signed(
-            "<", ir.VectorType(I32, self.lanes)(list(range(self.lanes))), self._spread(left)
-        )
-        masks = [None] * (width - 1) + [mask]
+        left = builder.sub(self.columns, WORD((width - 1) * self.lanes))
+        last = builder.sub(builder.shl(WORD(1), left), WORD(1))
 
-        def finish(i: Any, row_sums: list[Any]) -> None:
+        def finish_row(i: Any, row_sums: list[Any], bits: Any) -> None:
             for v, total in enumerate(row_sums):
-                earlier = builder.fmul(beta, self._load(self._at(addend, i, vector=v), masks[v]))
-                self._store(
-                    self._fma(alpha, builder.load(total), earlier), self._at(c, i, vector=v), masks[v]
-                )
+                live = bits if v == width - 1 else None
+                earlier = builder.fmul(beta, self._load(self._at(addend, i, vector=v), live))
+                self._store(self._fma(alpha, builder.load(total), earlier), self._at(c, i, vector=v), live)
 
-        for i, row_sums in zip(rows[:-1], sums):
-            finish(i, row_sums)
-        with builder.if_then(builder.icmp_signed("==", self.rows, WORD(height))):
-            finish(rows[-1], sums[-1])
+        def finish_rows(bits: Any) -> None:
+            for i, row_sums in zip(rows[:-1], sums):
+                finish_row(i, row_sums, bits)
+            with builder.if_then(builder.icmp_signed("==", self.rows, WORD(len(rows)))):
+                finish_row(rows[-1], sums[-1], bits)
+
+        if STORES_UNDER_MASK:
+            return finish_rows(last)
+        with builder.if_else(builder.icmp_signed("==", left, WORD(self.lanes)), likely=True) as branches:
+            for branch, bits in zip(branches, (None, last)):
+                with branch:
+                    finish_rows(bits)
 
     def _at(self, walk: Any, row: Any = None, step: Any = None, vector: int = 0) -> Any:
         builder = self.builder
@@ -142,17 +155,17 @@ class _Tile:
     def _fma(self, *operands: Any) -> Any:
         return call(self.builder, f"llvm.fmuladd.{self.suffix}", self.vector, list(operands))
 
-    def _load(self, pointer: Any, mask: Any = None) -> Any:
-        if mask is None:
+    def _load(self, pointer: Any, bits: Any = None) -> Any:
+        if bits is None:
             return self.builder.load(self.builder.bitcast(pointer, self.vector.as_pointer()), align=self.size)
-        operands = [pointer, I32(self.size), mask, self.vector(None)]
-        return call(self.builder, f"llvm.masked.load.{self.suffix}.p0", self.vector, operands)
+        return masked_read(
+            self.builder, "load", self.vector, pointer, as_mask(self.builder, bits, self.lanes)
+        )
 
-    def _store(self, value: Any, pointer: Any, mask: Any) -> None:
-        if mask is None:
+    def _store(self, value: Any, pointer: Any, bits: Any) -> None:
+        if bits is None:
             self.builder.store(
                 value, self.builder.bitcast(pointer, self.vector.as_pointer()), align=self.size
             )
         else:
-            operands = [value, pointer, I32(self.size), mask]
-            call(self.builder, f"llvm.masked.store.{self.suffix}.p0", ir.VoidType(), operands)
+            store_first(self.builder, value, pointer, bits)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
+from ..errors import fail
 from ..nested import leaves, map_leaves
 from .array import DeviceArray
 
@@ -261,7 +262,7 @@ def _place(first: DeviceArray | None = None, *others: DeviceArray) -> Iterator[A
     found = (_device_of(array) for array in (first, *others) if array is not None)
     devices = sorted({device for device in found if device is not None})
     if len(devices) > 1:
-        raise ValueError(f"arrays must be on one GPU, but these are on GPUs {devices[0]} and {devices[1]}")
+        fail(ValueError, "arrays must be on one GPU, but these are on GPUs {} and {}", *devices[:2])
     with contextlib.ExitStack() as stack:
         if first is not None and uses_cupy(first):
             # Before Numba's, whose first visit to a GPU drops the current context if that is another's.

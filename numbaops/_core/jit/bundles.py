@@ -4,14 +4,10 @@ from typing import Any
 
 from numba.core import cgutils, types
 
-from ..host import LANES
 from .extend import Resolved, primitive
-from .formula import formula
-from .native import compiled
-from .signatures import Strided
-from .spans import ALL, Access, Span
+from .formula import Number, formula
+from .spans import Access, Span
 from .value import Value, Vector
-from .vectors import transpose_square
 
 
 def _span(builder: Any, typ: Any, value: Any) -> Span:
@@ -62,14 +58,6 @@ def store_vectors(array: Any, j: Any, step: Any, vectors: Any) -> Resolved:
 
 
 @formula
-def even_lanes(j: Span) -> Span:
-    """`j` with its odd lanes dead."""
-    return Span(j.start, j.mask & (ALL // 3), j.full.constant(False))
-
-
-@compiled
-def transpose_into(source: Strided, target: Strided) -> None:
-    """Fill `target` with the transpose of `source`, and zeros beyond it. Both have adjacent columns."""
-    for row in range(0, target.shape[1], LANES):
-        for column in range(0, target.shape[0], LANES):
-            transpose_square(source, row, column, target, column, row)
+def plus_products(sums: tuple[Number, ...], factor: Number, values: tuple[Number, ...]) -> tuple[Number, ...]:
+    """``sums + factor * values``."""
+    return tuple(total + factor * value for total, value in zip(sums, values))

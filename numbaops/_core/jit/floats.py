@@ -49,10 +49,12 @@ def _avx512(name: str, operands: list[Value], *immediates: int) -> Value:
 @formula
 def power_of_two(n: Number) -> Number:
     """``2**n`` for a float `n` that holds an integer. The result must be a normal number."""
-    if _has_avx512(n):
-        return ldexp(1.0, n)
+    return ldexp(1.0, n) if _has_avx512(n) else _lifted_power(n, 0)
+
+
+def _lifted_power(n: Value, lift: int) -> Number:
     fraction, bias = _layout(n)
-    return (bits(n + (rounder(n) + bias)) << fraction).view(n.dtype)
+    return (bits(n + (rounder(n) + bias + lift)) << fraction).view(n.dtype)
 
 
 @formula
@@ -68,6 +70,15 @@ def ldexp(x: Number, n: Number) -> Number:
     both = bits(n + (rounder(n) + 2 * bias))  # two factors, as one would leave the normal range
     half = both >> 1
     return x * (half << fraction).view(x.dtype) * ((both - half) << fraction).view(x.dtype)
+
+
+@formula
+def scale_down(x: Number, n: Number) -> Number:
+    """`ldexp` in half the instructions, if ``-190 <= n <= 60`` (float64: -1150) and the result is < 2⁶⁰."""
+    if _has_avx512(x):
+        return ldexp(x, n)
+    lift = 64 if x.is_single else 128  # into the normal range
+    return x * _lifted_power(n, lift) * 2.0**-lift
 
 
 @formula

@@ -19,7 +19,7 @@ from numba.core import callconv, cgutils, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-from ..host import REGISTER_BYTES
+from ..host import CPU_FEATURES, REGISTER_BYTES, has_feature
 from . import cache, signatures
 from .extend import Resolved, compiles
 from .inline import UnoptimizedLibrary, lower
@@ -154,6 +154,8 @@ class Compiled:
         task.attributes.add("noinline")
         # LLVM would otherwise split 512-bit vectors in two. llvmlite knows no such attribute.
         set.add(task.attributes, f'"prefer-vector-width"="{8 * REGISTER_BYTES}"')
+        if has_feature("avx2"):  # or for some processors it would make a gather a branch for each lane
+            set.add(task.attributes, f'"target-features"="{CPU_FEATURES},+fast-gather"')
         builder = ir.IRBuilder(task.append_basic_block())
         packed = builder.inttoptr(task.args[0], self._packed_type(context, body.signature.args).as_pointer())
         *slots, result_slot = (

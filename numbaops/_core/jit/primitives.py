@@ -21,6 +21,17 @@ def select(condition: Number, a: Number, b: Number) -> Number:
 
 
 @formula
+def identity(x: Number) -> Number:
+    return x
+
+
+@formula
+def times(a: Number, b: Number) -> Number:
+    """``a * b``, to pass to a map."""
+    return a * b
+
+
+@formula
 def add(a: Number, b: Number) -> Number:
     """``a + b``, to pass to a reduction."""
     return a + b
@@ -99,6 +110,15 @@ def minimum(a: Number, b: Number) -> Number:
     """The smaller value, or NaN if either is NaN."""
     a, b = unify(a, b)
     return select(a != a, a, smaller(a, b))
+
+
+@formula
+def contest(
+    best: Number, winner: Number, value: Number, entrant: Number, counts: Number
+) -> tuple[Number, Number]:
+    """A maximum and who holds it, after a value that `counts`. The first of equals, or NaN, wins."""
+    wins = counts & (best == best) & ~(value <= best)
+    return select(wins, value, best), select(wins, entrant, winner)
 
 
 @formula

@@ -19,8 +19,9 @@ from numba.extending import models, register_model
 from ..host import LANES
 from .extend import Resolved, compiles, primitive
 from .formula import Number, formula, trace_as
+from .masked import as_mask, masked_read, masked_write, store_first
 from .primitives import any_lane, larger, select, smaller
-from .value import I32, Value, Vector, call, llvm_type
+from .value import I32, Value, Vector, llvm_type
 
 ALL = (1 << LANES) - 1
 
@@ -49,7 +50,7 @@ def span(start: Number, count: Number) -> Span:
 
 @formula
 def within(j: Span, lo: Number, hi: Number) -> Span:
-    """`j` with only the positions in ``[lo, hi)`` left alive."""
+    """`j` with only the positions in ``[lo, hi)`` left alive. For loads: a store's live lanes come first."""
     mask = j.mask & _low_bits(hi - j.start) & ~_low_bits(lo - j.start)
     return Span(j.start, mask, j.full & (lo <= j.start) & (j.start + LANES <= hi))
 
@@ -57,9 +58,7 @@ def within(j: Span, lo: Number, hi: Number) -> Span:
 @formula
 def alive(j: Span) -> Number:
     """A boolean vector: which lanes of `j` are live."""
-    builder = j.mask.builder
-    packed = builder.trunc(j.mask.llvm, ir.IntType(LANES))
-    return Value(builder, types.boolean, builder.bitcast(packed, llvm_type(types.boolean, vector=True)))
+    return Value(j.mask.builder, types.boolean, as_mask(j.mask.builder, j.mask.llvm, LANES))
 
 
 @formula
@@ -181,12 +180,12 @@ class Access:
                 scattered(pointers(self.first, lane_numbers(self.span).astype(types.int64) * self.stride))
 
     def load(self) -> Value:
-        builder, mask = self.builder, alive(self.span)
-        slot = cgutils.alloca_once(builder, llvm_type(self.stored, vector=True))
+        builder, mask, vector = self.builder, alive(self.span).llvm, llvm_type(self.stored, vector=True)
+        slot = cgutils.alloca_once(builder, vector)
         self._each_case(
             lambda pointer: builder.store(builder.load(pointer, align=self.size), slot),
-            lambda pointer: builder.store(masked_read("load", self.stored, pointer, mask), slot),
-            lambda pointer: builder.store(masked_read("gather", self.stored, pointer, mask), slot),
+            lambda pointer: builder.store(masked_read(builder, "load", vector, pointer, mask), slot),
+            lambda pointer: builder.store(masked_read(builder, "gather", vector, pointer, mask), slot),
         )
         return Value(builder, self.stored, builder.load(slot)).astype(self.dtype)
 
@@ -194,8 +193,8 @@ class Access:
         value, mask = value.astype(self.dtype).astype(self.stored).spread(), alive(self.span)
         self._each_case(
             lambda pointer: self.builder.store(value.llvm, pointer, align=self.size),
-            lambda pointer: masked_write("store", value, pointer, mask),
-            lambda pointer: masked_write("scatter", value, pointer, mask),
+            lambda pointer: store_first(value.builder, value.llvm, pointer, self.span.mask.llvm),
+            lambda pointer: masked_write(value.builder, "scatter", value.llvm, pointer, mask.llvm),
         )
 
 
@@ -212,29 +211,6 @@ def pointers(base: Any, offsets: Value, unit: Any = types.uint8) -> Any:
     # llvmlite cannot build this instruction with a vector of indices, but it can print one.
     found.indices, found.type = [offsets.llvm], ir.VectorType(element.as_pointer(), LANES)
     return found
-
-
-def _masked_name(kind: str, dtype: Any) -> str:
-    lane = f"{'f' if isinstance(dtype, types.Float) else 'i'}{dtype.bitwidth}"
-    return f"llvm.masked.{kind}.v{LANES}{lane}." + ("p0" if kind in ("load", "store") else f"v{LANES}p0")
-
-
-def _any_pointer(builder: Any, pointer: Any) -> Any:
-    byte = cgutils.voidptr_t
-    return builder.bitcast(
-        pointer, ir.VectorType(byte, LANES) if isinstance(pointer.type, ir.VectorType) else byte
-    )
-
-
-def masked_read(kind: str, dtype: Any, pointer: Any, mask: Value) -> Any:
-    zeros = llvm_type(dtype, vector=True)(None)
-    operands = [_any_pointer(mask.builder, pointer), I32(dtype.bitwidth // 8), mask.llvm, zeros]
-    return call(mask.builder, _masked_name(kind, dtype), zeros.type, operands)
-
-
-def masked_write(kind: str, value: Value, pointer: Any, mask: Value) -> None:
-    operands = [value.llvm, _any_pointer(mask.builder, pointer), I32(value.dtype.bitwidth // 8), mask.llvm]
-    call(mask.builder, _masked_name(kind, value.dtype), ir.VoidType(), operands)
 
 
 def _index_types(index: Any) -> list[Any] | None:
@@ -291,6 +267,7 @@ def gather(array: Any, positions: Any, mask: Any) -> Resolved:
         index, where = Value.of(builder, positions, values[1]), Value.of(builder, mask, values[2]).spread()
         if context.enable_boundscheck:
             check_bounds(context, index, source.nitems, where)
-        return masked_read("gather", array.dtype, pointers(source.data, index, array.dtype), where)
+        places = pointers(source.data, index, array.dtype)
+        return masked_read(builder, "gather", llvm_type(array.dtype, vector=True), places, where.llvm)
 
     return (Vector(array.dtype), emit) if array.is_c_contig else None

@@ -8,7 +8,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import types
 
-from ..host import IS_X86, LANES, LEVEL3_BYTES
+from ..host import IS_X86, LANES, LEVEL3_BYTES, PAGE
 from .extend import Resolved, primitive
 from .inline import inline
 from .signatures import Array
@@ -23,6 +23,19 @@ STREAMING_BYTES = min(LEVEL3_BYTES // 2, 1 << 25)
 def streams(y: Array) -> bool:
     """Whether to `stream` into `y`, at spans that start at multiples of `LANES`."""
     return IS_X86 and address_of(y) % CACHE_LINE == 0 and y.size * y.itemsize >= STREAMING_BYTES
+
+
+@inline
+def hinders_streaming(x: Array | None, y: Array) -> bool:
+    """Whether the input `x` is `y`, whose lines it has then just read, or trails it closely within a page.
+
+    The core takes a load for one of an earlier store if their addresses end alike, and waits for that
+    store. Behind a streamed one, that makes a kernel three times slower.
+    """
+    if x is None:
+        return False
+    gap = address_of(y) - address_of(x)
+    return gap == 0 or 0 < gap % PAGE < 5 * CACHE_LINE
 
 
 @primitive

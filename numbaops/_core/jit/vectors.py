@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import types
 
 from ..host import LANES
-from .extend import Resolved, primitive
 from .formula import Formula, Number, formula, trace_as
 from .primitives import add, maximum, minimum
-from .spans import Access, span
 from .value import I32, Value, Vector
 
 
@@ -84,59 +82,3 @@ def lane_max(vector: Number) -> Number:
 def lane_min(vector: Number) -> Number:
     """The smallest lane, or NaN if any is NaN."""
     return fold(minimum, vector)
-
-
-def transposed(rows: Sequence[Value]) -> list[Value]:
-    """In a formula: the columns of a square of `LANES` vectors."""
-    rows = list(rows)
-    for level in range(LANES.bit_length() - 1):
-        # Swap the off-diagonal blocks of side `bit`: one two-source shuffle per vector.
-        bit = 1 << level
-        upper = [(i ^ bit) + LANES if i & bit else i for i in range(LANES)]
-        lower = [i + LANES if i & bit else i ^ bit for i in range(LANES)]
-        for i in range(LANES):
-            if not i & bit:
-                pair = rows[i], rows[i + bit]
-                rows[i], rows[i + bit] = shuffle(*pair, upper), shuffle(*pair, lower)
-    return rows
-
-
-@primitive
-def transpose_square(
-    source: Any, row: Any, column: Any, target: Any, target_row: Any, target_column: Any
-) -> Resolved:
-    """Copy the square of side `LANES` at ``source[row, column]`` into `target`, transposed.
-
-    Both are 2-D with adjacent columns. What lies past the edge of `source` reads as 0, and what
-    lies past the edge of `target` is dropped.
-    """
-
-    def emit(context: Any, builder: Any, values: list[Any]) -> None:
-        reading, writing = (
-            _Square(context, builder, source, *values[:3]),
-            _Square(context, builder, target, *values[3:]),
-        )
-        with builder.if_else((reading.fits & writing.fits).llvm, likely=True) as branches:
-            for branch, whole in zip(branches, (True, False)):
-                with branch:
-                    columns = transposed([reading.line(i, whole).load() for i in range(LANES)])
-                    for i, vector in enumerate(columns):
-                        writing.line(i, whole).store(vector)
-
-    return types.none, emit
-
-
-class _Square:
-    """The `LANES` rows and columns of a matrix that start at a corner."""
-
-    def __init__(self, context: Any, builder: Any, typ: Any, array: Any, *corner: Any) -> None:
-        self.matrix = context, builder, typ, array
-        shape = cgutils.unpack_tuple(builder, context.make_array(typ)(context, builder, array).shape)
-        self.top, self.left, height, width = (Value(builder, types.int64, word) for word in (*corner, *shape))
-        self.rows, self.columns = height - self.top, width - self.left
-        self.fits = (self.rows >= LANES) & (self.columns >= LANES)
-
-    def line(self, i: int, whole: bool) -> Access:
-        j = span(self.left, self.left.constant(LANES) if whole else self.columns * (self.rows > i))
-        j = j._replace(full=j.full.constant(whole))  # no branch per line
-        return Access(*self.matrix, [self.top + i, j], adjacent=True)

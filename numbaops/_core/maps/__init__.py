@@ -7,7 +7,7 @@ first input is always present. Parameters are numbers or None.
 
 from typing import Any
 
-from ..arrays import Shape, backends, empty, fill
+from ..arrays import Shape, backends, check_shape, empty, fill, result
 from ..jit.formula import Formula
 from ..jit.inline import compiled_as, inline
 from ..jit.signatures import Array
@@ -23,6 +23,23 @@ _device = backends(__name__)
 def map_same_shape(function: Formula, inputs: Any, parameters: Any, outputs: Any) -> None:
     """For arrays that all have the same size. An output may be exactly an input."""
     _device(inputs[0]).map_same_shape(function, inputs[0].size, inputs, parameters, outputs)
+
+
+@inline
+def mapped(function: Formula, x: Array, parameters: Any, out: Array | None) -> Array:
+    """The front of a unary op."""
+    y = result(out, x.shape, x)
+    map_same_shape(function, (x,), parameters, (y,))
+    return y
+
+
+@inline
+def mapped_backward(function: Formula, grad: Array, x: Array, parameters: Any, out: Array | None) -> Array:
+    """The front of its backward, whose formula takes ``(grad, x)``."""
+    check_shape("grad", grad, x.shape)
+    dx = result(out, x.shape, x)
+    map_same_shape(function, (grad, x), parameters, (dx,))
+    return dx
 
 
 @inline

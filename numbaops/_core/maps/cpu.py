@@ -1,5 +1,6 @@
 """Elementwise maps on the CPU."""
 
+import functools
 from typing import Any, NamedTuple
 
 from ..arrays import Shape
@@ -7,14 +8,15 @@ from ..host import LANES
 from ..jit.formula import Formula, Number, formula
 from ..jit.inline import inline
 from ..jit.kernel import kernel
+from ..jit.primitives import either, like
 from ..jit.signatures import Array, Flat
 from ..jit.spans import Span, lanes, live
 from ..jit.static import specialized
-from ..jit.streaming import end_streaming, stream, streams
-from ..jit.system import address_of
+from ..jit.streaming import end_streaming, hinders_streaming, stream, streams
 from ..jit.vectors import lane_sum, spread
 from ..shapes import ceil_div, geometry, product
-from .layout import Layout, positions, tupled
+from . import narrow
+from .layout import ALONG_BOTH, ALONG_ROW, Layout, positions, tupled
 from .tuples import each
 
 # Both are short enough for a plain sum: at most 64 terms meet in a lane.
@@ -39,10 +41,18 @@ def _store(y: Array, value: Number, streaming: bool, j: Span) -> None:
     stream(y, j, value, streaming)
 
 
+@formula
+def _any(flags: tuple[Number, ...]) -> Number:
+    return functools.reduce(either, flags)
+
+
 @inline
-def _streams(y: Array | None, x: Array) -> bool:
-    """An update in place has just read the line that it writes."""
-    return False if y is None else streams(y) and address_of(y) != address_of(x)
+def _streams(y: Array | None, inputs: Any, pitch: int) -> bool:
+    """For rows that start `pitch` apart. Without an input as large, `y` has the caches to itself."""
+    if y is None:
+        return False
+    suits = streams(y) and pitch % LANES == 0 and inputs[0].size == y.size
+    return suits and not _any(each(hinders_streaming, (inputs,), y))
 
 
 @specialized
@@ -54,7 +64,7 @@ def same_shape_kernel(function: Formula) -> Any:
         lo: int, hi: int, inputs: tuple[Flat, ...], parameters: Any, outputs: tuple[Flat, ...]
     ) -> None:
         """An item is a vector."""
-        streaming = each(_streams, (outputs,), inputs[0])
+        streaming = each(_streams, (outputs,), inputs, LANES)
         for j in lanes(lo * LANES, min(hi * LANES, inputs[0].size)):
             each(_store, (outputs, apply(each(_load, (inputs,), j), parameters), streaming), j)
         end_streaming()
@@ -78,22 +88,19 @@ def _read(x: Array | None, start: int, mask: int, row: int, length: int, j: Any)
 
 @inline
 def _zero(y: Array | None) -> Number:
-    return None if y is None else spread(_zero_like(y))
-
-
-@formula
-def _zero_like(y: Number) -> Number:
-    return y
+    return None if y is None else spread(like(0, y))
 
 
 @inline
 def _sums_columns(mask: int) -> bool:
     """Whether an output runs along the innermost axis, and is summed over the next."""
-    return mask & 3 == 1
+    return mask & ALONG_BOTH == ALONG_ROW
 
 
 @inline
-def _write(y: Array | None, mask: int, total: Number, value: Number, place: Place, j: Any) -> Number:
+def _write(
+    y: Array | None, mask: int, streaming: bool, total: Number, value: Number, place: Place, j: Any
+) -> Number:
     if y is None:
         return None
     if not mask & 1:
@@ -101,7 +108,7 @@ def _write(y: Array | None, mask: int, total: Number, value: Number, place: Plac
     if _sums_columns(mask):
         y[j + place.block] = value if place.opens_block else value + y[j + place.block]
     else:
-        y[j + place.row] = value
+        stream(y, j + place.row, value, streaming)
     return total
 
 
@@ -122,6 +129,7 @@ def _broadcast_kernel(function: Formula) -> Any:
         """An item is a chunk of each row in a block of rows."""
         length, rows = layout.lengths[:2]
         blocks, chunks = ceil_div(rows, ROWS), ceil_div(length, CHUNK)
+        streaming = each(_streams, (outputs,), inputs, length)
         for item in range(lo, hi):
             block, chunk = divmod(item, chunks)
             plane, top = block // blocks, block % blocks * ROWS
@@ -133,8 +141,9 @@ def _broadcast_kernel(function: Formula) -> Any:
                 )
                 for j in lanes(chunk * CHUNK, min(chunk * CHUNK + CHUNK, length)):
                     values = apply(each(_read, (inputs, starts, layout.inputs), row, length, j), parameters)
-                    totals = each(_write, (outputs, layout.outputs, totals, values), place, j)
+                    totals = each(_write, (outputs, layout.outputs, streaming, totals, values), place, j)
                 each(_write_total, (outputs, layout.outputs, totals), (plane * rows + row) * chunks + chunk)
+        end_streaming()
 
     return map_broadcast
 
@@ -142,6 +151,8 @@ def _broadcast_kernel(function: Formula) -> Any:
 @inline
 def plane_size(mask: int, length: int, rows: int) -> int:
     """How many values `map_broadcast` leaves of the two innermost axes, in an output with this `mask`."""
+    if narrow.suits(length, rows):
+        return narrow.plane_size(mask, length, rows)
     if _sums_columns(mask):
         return length * ceil_div(rows, ROWS)
     return rows * (length if mask & 1 else ceil_div(length, CHUNK))
@@ -149,11 +160,23 @@ def plane_size(mask: int, length: int, rows: int) -> int:
 
 @inline
 def map_broadcast(function: Formula, layout: Layout, inputs: Any, parameters: Any, outputs: Any) -> None:
-    items, cost = _work(layout.lengths)
-    _broadcast_kernel(function).over(items, cost, layout, inputs, parameters, outputs)
+    is_narrow, items, cost = _work(layout.lengths)
+    if is_narrow:
+        _narrow_kernel(function).over(items, cost, layout, inputs, parameters, outputs)
+    else:
+        _broadcast_kernel(function).over(items, cost, layout, inputs, parameters, outputs)
+
+
+@specialized
+def _narrow_kernel(function: Formula) -> Any:
+    return narrow.kernel_around(same_shape_kernel(function))
 
 
 @geometry
-def _work(lengths: Shape) -> tuple[int, int]:
-    items = product(lengths, 2, len(lengths)) * ceil_div(lengths[1], ROWS) * ceil_div(lengths[0], CHUNK)
-    return items, min(lengths[1], ROWS) * (2 * min(lengths[0], CHUNK) + 32)
+def _work(lengths: Shape) -> tuple[bool, int, int]:
+    (length, rows), planes = lengths[:2], product(lengths, 2, len(lengths))
+    if narrow.suits(length, rows):
+        step = narrow.block_rows(length)
+        return True, planes * ceil_div(rows, step), min(rows, step) * (2 * length + 8)
+    items = planes * ceil_div(rows, ROWS) * ceil_div(length, CHUNK)
+    return False, items, min(rows, ROWS) * (2 * min(length, CHUNK) + 32)

@@ -3,7 +3,7 @@
 import math
 
 from ..jit import primitives
-from ..jit.floats import ldexp
+from ..jit.floats import scale_down
 from ..jit.formula import Number, formula
 from ..jit.primitives import copysign, fma, larger, select, smaller
 from ..jit.value import Value
@@ -75,7 +75,7 @@ def gelu(x: Number) -> Number:
     """``x * Φ(x)``, where Φ is the standard normal distribution function."""
     a = smaller(by_width(x, 14.5, 39.0), abs(x))
     p, n = normal_tail(a)
-    return larger(x, 0.0) - ldexp(a * p, n)
+    return larger(x, 0.0) - scale_down(a * p, n)
 
 
 @formula
@@ -83,7 +83,7 @@ def gelu_slope(x: Number) -> Number:
     """``Φ(x) + x φ(x)``. The slopes at `x` and `-x` add up to 1."""
     a = smaller(by_width(x, 15.0, 39.0), abs(x))
     p, n = gaussian(a, 0.5)
-    left = ldexp(p * fma(a, fitted(a, MILLS) - 1 / math.sqrt(2 * math.pi), 0.5), n)
+    left = scale_down(p * fma(a, fitted(a, MILLS) - 1 / math.sqrt(2 * math.pi), 0.5), n)
     return select(x > 0, 1.0 - left, left)
 
 

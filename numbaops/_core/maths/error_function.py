@@ -1,6 +1,6 @@
 """The error function and the tail of the normal distribution."""
 
-from ..jit.floats import ldexp
+from ..jit.floats import scale_down
 from ..jit.formula import Number, formula
 from ..jit.primitives import copysign, fma, select, smaller
 from ..jit.value import Value
@@ -26,7 +26,7 @@ def _magnitude_until_underflow(x: Value) -> Number:
 def erf_slope(x: Number) -> Number:
     """``2 exp(-x²) / √π``."""
     p, n = gaussian(_magnitude_until_underflow(x), 1.0)
-    return ldexp(p * (2 / _SQRT_PI), n)
+    return scale_down(p * (2 / _SQRT_PI), n)
 
 
 @real_formula
@@ -35,7 +35,7 @@ def erfc(x: Number) -> Number:
     a = _magnitude_until_underflow(x)
     p, n = gaussian(a, 1.0)
     # A second division, because a single ratio of polynomials rounds too much for 4 ULP.
-    tail = ldexp(p / fma(a, _SQRT_PI - fitted(a, ERFC), 1.0), n)
+    tail = scale_down(p / fma(a, _SQRT_PI - fitted(a, ERFC), 1.0), n)
     return select(x < 0, 2.0 - tail, tail)
 
 

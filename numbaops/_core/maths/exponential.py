@@ -2,9 +2,9 @@
 
 import math
 
-from ..jit.floats import ldexp, power_of_two, rounder
+from ..jit.floats import ldexp, power_of_two, rounder, scale_down
 from ..jit.formula import Number, formula
-from ..jit.primitives import copysign, fma, larger
+from ..jit.primitives import copysign, fma, larger, smaller
 from ..jit.value import Value
 from .coefficients import COTH, EXP, EXPM1
 from .common import by_width, clamp, exact_product, fitted, real_formula
@@ -48,21 +48,18 @@ def gaussian(a: Value, scale: float) -> tuple[Number, Number]:
     return fitted(r, EXPM1, 1.0, 1.0), n
 
 
-def _exp_within_limits(x: Value) -> Number:
-    n, r = reduce_by_ln2(x)
-    return ldexp(fitted(r, EXP, 1.0), n)
-
-
 @real_formula
 def exp(x: Number) -> Number:
     """``e**x``."""
-    return _exp_within_limits(clamp(x, -exp_limit(x), exp_limit(x)))
+    n, r = reduce_by_ln2(clamp(x, -exp_limit(x), exp_limit(x)))
+    return ldexp(fitted(r, EXP, 1.0), n)
 
 
 @formula
 def exp_nonpositive(x: Number) -> Number:
     """`exp` for ``x <= 0``, -inf and NaN."""
-    return _exp_within_limits(larger(-exp_limit(x), x))
+    n, r = reduce_by_ln2(larger(-exp_limit(x), x))
+    return scale_down(fitted(r, EXP, 1.0), n)
 
 
 _EXPM1_FLOOR = -40.0  # below this the result rounds to -1
@@ -75,9 +72,10 @@ def _expm1_reduced(r: Value) -> Number:
 @real_formula
 def expm1(x: Number) -> Number:
     """``e**x - 1``, accurate near zero."""
-    n, r = reduce_by_ln2(clamp(x, _EXPM1_FLOOR, exp_limit(x)))
-    # Scaling comes last, since 2^n alone overflows before the result does.
-    return copysign(ldexp(_expm1_reduced(r) + (1.0 - ldexp(1.0, -n)), n), x)
+    n, r = reduce_by_ln2(clamp(x, _EXPM1_FLOOR, by_width(x, 89.0, 710.0)))
+    # Scaling comes last, and by half of 2^n, which alone overflows before the result does.
+    doubled = fma(2.0, _expm1_reduced(r), fma(-2.0, power_of_two(-smaller(100.0, n)), 2.0))
+    return copysign(doubled * power_of_two(n - 1.0), x)
 
 
 @formula

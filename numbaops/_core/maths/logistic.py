@@ -3,7 +3,7 @@
 With ``exp(x) = 2^n A / B`` from `exp_fraction`, ``sigmoid(x) = 2^n A / (2^n A + B)``.
 """
 
-from ..jit.floats import ldexp, power_of_two
+from ..jit.floats import ldexp, power_of_two, scale_down
 from ..jit.formula import Number, formula
 from ..jit.primitives import copysign, fma, larger, smaller
 from ..jit.value import Value
@@ -22,7 +22,7 @@ def _sigmoid_parts(x: Value) -> tuple[Number, Number, Number, Number]:
     """``n``, ``A``, ``B`` and ``2^n A + B``."""
     n, r = reduce_by_ln2(x)
     above, below = exp_fraction(r)
-    return n, above, below, ldexp(above, n) + below
+    return n, above, below, scale_down(above, n) + below
 
 
 def gate(x: Value, u: Value) -> Number:
@@ -34,20 +34,20 @@ def gate(x: Value, u: Value) -> Number:
 def gate_slope(u: Value, x_du: Value) -> Number:
     """The slope of `gate`, ``sigmoid(u) (1 + x u' sigmoid(-u))``, for a clamped `u`."""
     n, above, below, total = _sigmoid_parts(u)
-    return ldexp(above * fma(x_du, below, total) / (total * total), n)
+    return scale_down(above * fma(x_du, below, total) / (total * total), n)
 
 
 @real_formula
 def sigmoid(x: Number) -> Number:
     """``1 / (1 + e**-x)``."""
     n, above, _, total = _sigmoid_parts(clamp(x, -exp_limit(x), saturation(x)))
-    return ldexp(above, n) / total
+    return scale_down(above, n) / total
 
 
 def _bell(x: Value, height: float) -> Number:
     """``height sigmoid(x) sigmoid(-x)``."""
     n, above, below, total = _sigmoid_parts(larger(-exp_limit(x), -abs(x)))
-    return ldexp(above, n) * (below * height) / (total * total)
+    return scale_down(above, n) * (below * height) / (total * total)
 
 
 @formula

@@ -4,15 +4,17 @@
 a sum grows as the logarithm of its length. A new reduction is a `Reducer`.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from ..arrays import Shape, backends
 from ..jit.inline import inline
 from ..jit.signatures import Array
+from . import cpu
 from .planes import Planes, empty_planes
 from .reducer import SUM, Reducer, State, add_states
 
-__all__ = ["SUM", "Planes", "Reducer", "State", "add_states", "reduce", "sum_axis", "sum_down"]
+__all__ = ["SUM", "Planes", "Reducer", "State", "add_states", "planned_sum", "reduce", "sum_axis", "sum_down"]
 
 device = backends(__name__)
 
@@ -45,6 +47,12 @@ def reduce(reducer: Reducer, x: Array, kept: Shape, y: Array, parameter: Any) ->
 def sum_down(x: Array, kept: Shape, y: Array, divisor: float) -> None:
     """Sum `x` over the axes where `kept` has length 1, and divide. See `reduce`."""
     reduce(SUM, x, kept, y, divisor)
+
+
+def planned_sum(shape: Shape, kept: Shape, divisor: float) -> Callable[[Array, Array], None] | None:
+    """`sum_down` as ``run(x, y)`` for host arrays of this `shape`, if it takes one stage."""
+    stage, _ = cpu.plan(shape, kept, True)
+    return (lambda x, y: cpu.reduce_elements(SUM, stage, (x,), (y,), divisor)) if stage.last else None
 
 
 @inline

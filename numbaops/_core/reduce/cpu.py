@@ -13,7 +13,7 @@ from ..jit.inline import inline
 from ..jit.kernel import kernel
 from ..jit.primitives import like, select
 from ..jit.signatures import Flat
-from ..jit.spans import Span, alive, lane_numbers, lanes
+from ..jit.spans import Span, alive, lane_numbers, lanes, within
 from ..jit.static import specialized
 from ..jit.vectors import lane, shuffle
 from ..shapes import ceil_div, geometry
@@ -51,9 +51,15 @@ def _fold(merge: Formula, state: State) -> State:
     return tuple(lane(vector, 0) for vector in state)
 
 
+@inline
+def _no_shortcut(block: Flat, first: int, blank: State) -> tuple[bool, State]:
+    return False, blank
+
+
 @specialized
 def _rows(reducer: Reducer) -> Any:
     (blank, advance), merge, finish = reducer.formulas(), reducer.merge, reducer.finish
+    shortcut = reducer.shortcut or _no_shortcut
 
     @kernel
     def rows(lo: int, hi: int, stage: Stage, source: Flat, target: Flat, parameter: Any) -> None:
@@ -62,14 +68,16 @@ def _rows(reducer: Reducer) -> Any:
         for item in range(lo, hi):
             first = row * stage.length + block * ROW_BLOCK
             stop = min(first + ROW_BLOCK, (row + 1) * stage.length)
-            total = nothing
-            for start in range(first, stop, ROW_RUN):
-                run, seen = nothing, 0
-                for j in lanes(start, min(start + ROW_RUN, stop)):
-                    stepped = advance(run, read_state(source, j), seen, _positions(j, j.start, 1))
-                    run, seen = _where_live(j, stepped, run), seen + 1
-                total = run if start == first else merge(total, run)
-            state = _fold(merge, total)
+            done, state = shortcut(source[0][first:stop], first, blank(target))
+            if not done:
+                total = nothing
+                for start in range(first, stop, ROW_RUN):
+                    run, seen = nothing, 0
+                    for j in lanes(start, min(start + ROW_RUN, stop)):
+                        stepped = advance(run, read_state(source, j), seen, _positions(j, j.start, 1))
+                        run, seen = _where_live(j, stepped, run), seen + 1
+                    total = run if start == first else merge(total, run)
+                state = _fold(merge, total)
             write_state(target, item, finish(state, parameter) if stage.last else state)
             row, block = (row + 1, 0) if block + 1 == stage.blocks else (row, block + 1)
 
@@ -86,6 +94,8 @@ def _columns(reducer: Reducer) -> Any:
     ) -> None:
         """If `turned`, the source is ``(inner, length)``: short rows, which are gathered."""
         _, length, inner, blocks, last = stage
+        slab = source[0].size // stage.outer  # less than `length` rows, if `plan` left the last one ragged
+        whole_rows = slab // inner
         row_stride, lane_stride = (1, length) if turned else (inner, 1)
         tiles = ceil_div(inner, tile)
         line, part = divmod(lo, tiles)
@@ -97,11 +107,17 @@ def _columns(reducer: Reducer) -> Any:
                 end = min(start + COLUMN_RUN, stop)
                 for j in lanes(part * tile, min((part + 1) * tile, inner)):
                     run = _in_each_lane(blank(target))
-                    for k in range(start, end):
-                        offset = (outer * length + k) * row_stride
+                    for k in range(start, min(end, whole_rows)):
+                        offset = outer * slab + k * row_stride
                         at = _positions(j, j.start * lane_stride, lane_stride) + offset
                         x = gather_state(source, at, alive(j)) if turned else read_state(source, j + offset)
                         run = advance(run, x, k - start, at)
+                    if end > whole_rows:
+                        i = within(j + (outer * slab + whole_rows * inner), 0, (outer + 1) * slab)
+                        stepped = advance(
+                            run, read_state(source, i), whole_rows - start, _positions(i, i.start, 1)
+                        )
+                        run = _where_live(i, stepped, run)
                     if start > first:
                         run = merge(read_state(target, j + results), run)
                     write_state(target, j + results, finish(run, parameter) if last and end == stop else run)
@@ -120,10 +136,9 @@ def _merging_columns(reducer: Reducer) -> Any:
 def plan(shape: Shape, kept: Shape, first: bool) -> tuple[Stage, Shape]:
     """The next stage, and the shape of its states."""
     outer, length, inner = around_run(shape, kept)
-    side_by_side = 1
-    if 1 < inner < 2 * LANES and length > COLUMN_BLOCK:  # several narrow rows fill the lanes as one
-        side_by_side = min(length & -length, LANES)
-    length, inner = length // side_by_side, inner * side_by_side
+    # Several narrow rows fill the lanes as one.
+    side_by_side = LANES if 1 < inner < 2 * LANES and length > COLUMN_BLOCK else 1
+    length, inner = ceil_div(length, side_by_side), inner * side_by_side
     blocks = max(ceil_div(length, ROW_BLOCK if first and inner == 1 else COLUMN_BLOCK), 1)
     remaining = shortened(shape, kept, blocks * side_by_side)
     return Stage(outer, length, inner, blocks, remaining == kept), remaining

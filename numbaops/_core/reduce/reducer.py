@@ -22,14 +22,19 @@ class Reducer(NamedTuple):
     """``merge(a, b)`` joins two states, whose elements may lie in any order."""
     finish: Formula
     """``finish(state, parameter)`` gives as many numbers: the result, then what a backward needs."""
+    shortcut: Any = None
+    """On the CPU, ``shortcut(block, position, identity)`` may give ``(True, state)`` for adjacent elements.
+
+    They fit in the first-level cache. It gives False for data that needs the care of `step`.
+    """
 
     def of_states(self) -> "Reducer":
         """The reducer that carries on from this one's partial states."""
-        return self._replace(step=None)
+        return self._replace(step=None, shortcut=None)
 
     def formulas(self) -> tuple[Formula, Formula]:
         """``blank(planes)``, which is `identity` in their dtypes, and `step` for a tuple of inputs."""
-        identity, step, merge, _ = self
+        identity, step, merge = self[:3]
 
         @formula
         def blank(planes: State) -> State:

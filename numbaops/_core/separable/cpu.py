@@ -22,6 +22,7 @@ from ..cpu import (
     scratch,
     select,
     span,
+    transpose_into,
     vector_sum,
     view_as,
 )
@@ -29,6 +30,7 @@ from ..jit.permute import permute, permutes_quickly
 from .taps import Taps, tap_weight
 
 BAND_ELEMENTS = 1 << 12
+TINY_SIDE, PLANES = 16, 2 * LANES
 MAX_DENSE_WIDTH = 32  # a wider window has no table of weights, and is summed one target at a time
 
 
@@ -144,12 +146,31 @@ def _map_bands(lo: int, hi: int, down: Taps, across: Taps, x: Array, y: Array, b
             _map_across(across, near, places, across_weights, between, rows)
 
 
+@kernel
+def _map_tiny_planes(lo: int, hi: int, down: Taps, across: Taps, x: Array, y: Array) -> None:
+    """An item is `PLANES` planes, with one in each lane. Both axes then combine rows."""
+    (planes, height, width), (_, out_height, out_width) = x.shape, y.shape
+    pixels, results = scratch((height * width, PLANES), x), scratch((out_height, out_width, PLANES), x)
+    between, weights = scratch((out_height, width, PLANES), x), scratch(max(down.width, across.width), x)
+    source, target = view_as(x, (planes, height * width)), view_as(y, (planes, out_height * out_width))
+    for first in range(lo * PLANES, hi * PLANES, PLANES):
+        transpose_into(source[first : first + PLANES], pixels)
+        rows = view_as(pixels, (height, width * PLANES))
+        _map_down(down, weights, rows, 0, view_as(between, (out_height, width * PLANES)), 0)
+        for i in range(out_height):
+            _map_down(across, weights, between[i], 0, results[i], 0)
+        transpose_into(view_as(results, (out_height * out_width, PLANES)), target[first : first + PLANES])
+
+
 @inline
 def map_planes(down: Taps, across: Taps, x: Array, y: Array) -> None:
     (batch, channels, height, width), (_, _, out_height, out_width) = x.shape, y.shape
     planes = batch * channels
+    source, target = x.reshape((planes, height, width)), y.reshape((planes, out_height, out_width))
+    if planes >= PLANES and max(height, width, out_height, out_width) <= TINY_SIDE:
+        cost = 4 * PLANES * (height * width + out_height * out_width)
+        return _map_tiny_planes.over(ceil_div(planes, PLANES), cost, down, across, source, target)
     band = min(out_height, max(8, BAND_ELEMENTS // max(width, out_width)))
     bands = ceil_div(out_height, band)
     cost = (height * (width + LANES) + 2 * out_height * (out_width + LANES)) // bands
-    source, target = x.reshape((planes, height, width)), y.reshape((planes, out_height, out_width))
     _map_bands.over(planes * bands, cost, down, across, source, target, band)

@@ -34,6 +34,7 @@ from ..._core.cpu import (
     vector_sum,
 )
 from ..._core.maths.shifting import lowest, shifted
+from ..._core.turning import LEAST_SIZE, rearranged, turn, turned, wastes_lanes
 from .formulas import (
     COUNT,
     MASS,
@@ -166,7 +167,22 @@ def _measure_columns(lo: int, hi: int, x: Flat, goal: Goal, lines: Lines, width:
 
 
 @inline
+def _turns(x: Array, goal: Goal, lines: Lines) -> bool:
+    """Whether short rows with labels are to be made columns, which keeps the positions in their order."""
+    return goal[1] is None and lines[2] == 1 and x.size >= LEAST_SIZE and wastes_lanes(lines)
+
+
+@inline
 def measure(x: Array, goal: Goal, lines: Lines, table: Array) -> None:
+    if _turns(x, goal, lines):
+        matrix, columns = rearranged(lines)
+        _measure(turned(x, matrix), goal, columns, table)
+    else:
+        _measure(x, goal, lines, table)
+
+
+@inline
+def _measure(x: Array, goal: Goal, lines: Lines, table: Array) -> None:
     outer, classes, inner = lines
     if inner == 1:
         _measure_rows.over(outer, 3 * (classes + 4 * LANES), x, goal, lines, table)
@@ -240,8 +256,21 @@ def _differentiate_columns(
 def differentiate(
     grad: Array, x: Array, goal: Goal, lines: Lines, table: Array, mean: bool, dx: Array
 ) -> None:
-    outer, classes, inner = lines
     scale = _mean_scale(table) if mean else 1.0
+    if _turns(x, goal, lines):
+        matrix, columns = rearranged(lines)
+        lined_up = turned(x, matrix)
+        _differentiate(grad, lined_up, goal, columns, table, scale, lined_up)
+        turn(lined_up, lined_up.shape, dx)
+    else:
+        _differentiate(grad, x, goal, lines, table, scale, dx)
+
+
+@inline
+def _differentiate(
+    grad: Array, x: Array, goal: Goal, lines: Lines, table: Array, scale: float, dx: Array
+) -> None:
+    outer, classes, inner = lines
     if inner == 1:
         _differentiate_rows.over(outer, 4 * (classes + LANES), grad, x, goal, classes, table, scale, dx)
     else:

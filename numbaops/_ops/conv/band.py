@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ..._core.cpu import (
     LANES,
     Array,
+    alive,
     ceil_div,
     compiled,
     deinterleave,
@@ -21,9 +22,8 @@ from ..._core.cpu import (
     lanes,
     like,
     span,
-    within,
 )
-from ..._core.jit.system import CACHE_LINE, address_of, prefetch
+from ..._core.jit.system import CACHE_LINE, address_of, array_at, prefetch
 from .geometry import Sweep
 
 Run = tuple[int, int, int]
@@ -112,49 +112,53 @@ def list_taps(band: Band, down: Sweep, across: Sweep, channels: int, offsets: Ar
 
 
 @inline
-def _pack_plane(source: Array, rows: Run, columns: Run, pitch: int, packed: Array, start: int) -> None:
-    """Copy ``source[rows, columns]``, with zeros outside it.
+def _inside(run: Run, size: int) -> tuple[int, int]:
+    """How many places of `run` lie before an axis of this `size`, and how many on it."""
+    first, step, count = run
+    before = min(max(ceil_div(-first, step), 0), count)
+    return before, max(min(ceil_div(size - first, step), count) - before, 0)
 
-    Each vector's columns go down all the rows, since its mask costs more to find than to use.
+
+@inline
+def _pack_planes(image: Array, rows: Run, columns: Run, band: Band, packed: Array) -> None:
+    """Copy ``image[c][rows, columns]`` to the front of each channel of `packed`, with zeros outside it.
+
+    Every store is a whole vector. Its dead lanes are zeros, which the next row may overwrite.
     """
-    (height, width), (top, step, count), stride = source.shape, rows, columns[1]
-    for j in lanes(columns[2]):
-        left = span(columns[0] + j.start * stride, LANES)
-        first, second = within(left, 0, width), within(left + LANES, 0, width)
-        for i in range(count):
-            y, place = top + i * step, j + (start + i * pitch)
-            if not 0 <= y < height:
-                packed[place] = 0.0
-            elif stride == 1:
-                packed[place] = source[y, first]
-            elif stride == 2:
-                packed[place] = deinterleave(source[y, first], source[y, second])[0]
-            else:
-                x = like(lane_numbers(j), stride) * stride + left.start
-                packed[place] = gather(source[y], x, (x >= 0) & (x < width))
+    (above, height), (before, width) = _inside(rows, image.shape[1]), _inside(columns, image.shape[2])
+    top, left, stride = rows[0] + above * rows[1], columns[0] + before * columns[1], columns[1]
+    reach, is_padded = (width - 1) * stride + 1, height < rows[2] or width < columns[2]
+    corner = address_of(image) + top * image.strides[1] + left * image.itemsize
+    extent = (height - 1) * rows[1] * image.strides[1] + reach * image.itemsize
+    for c in range(len(image)):
+        # A channel's part is too short for the hardware to pick up as a stream.
+        for line in range(0, min(extent, 4096) + CACHE_LINE if len(image) > 1 else 0, CACHE_LINE):
+            prefetch(corner + (c + 2) * image.strides[0] + line)
+        for j in lanes(rows[2] * band.pitch if is_padded else 0):
+            packed[span(c * band.channel_size + j.start, LANES)] = 0.0
+        for i in range(height):
+            row = array_at(corner + c * image.strides[0] + i * rows[1] * image.strides[1], reach, image)
+            place = c * band.channel_size + (above + i) * band.pitch + before
+            for j in lanes(width):
+                if stride == 1:
+                    values = row[j]
+                elif stride == 2:
+                    low = 2 * j.start
+                    values = deinterleave(
+                        row[span(low, reach - low)], row[span(low + LANES, reach - low - LANES)]
+                    )[0]
+                else:
+                    values = gather(row, (like(lane_numbers(j), stride) + j.start) * stride, alive(j))
+                packed[span(place + j.start, LANES)] = values
 
 
 @compiled
 def pack_band(band: Band, down: Sweep, across: Sweep, block: Block, image: Array, packed: Array) -> None:
     """Copy what `block` needs of `image`, which is ``(C, H, W)``."""
     rows, columns = block.rows + band.down.halo, block.columns + band.across.halo
-    first_row = max(down.origin + block.top * down.stride, 0)
-    first = first_row * image.strides[1] + max(across.origin + block.left * across.stride, 0) * image.itemsize
-    extent = ((rows - 1) * down.stride * image.shape[2] + columns * across.stride) * image.itemsize
-    for c in range(len(image)):
-        # A channel's part is too short for the hardware to pick up as a stream.
-        for line in range(0, min(extent, 4096) + CACHE_LINE, CACHE_LINE):
-            prefetch(address_of(image) + (c + 2) * image.strides[0] + first + line)
-        for u in range(band.down.planes):
-            top = down.origin + block.top * down.stride + u * down.dilation
-            for v in range(band.across.planes):
-                left = across.origin + block.left * across.stride + v * across.dilation
-                start = c * band.channel_size + (u * band.across.planes + v) * band.plane_size
-                _pack_plane(
-                    image[c],
-                    (top, down.stride, rows),
-                    (left, across.stride, columns),
-                    band.pitch,
-                    packed,
-                    start,
-                )
+    for u in range(band.down.planes):
+        top = down.origin + block.top * down.stride + u * down.dilation
+        for v in range(band.across.planes):
+            left = across.origin + block.left * across.stride + v * across.dilation
+            plane = packed[(u * band.across.planes + v) * band.plane_size :]
+            _pack_planes(image, (top, down.stride, rows), (left, across.stride, columns), band, plane)

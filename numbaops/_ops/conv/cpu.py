@@ -2,10 +2,10 @@
 
 from ..._core.cpu import Array, ceil_div, inline
 from ..._core.front import Shape, fill, geometry, or_empty
-from . import direct, direct_weight, winograd
+from . import direct, direct_weight, unfolded, winograd
 from .geometry import Axis, Window
 
-DIRECT, DOTS, WINOGRAD = range(3)
+DIRECT, DOTS, WINOGRAD, UNFOLDED = range(4)
 
 
 @inline
@@ -21,6 +21,9 @@ def _path(window: Window, weight: Shape, output: Shape) -> int:
     # With fewer channels the transforms of the images dominate, and with fewer tiles that of the filters.
     if plain and min(weight[0], weight[1]) >= 16 and tiles >= 12 and min(output[2], output[3]) >= 3:
         return WINOGRAD
+    pixels, wide = output[2] * output[3], min(weight[0], weight[1] * weight[2] * weight[3])
+    if window.groups == 1 and wide >= 32 and ((pixels < 64 and output[0] > 1) or window.across.stride > 2):
+        return UNFOLDED
     # Below this many filters per group, vectors that run along them would be mostly empty.
     return DOTS if weight[0] // window.groups < 12 else DIRECT
 
@@ -40,10 +43,11 @@ def convolve(window: Window, transposed: bool, x: Array, weight: Array, bias: Ar
     if y.size == 0:
         return
     start, path = or_empty(bias, x), _path(window, weight.shape, x.shape if transposed else y.shape)
-    if path == WINOGRAD and not winograd.convolve(window, transposed, x, weight, start, y):
-        return
-    source, target = _flattened(window, x, y)
-    direct.convolve(window, transposed, source, weight, start, target)
+    if path == UNFOLDED:
+        unfolded.convolve(window, transposed, x, weight, start, y)
+    elif path != WINOGRAD or winograd.convolve(window, transposed, x, weight, start, y):
+        source, target = _flattened(window, x, y)
+        direct.convolve(window, transposed, source, weight, start, target)
 
 
 @inline
@@ -53,7 +57,8 @@ def weight_gradient(window: Window, x: Array, grad: Array, dweight: Array) -> No
         fill(dweight, 0.0)
         return
     path = _path(window, dweight.shape, grad.shape)
-    if path == WINOGRAD and not winograd.weight_gradient(window, x, grad, dweight):
-        return
-    source, target = _flattened(window, x, grad)
-    direct_weight.weight_gradient(window, path == DOTS, source, target, dweight)
+    if path == UNFOLDED:
+        unfolded.weight_gradient(window, x, grad, dweight)
+    elif path != WINOGRAD or winograd.weight_gradient(window, x, grad, dweight):
+        source, target = _flattened(window, x, grad)
+        direct_weight.weight_gradient(window, path == DOTS, source, target, dweight)

@@ -18,11 +18,13 @@ from ..._core.cpu import (
     lanes,
     scratch,
     span,
+    transpose_into,
     view_as,
 )
 from ..._core.gemm.lookup import multiply_by_lookup
 from ..._core.gemm.panels import window as submatrix
-from ..._core.jit.bundles import load_vectors, transpose_into
+from ..._core.host import REGISTER_BYTES
+from ..._core.jit.bundles import load_vectors, plus_products
 from .band import Band, Block, block_of, even_share, list_taps, pack_band, plan_band
 from .direct import BAND_BYTES, FLOPS_PER_WORK
 from .geometry import Sweep, Window, sweep_of
@@ -32,6 +34,7 @@ FILTERS = 64  # output channels per item
 TAPS = 1152  # weights of each filter per item: their sums stay in the second-level cache
 BLOCK, DOT_BLOCK = 512, 4096  # pixels
 DEPTH = 128  # pixels whose transposed gradient stays in the first-level cache
+DOTS = 9 if REGISTER_BYTES == 64 else 3  # taps whose sums fit in the registers
 
 
 class Plan(NamedTuple):
@@ -45,34 +48,28 @@ class Plan(NamedTuple):
 
 
 @formula
-def _plus_products(
-    sums: tuple[Number, ...], factor: Number, values: tuple[Number, ...]
-) -> tuple[Number, ...]:
-    return tuple(total + factor * value for total, value in zip(sums, values))
-
-
-@formula
 def _lane_sums(vectors: tuple[Number, ...]) -> tuple[Number, ...]:
     return tuple(map(lane_sum, vectors))
 
 
 @inline
 def _add_dots(packed: Array, taps: Array, pitch: int, block: Block, grad: Array, sums: Strided) -> None:
-    """Vectors run along the pixels, for two filters and nine taps at a time. `grad` is ``(C, H, W)``."""
+    """Vectors run along the pixels, for two filters and `DOTS` taps at a time. `grad` is ``(C, H, W)``."""
     count, filters = sums.shape
     for o in range(0, filters, 2):
-        for t in range(0, count, 9):
+        for t in range(0, count, DOTS):
             offsets = taps[t:]
-            first = second = load_vectors(packed, span(0, 0), 0, 9)  # dead lanes, which read as zeros
+            first = second = load_vectors(packed, span(0, 0), 0, DOTS)  # dead lanes, which read as zeros
             for i in range(block.rows):
                 row, next_row = grad[o, block.top + i], grad[min(o + 1, filters - 1), block.top + i]
                 for j in lanes(block.columns):
-                    values = load_vectors(packed, j + i * pitch, offsets, 9)
-                    first = _plus_products(first, row[j + block.left], values)
-                    second = _plus_products(second, next_row[j + block.left], values)
+                    values = load_vectors(packed, j + i * pitch, offsets, DOTS)
+                    first = plus_products(first, row[j + block.left], values)
+                    if o + 1 < filters:
+                        second = plus_products(second, next_row[j + block.left], values)
             for k in range(min(2, filters - o)):
                 totals = _lane_sums(second if k else first)
-                for tap in range(min(9, count - t)):
+                for tap in range(min(DOTS, count - t)):
                     sums[t + tap, o + k] += totals[tap]
 
 

@@ -26,10 +26,11 @@ from ..._core.cpu import (
     lanes,
     scratch,
     span,
+    transpose_into,
     view_as,
 )
 from ..._core.gemm.panels import window as submatrix
-from ..._core.jit.bundles import load_vectors, store_vectors, transpose_into
+from ..._core.jit.bundles import load_vectors, store_vectors
 
 CHANNELS = 64
 NEAR, FAR = 0.625, 1.6

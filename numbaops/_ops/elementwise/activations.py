@@ -7,7 +7,8 @@ from ..._core import maths
 from ..._core.front import Array, Floats, Out, backward_of, fail, inline, op
 from ..._core.jit.formula import Number, formula
 from ..._core.jit.primitives import larger, select, smaller
-from .define import mapped, mapped_backward, unary, unary_backward
+from ..._core.maps import mapped, mapped_backward
+from .define import unary, unary_backward
 
 __all__ = [
     "clip",

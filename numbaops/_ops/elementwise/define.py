@@ -11,29 +11,13 @@ from ..._core.front import (
     broadcast_shape,
     check_shape,
     gradient,
-    inline,
     op,
     result,
     several,
 )
 from ..._core.jit.formula import Formula, formula
-from ..._core.maps import map_elements, map_same_shape
+from ..._core.maps import map_elements, mapped, mapped_backward
 from ..._core.maps.cpu import same_shape_kernel
-
-
-@inline
-def mapped(function: Formula, x: Array, parameters: Any, out: Array | None) -> Array:
-    y = result(out, x.shape, x)
-    map_same_shape(function, (x,), parameters, (y,))
-    return y
-
-
-@inline
-def mapped_backward(function: Formula, grad: Array, x: Array, parameters: Any, out: Array | None) -> Array:
-    check_shape("grad", grad, x.shape)
-    dx = result(out, x.shape, x)
-    map_same_shape(function, (grad, x), parameters, (dx,))
-    return dx
 
 
 def _named(front: Any, model: Formula) -> Any:

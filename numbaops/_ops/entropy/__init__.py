@@ -12,7 +12,7 @@ from ..._core.front import (
     result,
     without_axes,
 )
-from ..._core.maps import map_same_shape
+from ..._core.maps import mapped, mapped_backward
 from .formulas import bernoulli, bernoulli_gradient
 
 __all__ = [
@@ -72,9 +72,7 @@ def bernoulli_entropy(logits: Floats, *, out: Out = None) -> Array:
     >>> bernoulli_entropy([0.0, np.inf])
     array([0.69314718, 0.        ])
     """
-    entropy = result(out, logits.shape, logits)
-    map_same_shape(bernoulli, (logits,), (), (entropy,))
-    return entropy
+    return mapped(bernoulli, logits, (), out)
 
 
 @backward_of(bernoulli_entropy, "logits")
@@ -85,7 +83,4 @@ def bernoulli_entropy_backward(grad: Floats, logits: Floats, *, out: Out = None)
 
         dlogits = -grad * logits * p * (1 - p)
     """
-    check_shape("grad", grad, logits.shape)
-    dlogits = result(out, logits.shape, logits)
-    map_same_shape(bernoulli_gradient, (grad, logits), (), (dlogits,))
-    return dlogits
+    return mapped_backward(bernoulli_gradient, grad, logits, (), out)

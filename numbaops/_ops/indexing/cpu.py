@@ -26,6 +26,7 @@ from ..._core.sorting import argsort
 from ..._core.sorting.ranks import rank_of
 from .walks import Walk, row_starts, source_of
 
+MOST_COUNTED = 6
 MOST_INSERTED = 64  # for a larger k, sorting the line is faster
 
 
@@ -95,6 +96,16 @@ def _insert_top(line: Array, k: int, order: Array) -> None:
                 bound = line[order[k - 1]]
 
 
+@inline
+def _order_by_counting(line: Array, order: Array) -> None:
+    """Each element goes behind those that beat it. There is no branch to mispredict."""
+    for position in range(line.size):
+        rank, place = rank_of(line[position]), 0
+        for other in range(line.size):
+            place += (rank_of(line[other]) > rank) | ((rank_of(line[other]) == rank) & (other < position))
+        order[place] = position
+
+
 @kernel
 def _select_top(lo: int, hi: int, x: Array, values: Array, indices: Array) -> None:
     (_, length, inner), k = x.shape, values.shape[1]
@@ -106,7 +117,9 @@ def _select_top(lo: int, hi: int, x: Array, values: Array, indices: Array) -> No
             line = gathered
             for position in range(length):
                 line[position] = x[o, position, i]
-        if k <= MOST_INSERTED:
+        if length <= MOST_COUNTED:
+            _order_by_counting(line, order)
+        elif k <= MOST_INSERTED:
             _insert_top(line, k, order)
         else:
             argsort(line, order[:length], True)

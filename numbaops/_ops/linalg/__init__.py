@@ -25,6 +25,7 @@ from ..._core.front import (
 )
 from ..._core.gemm import matrix_product
 from ..._core.jit.formula import Number, formula
+from ..._core.jit.primitives import identity
 from ..._core.maps import map_elements
 from ..._core.reduce import sum_axis
 from .batches import (
@@ -76,11 +77,6 @@ def matmul(a: StridedFloats, b: StridedFloats, *, out: Out = None) -> Array:
     return c
 
 
-@formula
-def _same(x: Number) -> Number:
-    return x
-
-
 @inline
 def _summed_product(a: Array, b: Array, target: Array | None, shape: Shape) -> None:
     """``a @ b``, summed over the batch axes along which `target`, seen in `shape`, was broadcast."""
@@ -91,7 +87,7 @@ def _summed_product(a: Array, b: Array, target: Array | None, shape: Shape) -> N
         else:
             products = empty(full, target)
             stacked_product(a, b, products, 1.0, 0.0)
-            map_elements(_same, full, (products,), (), (target.reshape(shape),))
+            map_elements(identity, full, (products,), (), (target.reshape(shape),))
 
 
 @backward_of(matmul, "a", "b", skips=True)

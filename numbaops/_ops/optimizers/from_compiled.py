@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
-from ..._core.calls.compiled_arrays import _overlap, clean, clean_strided
+from ..._core.calls.compiled_arrays import clean, clean_strided, overlaps
 from ..._core.front import Array, ceil_div, compiled_as, empty, fail, inline
 from ..._core.jit.static import value_of
 from .arguments import in_callers_dtype, release, tabulate
@@ -22,7 +22,7 @@ def _compiled_enter_updated(entries: Any, role: Any, names: Any, arrays: Any, pa
     def enter_each(entries: Array, role: int, names: Any, arrays: Any, param: Array) -> None:
         x = arrays[0]
         check_state(names[0], role, x, param.shape)
-        if _overlap(x, arrays[1:]):
+        if overlaps(x, arrays[1:]):
             fail(ValueError, "{} overlaps another array that is updated", names[0])
         enter(entries[0, role], x)
         _enter_updated(entries, role + (2 if role == PARAM else 1), names[1:], arrays[1:], param)
@@ -43,7 +43,7 @@ def _with_gradient(names: Any, arguments: Any, rows: Any) -> Table:
     indices = _own_indices(rows)
     grad = _readable(arguments[1], indices, param)
     check_gradient("grad", grad, indices, param.shape)
-    if _overlap(grad, updated):
+    if overlaps(grad, updated):
         grad = grad.copy()
     table = _table(names[:1] + names[2:], updated, len(arguments))
     enter(table.entries[0, GRAD], grad)

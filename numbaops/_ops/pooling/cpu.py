@@ -9,10 +9,12 @@ from ..._core.cpu import (
     Number,
     alive,
     ceil_div,
+    contest,
     deinterleave,
     gather,
     inline,
     kernel,
+    lane,
     lane_numbers,
     lanes,
     larger,
@@ -20,13 +22,16 @@ from ..._core.cpu import (
     scratch,
     smaller,
     span,
+    spread,
+    transpose_into,
     view_as,
     within,
 )
-from .formulas import contest, window_maximum
+from .formulas import window_maximum
 from .windows import Windows
 
 FEWEST_LANES = 4  # a row with fewer windows takes them one at a time
+TINY_SIDE = 16
 
 
 @inline
@@ -83,6 +88,29 @@ def _max_pool(lo: int, hi: int, windows: Windows, x: Flat, flat_y: Flat, codes: 
 
 
 @kernel
+def _max_pool_tiny(lo: int, hi: int, windows: Windows, x: Flat, y: Flat, codes: Flat) -> None:
+    """An item is `LANES` planes, with one in each lane. Their windows are small, so a code is one digit."""
+    down, across, shift, _ = windows
+    area, places, whole = down.size * across.size, down.windows * across.windows, span(0, LANES)
+    source, target = view_as(x, (y.size // places, area)), view_as(y, (y.size // places, places))
+    pixels, maxima = scratch((area, LANES), x), scratch((places, LANES), x)
+    for first in range(lo * LANES, hi * LANES, LANES):
+        transpose_into(source[first : first + LANES], pixels)
+        for place in range(places):
+            top = place // across.windows * down.stride - down.padding
+            left = place % across.windows * across.stride - across.padding
+            best, winner = like(-np.inf, x), spread(np.int32((max(-top, 0) << shift) + max(-left, 0)))
+            for row in range(max(-top, 0), min(down.kernel, down.size - top)):
+                for column in range(max(-left, 0), min(across.kernel, across.size - left)):
+                    values = pixels[(top + row) * across.size + left + column, whole]
+                    best, winner = contest(best, winner, values, (row << shift) + column, True)
+            maxima[place, whole] = best
+            for plane in range(min(LANES, len(source) - first)):
+                codes[(first + plane) * places + place] = lane(winner, plane)
+        transpose_into(maxima, target[first : first + LANES])
+
+
+@kernel
 def _max_pool_backward(lo: int, hi: int, windows: Windows, grad: Flat, codes: Array, flat_dx: Flat) -> None:
     down, across, shift, digits = windows
     area = down.size * across.size
@@ -117,8 +145,13 @@ def _share_out(lo: int, hi: int, grad: Flat, dx: Flat, area: int) -> None:
 
 @inline
 def max_pool(windows: Windows, x: Array, y: Array, codes: Array) -> None:
-    cost = windows.down.kernel * windows.across.kernel * (windows.across.windows + LANES)
-    _max_pool.over(codes.shape[1], cost, windows, x, y, codes)
+    down, across, _, digits = windows
+    planes, taps = codes.shape[1] // down.windows, down.kernel * across.kernel
+    if planes >= 4 * LANES and digits == 1 and max(down.size, across.size) <= TINY_SIDE:
+        cost = LANES * (4 * down.size * across.size + taps * down.windows * across.windows)
+        _max_pool_tiny.over(ceil_div(planes, LANES), cost, windows, x, y, codes)
+    else:
+        _max_pool.over(codes.shape[1], taps * (across.windows + LANES), windows, x, y, codes)
 
 
 @inline

@@ -2,20 +2,11 @@
 
 import math
 
-from ..._core.jit.formula import Number, formula
+from ..._core.jit.formula import Number
 from ..._core.jit.inline import inline
-from ..._core.jit.primitives import like, select
+from ..._core.jit.primitives import contest, like
 from ..._core.jit.signatures import Array
 from .windows import Windows
-
-
-@formula
-def contest(
-    best: Number, winner: Number, value: Number, code: Number, inside: Number
-) -> tuple[Number, Number]:
-    """The maximum and its code after one more value. The first of equals wins, and so does the first NaN."""
-    wins = inside & (best == best) & ~(value <= best)
-    return select(wins, value, best), select(wins, code, winner)
 
 
 @inline

@@ -20,6 +20,7 @@ from ..._core.cpu import (
 from ..._core.front import Shape
 from ..._core.jit.vectors import shuffle
 from ..._core.maths import sign
+from ..._core.turning import LEAST_SIZE, rearranged, turn, turned, wastes_lanes
 from .formulas import carried, index_within
 
 TILE = 512  # columns whose running totals stay in the first-level cache
@@ -77,6 +78,17 @@ def _accumulate_columns(lo: int, hi: int, reverse: bool, x: Array, y: Array) -> 
 
 @inline
 def accumulate(reverse: bool, x: Array, y: Array) -> None:
+    if x.size < LEAST_SIZE or not wastes_lanes(x.shape):
+        _accumulate(reverse, x, y)
+    else:
+        matrices, better = rearranged(x.shape)
+        lined_up = turned(x, matrices)
+        _accumulate(reverse, lined_up.reshape(better), lined_up.reshape(better))
+        turn(lined_up, lined_up.shape, y)
+
+
+@inline
+def _accumulate(reverse: bool, x: Array, y: Array) -> None:
     outer, length, inner = x.shape
     if inner == 1:
         _accumulate_rows.over(outer, 2 * (length + LANES), reverse, x, y)

@@ -7,13 +7,14 @@ from typing import Any
 
 from numba.extending import register_jitable
 
-from ..._core.cpu import Number, formula, is_finite, larger, like, select, sqrt
+from ..._core.cpu import Number, formula, identity, is_finite, larger, like, select, smaller, sqrt
 from ..._core.front import Shape
 from ..._core.maths import exp_nonpositive, log, sign
 from ..._core.maths.shifting import inverse_total, shifted
 from ..._core.reduce import SUM, Reducer, State, add_states
 from ..._core.reduce.squares import scaled_total, square_terms, with_square
 from ..._core.summation import two_sum
+from . import shortcuts
 
 # Sums
 
@@ -92,16 +93,12 @@ def _first_extreme(worst: float, beats: Callable[..., Any], yields: Callable[...
         )
         return select(wins, right, left), select(wins, right_place, left_place)
 
-    return Reducer((worst, 2**63 - 1), step, merge, _unchanged)
+    shortcut = shortcuts.first_extreme(smaller if worst > 0 else larger, key)
+    return Reducer((worst, 2**63 - 1), step, merge, _unchanged, shortcut)
 
 
-@formula
-def _itself(x: Number) -> Number:
-    return x
-
-
-MAXIMUM = _first_extreme(-inf, operator.gt, operator.le, _itself)
-MINIMUM = _first_extreme(inf, operator.lt, operator.ge, _itself)
+MAXIMUM = _first_extreme(-inf, operator.gt, operator.le, identity)
+MINIMUM = _first_extreme(inf, operator.lt, operator.ge, identity)
 LARGEST_MAGNITUDE = _first_extreme(0.0, operator.gt, operator.le, abs)
 
 
@@ -146,7 +143,9 @@ def logsumexp_gradient(x: Number, grad: Number, peak: Number, inverse: Number) -
     return exp_nonpositive(shifted(x, peak)) * (grad * inverse)
 
 
-EXPONENTIALS = Reducer((-inf, 0.0, 0.0), _add_exponential, _merge_exponentials, _finish_exponentials)
+EXPONENTIALS = Reducer(
+    (-inf, 0.0, 0.0), _add_exponential, _merge_exponentials, _finish_exponentials, shortcuts.exponentials
+)
 
 # The Euclidean norm. The state is three sums of squares, each at its own scale.
 
@@ -168,7 +167,7 @@ def norm_gradient(x: Number, grad: Number, unscale: Number, inverse: Number) -> 
     return x * unscale * inverse * grad
 
 
-EUCLIDEAN = Reducer((0.0,) * 3, _add_square_terms, add_states, _finish_norm)
+EUCLIDEAN = Reducer((0.0,) * 3, _add_square_terms, add_states, _finish_norm, shortcuts.sum_of_squares)
 
 # Variance, of x / 2 so that no difference overflows. The state is (count, pivot, offset) and three
 # sums of squared deviations. The mean is pivot + offset: as one number it would be rounded by more
@@ -218,4 +217,4 @@ def deviations_gradient(
     return ((0.5 * x - pivot) - offset) * unscale * slope * grad
 
 
-DEVIATIONS = Reducer((0.0,) * 6, _add_deviation, _merge_deviations, _finish_deviations)
+DEVIATIONS = Reducer((0.0,) * 6, _add_deviation, _merge_deviations, _finish_deviations, shortcuts.deviations)

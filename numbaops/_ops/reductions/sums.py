@@ -1,5 +1,8 @@
 """Sums, means and running sums."""
 
+from functools import partial
+from typing import Any
+
 from ..._core.front import (
     Array,
     Flag,
@@ -9,17 +12,17 @@ from ..._core.front import (
     Shape,
     around_axis,
     backward_of,
+    broadcasts_to,
     check_shape,
     fail,
     geometry,
     inline,
-    length_of,
     op,
     padded,
     result,
 )
 from ..._core.maps import map_elements
-from ..._core.reduce import sum_down
+from ..._core.reduce import planned_sum, sum_down
 from .axes import Axes, aligned, device, reduced_axes
 from .formulas import scaled
 
@@ -38,7 +41,13 @@ def spread_back(grad: Array, axes: Axes, divisor: int, dx: Array) -> Array:
     return dx
 
 
-@op
+def _plan(averages: bool, shape: Shape, axis: Shape | None, keepdims: bool) -> Any:
+    axes = reduced_axes(shape, axis, keepdims)
+    run = planned_sum(shape, axes.kept, float(axes.length if averages else 1))
+    return run and (axes.shape, run)
+
+
+@op(plan=partial(_plan, False))
 def sum(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None) -> Array:
     """The sum over `axis`. It is added as a tree, so its error grows as the logarithm of its length.
 
@@ -58,7 +67,7 @@ def sum_backward(
     return spread_back(grad, reduced_axes(x.shape, axis, keepdims), 1, result(out, x.shape, x))
 
 
-@op
+@op(plan=partial(_plan, True))
 def mean(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None) -> Array:
     """``sum(x) / n`` over `axis`. The mean of no elements is NaN.
 
@@ -82,12 +91,9 @@ def mean_backward(
 
 @geometry
 def _broadcast_axes(shape: Shape, smaller: Shape) -> Axes:
-    kept, fits = padded(smaller, shape), len(smaller) <= len(shape)
-    for k in range(len(shape)):
-        fits = fits and (length_of(kept, k) == 1 or length_of(kept, k) == length_of(shape, k))
-    if not fits:
+    if not broadcasts_to(smaller, shape):
         fail(ValueError, "shape {} does not broadcast to the shape of x, {}", smaller, shape)
-    return Axes(kept, smaller, 1)
+    return Axes(padded(smaller, shape), smaller, 1)
 
 
 @op

@@ -10,6 +10,7 @@ from ..._core.front import (
     Shape,
     Targets,
     backward_of,
+    broadcasts_to,
     check_at_least_zero,
     check_shape,
     empty,
@@ -17,7 +18,6 @@ from ..._core.front import (
     fill,
     gradient,
     inline,
-    length_of,
     op,
     result,
     several,
@@ -57,13 +57,8 @@ Pairs = tuple[Array, Array, Array]
 @inline
 def _check_broadcasts(name: str, x: Array | None, shape: Shape) -> None:
     """Reject an `x` that would add terms to the loss, as a target ``(N,)`` does to predictions ``(N, 1)``."""
-    if x is not None and x.shape != shape:
-        fits = x.ndim <= len(shape)
-        for axis in range(min(x.ndim, len(shape))):
-            length = length_of(x.shape, x.ndim - 1 - axis)
-            fits &= length == 1 or length == length_of(shape, len(shape) - 1 - axis)
-        if not fits:
-            fail(ValueError, "{} has shape {}, which does not broadcast to {}", name, x.shape, shape)
+    if x is not None and not broadcasts_to(x.shape, shape):
+        fail(ValueError, "{} has shape {}, which does not broadcast to {}", name, x.shape, shape)
 
 
 @inline

@@ -12,7 +12,7 @@ def _weighted(weight: Number | None, term: Number) -> Number:
 
 def _difference(pred: Number, target: Number, ignore_nan: Number) -> Number:
     d = pred - target
-    return select(ignore_nan & (d != d), 0.0, d)
+    return select(d != d, select(ignore_nan, like(0.0, pred), float("nan")), d)
 
 
 @formula

@@ -16,6 +16,7 @@ from ..._core.cpu import (
     Number,
     Span,
     ceil_div,
+    contest,
     inline,
     kernel,
     lanes,
@@ -33,7 +34,6 @@ from .taps import (
     Layout,
     Taps,
     bins_of,
-    contest,
     list_taps,
     sample_at,
     winning_taps,
@@ -90,7 +90,7 @@ def _largest_pixel(tile: Array, c: Span, width: int, taps: Taps, cell: Bin) -> t
     best, winner = tile[corner, c], spread(np.int32(corner))
     for row in range(corner, corner + (cell.bottom - cell.top) * width, width):
         for pixel in range(row, row + cell.right - cell.left):
-            best, winner = contest(best, winner, tile[pixel, c], pixel)
+            best, winner = contest(best, winner, tile[pixel, c], pixel, True)
     return best, winner
 
 
@@ -104,7 +104,7 @@ def _largest_sample(tile: Array, c: Span, width: int, taps: Taps, cell: Bin) -> 
             left, right, across = sample_at(taps, cell.line + 1, u)
             upper = mix(tile[above * width + left, c], tile[above * width + right, c], across)
             lower = mix(tile[below * width + left, c], tile[below * width + right, c], across)
-            best, winner = contest(best, winner, mix(upper, lower, down), number)
+            best, winner = contest(best, winner, mix(upper, lower, down), number, True)
             number += 1
     return best, winner
 

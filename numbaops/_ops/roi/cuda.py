@@ -9,7 +9,7 @@ from ..._core.boxes import mix
 from ..._core.gpu.collectives import grid_range, unravel
 from ..._core.gpu.runtime import cuda, launch_flat
 from ..._core.jit.formula import Number, formula
-from ..._core.jit.primitives import like, select
+from ..._core.jit.primitives import contest, like, select
 from ..._core.jit.signatures import Array
 from .taps import (
     LARGEST_PIXEL,
@@ -19,7 +19,6 @@ from .taps import (
     Layout,
     Taps,
     bins_of,
-    contest,
     list_taps,
     sample_at,
     winning_taps,
@@ -59,7 +58,7 @@ def _pool(x: Array, rois: Array, layout: Layout, taps: Taps, y: Array, winners: 
                     entry, entrant = plane[pixel], pixel
                 else:
                     entry, entrant = _sample(plane, layout.width, taps, line, t, u), number
-                value, winner = contest(value, winner, entry, entrant) if number else (entry, entrant)
+                value, winner = contest(value, winner, entry, entrant, True) if number else (entry, entrant)
                 number += 1
             if layout.pooling == WEIGHTED_SUM:
                 value += row_sum * taps.weights[line, t]

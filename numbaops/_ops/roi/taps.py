@@ -177,10 +177,3 @@ def winning_taps(taps: Taps, k: int, i: int, j: int, winner: int) -> tuple[int, 
 @formula
 def _is_positive(x: Number) -> Number:
     return x > 0
-
-
-@formula
-def contest(best: Number, winner: Number, value: Number, entrant: Number) -> tuple[Number, Number]:
-    """The running maximum and who holds it. The first of equals wins, and so does the first NaN."""
-    wins = ~(value <= best) & (best == best)
-    return select(wins, value, best), select(wins, entrant, winner)

@@ -1,10 +1,14 @@
 """Softmax and its logarithm."""
 
+from functools import partial
+from typing import Any
+
 from ..._core.front import (
     Array,
     Floats,
     Out,
     Saved,
+    Shape,
     around_axis,
     backends,
     backward_of,
@@ -16,6 +20,7 @@ from ..._core.front import (
     op,
     result,
 )
+from . import cpu
 
 __all__ = [
     "log_softmax",
@@ -31,8 +36,7 @@ device = backends(__name__)
 
 @inline
 def _normalized(logarithm: bool, x: Array, axis: int, y: Array) -> Array:
-    lines = around_axis(x.shape, axis)
-    device(x).normalize(logarithm, x.reshape(lines), y.reshape(lines))
+    device(x).normalize(logarithm, around_axis(x.shape, axis), x, y)
     return y
 
 
@@ -46,11 +50,15 @@ def _input_gradient(logarithm: bool, grad: Array, x: Array, axis: int, saved: Ar
     else:
         check_saved(saved, x.shape, x)
         y = saved
-    device(x).differentiate(logarithm, grad.reshape(lines), y.reshape(lines), dx.reshape(lines))
+    device(x).differentiate(logarithm, lines, grad, y, dx)
     return dx
 
 
-@op(saves=True)
+def _plan(logarithm: bool, shape: Shape, axis: int) -> Any:
+    return shape, partial(cpu.normalize, logarithm, around_axis(shape, axis))
+
+
+@op(saves=True, plan=partial(_plan, False))
 def softmax(x: Floats, axis: int = -1, *, out: Out = None) -> tuple[Array, Saved]:
     """Turn the scores along `axis` into probabilities.
 
@@ -82,7 +90,7 @@ def softmax_backward(
     return _input_gradient(False, grad, x, axis, saved, out)
 
 
-@op(saves=True)
+@op(saves=True, plan=partial(_plan, True))
 def log_softmax(x: Floats, axis: int = -1, *, out: Out = None) -> tuple[Array, Saved]:
     """The logarithm of `softmax`.
 

@@ -17,6 +17,7 @@ from ..._core.cpu import (
     select,
     vector_sum,
 )
+from ..._core.front import Shape
 from ..._core.maths import exp_nonpositive
 from ..._core.maths.shifting import inverse_total, log_total, lowest, shifted
 
@@ -74,16 +75,16 @@ def _log_softmax_backward(across: Formula, grad: Array, y: Array, dx: Array) -> 
 
 
 @inline
-def normalize(logarithm: bool, x: Array, y: Array) -> None:
+def normalize(logarithm: bool, lines: Shape, x: Array, y: Array) -> None:
     if logarithm:
-        map_lines(_log_softmax, 4, x, None, y)
+        map_lines(_log_softmax, 4, lines, x, None, y)
     else:
-        map_lines(_softmax, 4, x, None, y)
+        map_lines(_softmax, 4, lines, x, None, y)
 
 
 @inline
-def differentiate(logarithm: bool, grad: Array, y: Array, dx: Array) -> None:
+def differentiate(logarithm: bool, lines: Shape, grad: Array, y: Array, dx: Array) -> None:
     if logarithm:
-        map_lines(_log_softmax_backward, 4, grad, y, dx)
+        map_lines(_log_softmax_backward, 4, lines, grad, y, dx)
     else:
-        map_lines(_softmax_backward, 2, grad, y, dx)
+        map_lines(_softmax_backward, 2, lines, grad, y, dx)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._core.arrays import Shape
 from ..._core.gpu.runtime import cuda
 from ..._core.gpu.teams import Team, team_for
 from ..._core.jit.primitives import larger, maximum, select
@@ -63,13 +64,13 @@ def _backward_kernel(team: Team) -> Any:
     return softmax_backward
 
 
-def normalize(logarithm: bool, x: Array, y: Array) -> None:
-    outer, length, inner = x.shape
+def normalize(logarithm: bool, lines: Shape, x: Array, y: Array) -> None:
+    outer, length, inner = lines
     team = team_for(length, inner)
-    team.launch(_forward_kernel(team), outer * inner, logarithm, x, y)
+    team.launch(_forward_kernel(team), outer * inner, logarithm, x.reshape(lines), y.reshape(lines))
 
 
-def differentiate(logarithm: bool, grad: Array, y: Array, dx: Array) -> None:
-    outer, length, inner = y.shape
+def differentiate(logarithm: bool, lines: Shape, grad: Array, y: Array, dx: Array) -> None:
+    outer, length, inner = lines
     team = team_for(length, inner)
-    team.launch(_backward_kernel(team), outer * inner, logarithm, grad, y, dx)
+    team.launch(_backward_kernel(team), outer * inner, logarithm, *(x.reshape(lines) for x in (grad, y, dx)))

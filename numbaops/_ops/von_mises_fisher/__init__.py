@@ -23,6 +23,7 @@ from ..._core.front import (
 )
 from ..._core.indices import check_non_negative
 from ..._core.jit.formula import Formula
+from ..._core.jit.primitives import times
 from ..._core.maps import map_elements
 from .formulas import (
     divergence,
@@ -32,7 +33,6 @@ from .formulas import (
     log_density,
     log_density_gradients,
     log_scaled_series,
-    product,
 )
 from .sampling import vmf_sample, vmf_sample_backward
 from .shapes import as_column, points_shape
@@ -89,7 +89,7 @@ def vmf_log_prob(x: Floats, loc: Floats, kappa: Floats, *, out: Out = None) -> A
     log_normalizer = _of_kappa(log_scaled_series, True, None, kappa, shape[-1], None)
     pairs = broadcast_shape(x.shape, loc.shape, "x and loc")
     cosine = empty(pairs[:-1], x)
-    map_elements(product, pairs, (x, loc), (), (as_column(cosine),))
+    map_elements(times, pairs, (x, loc), (), (as_column(cosine),))
     map_elements(log_density, y.shape, (cosine, kappa, log_normalizer), (), (y,))
     return y
 

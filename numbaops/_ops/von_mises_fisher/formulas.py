@@ -37,11 +37,6 @@ def log_scaled_series(at: Bessel) -> Number:
 
 
 @formula
-def product(a: Number, b: Number) -> Number:
-    return a * b
-
-
-@formula
 def log_density(cosine: Number, kappa: Number, log_normalizer: Number) -> Number:
     return kappa * (cosine - 1) - log_normalizer
 
@@ -52,11 +47,6 @@ def log_density_gradients(
 ) -> tuple[Number, Number, Number]:
     """The last is summed over the row, so each element carries its `share` of the ratio."""
     return grad * kappa * loc, grad * kappa * x, grad * (x * loc - ratio * share)
-
-
-@formula
-def unchanged(x: Number) -> Number:
-    return x
 
 
 def _tangent(noise: Value, first: Value) -> Number:

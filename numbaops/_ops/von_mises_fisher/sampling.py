@@ -18,10 +18,11 @@ from ..._core.front import (
     zeros,
 )
 from ..._core.indices import check_non_negative
+from ..._core.jit.primitives import identity
 from ..._core.maps import map_elements
 from ..._core.philox import Stream, stream
 from ..random import normal
-from .formulas import combination, gradient_weights, row_terms, sample_weights, unchanged
+from .formulas import combination, gradient_weights, row_terms, sample_weights
 from .shapes import as_column, vectors_shape
 
 device = backends(__name__)
@@ -42,7 +43,7 @@ def _first_axis(dim: int, like: Array) -> Array:
 @inline
 def _angles(source: Stream, dim: int, kappa: Array, rows: Shape, slope: Array | None) -> tuple[Array, Array]:
     each_kappa, cos, sin = _three(rows, kappa)
-    map_elements(unchanged, rows, (as_column(kappa),), (), (each_kappa,))
+    map_elements(identity, rows, (as_column(kappa),), (), (each_kappa,))
     device(kappa).angles(source, dim, each_kappa, cos, sin, slope)
     return cos, sin
 

@@ -1,0 +1,96 @@
+"""The reducers' shortcuts on the CPU: plain passes over a block, which suffice for ordinary numbers."""
+
+import numpy as np
+
+from ..._core.cpu import (
+    LANES,
+    Array,
+    Formula,
+    Number,
+    add,
+    alive,
+    any_lane,
+    finish,
+    fold,
+    formula,
+    inline,
+    is_finite,
+    lane_min,
+    lane_numbers,
+    lanes,
+    larger,
+    like,
+    live,
+    select,
+    spread,
+    vector_sum,
+)
+from ..._core.maths import exp_nonpositive
+from ..._core.reduce import State
+from ..._core.reduce.squares import limits
+
+Attempt = tuple[bool, State]
+
+
+@formula
+def _is_ordinary(squares: Number) -> Number:
+    """Whether a plain sum of squares has neither overflowed nor lost anything that matters to underflow."""
+    edge, _ = limits(squares)
+    return (squares > edge**-2) & (squares < edge**2)
+
+
+@inline
+def sum_of_squares(x: Array, _: int, blank: State) -> Attempt:
+    squares = vector_sum(x)
+    for j in lanes(x.size):
+        squares += x[j] * x[j]
+    return _is_ordinary(finish(squares)), (blank[0], finish(squares), blank[2])
+
+
+@inline
+def deviations(x: Array, _: int, blank: State) -> Attempt:
+    """Two passes: for a pivot near the mean of ``x / 2``, and for the deviations from it."""
+    count, rough = like(x.size, x), spread(like(0, x))
+    for j in lanes(x.size):
+        rough += x[j]
+    pivot, total, squares = fold(add, rough) / (count + count), vector_sum(x), vector_sum(x)
+    for j in lanes(x.size):
+        deviation = live(j, 0.5 * x[j] - pivot, 0.0)
+        total += deviation
+        squares += deviation * deviation
+    offset = finish(total) / count
+    excess = offset * finish(total)  # what the pivot's distance from the mean adds to the squares
+    usable = _is_ordinary(finish(squares)) and 4 * excess < finish(squares)
+    return usable, (count, pivot, offset, blank[3], finish(squares) - excess, blank[5])
+
+
+@inline
+def exponentials(x: Array, _: int, blank: State) -> Attempt:
+    peaks, total = spread(blank[0]), vector_sum(x)
+    for j in lanes(x.size):
+        peaks = larger(live(j, x[j], -np.inf), peaks)
+    peak = fold(larger, peaks)
+    for j in lanes(x.size):
+        total += live(j, exp_nonpositive(x[j] - peak), 0.0)
+    return is_finite(finish(total)), (peak, finish(total), blank[2])
+
+
+def first_extreme(better: Formula, key: Formula) -> Formula:
+    """Find the extreme of the keys, and then where it first stands."""
+
+    @inline
+    def extreme(x: Array, first: int, blank: State) -> Attempt:
+        extremes, probe = spread(blank[0]), spread(like(0, x))
+        for j in lanes(x.size):
+            extremes = better(live(j, key(x[j]), blank[0]), extremes)
+            probe += abs(x[j])  # NaN only if an element is
+        if not any_lane(probe != probe):
+            best = fold(better, extremes)
+            for j in lanes(x.size):
+                found = alive(j) & (key(x[j]) == best)
+                if any_lane(found):
+                    place = j.start + lane_min(select(found, lane_numbers(j), LANES))
+                    return True, (key(x[place]), first + place)
+        return False, blank
+
+    return extreme
