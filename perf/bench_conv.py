@@ -26,10 +26,9 @@ def convolution(
         op("conv2d", stride, padding, 1, groups),
         torch=lambda x, w, b: F.conv2d(x, w, b, stride, padding, 1, groups),
         jax=in_jax,
-        flops=6
-        * batch
-        * math.prod(weight)
-        * (side // stride) ** 2,  # of the direct sum, so Winograd may pass 100%
+        # Of the direct sum, so Winograd may pass 100%.
+        flops=6 * batch * math.prod(weight) * (side // stride) ** 2,
+        bytes=4 * batch * (3 * inputs * side**2 + 2 * outputs * (side // stride) ** 2),
     )
 
 

@@ -56,7 +56,7 @@ def _groups(records: list[Record]) -> list[str]:
 
 
 def markdown(results: dict[str, Any]) -> str:
-    """Return the summary of the groups, a table for each, and the start-up times."""
+    """Return the summary of the groups, a table for each, the start-up times and the growth."""
     summary, sections = [], []
     for group in _groups(results["rows"]):
         records = [record for record in results["rows"] if record["group"] == group]
@@ -71,6 +71,18 @@ def markdown(results: dict[str, Any]) -> str:
     if results["startup"]:
         lines = [[name, duration(seconds)] for name, seconds in results["startup"].items()]
         sections += ["### start-up", table(["In a new process", "Time"], lines)]
+    if results.get("growth"):
+        header = [
+            "F+B",
+            "Time at k = 1",
+            "At k = 10",
+            "Growth",
+            "Peak memory at k = 1",
+            "At k = 10",
+            "Growth",
+        ]
+        lines = [_growth_cells(name, found) for name, found in results["growth"].items()]
+        sections += ["### ten times the size", table([*header, "PyTorch's peaks"], lines)]
     return "\n\n".join([results["machine"], *sections])
 
 
@@ -99,6 +111,16 @@ def _cells(record: Record, libraries: list[str]) -> list[str]:
         verdict,
         share,
     ]
+
+
+def _growth_cells(name: str, found: dict[str, Any]) -> list[str]:
+    def megabytes(count: int) -> str:
+        return f"{count / 2**20:.0f} MB"
+
+    cells = [name]
+    for (small, large), written in zip(zip(*found["numbaops"]), (duration, megabytes)):
+        cells += [written(small), written(large), f"{large / small:.1f}"]
+    return [*cells, ", ".join(megabytes(peak) for _, peak in found.get("torch", []))]
 
 
 def _draw(records: list[Record], path: Path) -> None:
