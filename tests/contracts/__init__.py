@@ -10,16 +10,21 @@ from ..devices import leaves
 CLEAR_ERRORS = ValueError, TypeError, IndexError, MemoryError, ZeroDivisionError
 
 
-def check_forward(case, function, arguments, dtype):
-    """Assert that `function` gives what the case's reference does."""
+def check_forward(case, function, arguments, dtype, cancels=False):
+    """Assert that `function` gives what the case's reference does.
+
+    The checker's tolerance follows the size of the result. Random arguments may make the whole result
+    cancel to nearly nothing, so with `cancels` it may keep the rounding of terms that are about 1.
+    """
     rtol = None if case.loosen == 1 else case.loosen * TOLERANCE[np.dtype(dtype).itemsize]
     # The arguments go by position, since an op's names might be the checker's too.
-    check_against(
-        _by_position(function, arguments),
-        _by_position(case.reference, arguments),
-        *arguments.values(),
-        rtol=rtol,
-    )
+    functions = _by_position(function, arguments), _by_position(case.reference, arguments)
+    try:
+        check_against(*functions, *arguments.values(), rtol=rtol)
+    except AssertionError:
+        if not cancels:
+            raise
+        check_against(*functions, *arguments.values(), rtol=rtol, atol=2 * np.finfo(dtype).eps)
 
 
 def _by_position(function, names):

@@ -17,7 +17,7 @@ DTYPES = st.sampled_from([np.float32, np.float64])
 
 @given(data=st.data(), dtype=DTYPES)
 def test_forward_matches_the_reference(case, data, dtype):
-    check_forward(case, case.forward, cast(data.draw(case.inputs), dtype), dtype)
+    check_forward(case, case.forward, cast(data.draw(case.inputs), dtype), dtype, cancels=True)
 
 
 @differentiable
