@@ -19,7 +19,17 @@ def summed_to(x, shape):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
-    "shape", [(3, 64, 2), (2, 257, 3), (2, 5003, 7), (3, 128, 15), (2, 97, 19), (2, 70, 48)]
+    "shape",
+    [
+        (3, 64, 2),
+        (2, 257, 3),
+        (2, 5003, 7),
+        (3, 128, 15),
+        (2, 97, 19),
+        (2, 70, 48),
+        (2001, 3, 4),
+        (2, 65, 5, 2),
+    ],
 )
 def test_every_way_to_repeat_an_operand_counts_each_element_once(shape, dtype):
     smaller = list(itertools.product(*((1, length) for length in shape)))

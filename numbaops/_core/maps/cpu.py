@@ -15,12 +15,14 @@ from ..jit.static import specialized
 from ..jit.streaming import end_streaming, hinders_streaming, stream, streams
 from ..jit.vectors import lane_sum, spread
 from ..shapes import ceil_div, geometry, product
-from . import narrow
+from . import narrow, small_planes
 from .layout import ALONG_BOTH, ALONG_ROW, Layout, positions, tupled
 from .tuples import each
 
 # Both are short enough for a plain sum: at most 64 terms meet in a lane.
 CHUNK, ROWS = 64 * LANES, 32
+
+WIDE, NARROW, SMALL_PLANES = range(3)
 
 
 class Place(NamedTuple):
@@ -130,10 +132,12 @@ def _broadcast_kernel(function: Formula) -> Any:
         length, rows = layout.lengths[:2]
         blocks, chunks = ceil_div(rows, ROWS), ceil_div(length, CHUNK)
         streaming = each(_streams, (outputs,), inputs, length)
+        block, chunk = divmod(lo, chunks)
+        plane, top, starts = 0, 0, layout.inputs
         for item in range(lo, hi):
-            block, chunk = divmod(item, chunks)
-            plane, top = block // blocks, block % blocks * ROWS
-            starts = positions(layout.lengths, layout.inputs, plane * rows * length)
+            if item == lo or chunk == 0:  # these divisions cost as much as a third of a cheap chunk
+                plane, top = block // blocks, block % blocks * ROWS
+                starts = positions(layout.lengths, layout.inputs, plane * rows * length)
             for row in range(top, min(top + ROWS, rows)):
                 place, totals = (
                     Place((plane * rows + row) * length, block * length, row == top),
@@ -143,6 +147,7 @@ def _broadcast_kernel(function: Formula) -> Any:
                     values = apply(each(_read, (inputs, starts, layout.inputs), row, length, j), parameters)
                     totals = each(_write, (outputs, layout.outputs, streaming, totals, values), place, j)
                 each(_write_total, (outputs, layout.outputs, totals), (plane * rows + row) * chunks + chunk)
+            block, chunk = (block + 1, 0) if chunk + 1 == chunks else (block, chunk + 1)
         end_streaming()
 
     return map_broadcast
@@ -160,9 +165,11 @@ def plane_size(mask: int, length: int, rows: int) -> int:
 
 @inline
 def map_broadcast(function: Formula, layout: Layout, inputs: Any, parameters: Any, outputs: Any) -> None:
-    is_narrow, items, cost = _work(layout.lengths)
-    if is_narrow:
+    path, items, cost = _work(layout.lengths)
+    if path == NARROW:
         _narrow_kernel(function).over(items, cost, layout, inputs, parameters, outputs)
+    elif path == SMALL_PLANES:
+        _small_planes_kernel(function).over(items, cost, layout, inputs, parameters, outputs)
     else:
         _broadcast_kernel(function).over(items, cost, layout, inputs, parameters, outputs)
 
@@ -172,11 +179,20 @@ def _narrow_kernel(function: Formula) -> Any:
     return narrow.kernel_around(same_shape_kernel(function))
 
 
+@specialized
+def _small_planes_kernel(function: Formula) -> Any:
+    return small_planes.kernel_around(same_shape_kernel(function))
+
+
 @geometry
-def _work(lengths: Shape) -> tuple[bool, int, int]:
+def _work(lengths: Shape) -> tuple[int, int, int]:
+    """The path, its items, and the cost of each."""
     (length, rows), planes = lengths[:2], product(lengths, 2, len(lengths))
     if narrow.suits(length, rows):
         step = narrow.block_rows(length)
-        return True, planes * ceil_div(rows, step), min(rows, step) * (2 * length + 8)
+        return NARROW, planes * ceil_div(rows, step), min(rows, step) * (2 * length + 8)
+    if small_planes.suits(lengths):
+        step = small_planes.PLANES
+        return SMALL_PLANES, planes // lengths[2] * ceil_div(lengths[2], step), 8 * step * rows * length
     items = planes * ceil_div(rows, ROWS) * ceil_div(length, CHUNK)
-    return False, items, min(rows, ROWS) * (2 * min(length, CHUNK) + 32)
+    return WIDE, items, min(rows, ROWS) * (2 * min(length, CHUNK) + 32)

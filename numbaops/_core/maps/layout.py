@@ -12,8 +12,9 @@ from .tuples import each
 
 _COMMON_RANK = (1,) * 5  # shapes up to this rank share their kernels
 
-ALONG_ROW, ALONG_COLUMNS, ALONG_BOTH = 1, 2, 3
-"""The bits of a mask for the innermost axis, for the next, and for the plane of the two."""
+ALONG_ROW, ALONG_COLUMNS, ALONG_PLANES = 1, 2, 4
+"""The bits of a mask for the three innermost axes."""
+ALONG_BOTH = ALONG_ROW | ALONG_COLUMNS
 
 
 class Layout(NamedTuple):

@@ -36,14 +36,14 @@ def block_rows(length: int) -> int:
 
 
 @inline
-def _kept_of(mask: int, length: int, rows: int) -> int:
+def kept_of(mask: int, length: int, rows: int) -> int:
     """How many values of one block of `rows` an array with this `mask` has."""
     return (length if mask & ALONG_ROW else 1) * (rows if mask & ALONG_COLUMNS else 1)
 
 
 @inline
 def plane_size(mask: int, length: int, rows: int) -> int:
-    return _kept_of(mask, length, rows) * (1 if mask & ALONG_COLUMNS else ceil_div(rows, block_rows(length)))
+    return kept_of(mask, length, rows) * (1 if mask & ALONG_COLUMNS else ceil_div(rows, block_rows(length)))
 
 
 @inline
@@ -93,7 +93,7 @@ def _add_up(tile: Array, mask: int, length: int, rows: int, y: Array) -> None:
 
 
 @inline
-def _tile(tiles: Array, slot: int, x: Array) -> Array:
+def tile_for(x: Array, tiles: Array, slot: int) -> Array:
     return array_at(address_of(tiles[slot]), tiles.shape[1], x)
 
 
@@ -106,26 +106,26 @@ def _source(
     if mask & ALONG_BOTH == ALONG_BOTH:
         return x[start : start + rows * length]
     if opens or mask & ALONG_COLUMNS:  # else the tile holds it already
-        _repeat(x[start:], mask, length, rows, _tile(tiles, slot, x))
-    return _tile(tiles, slot, x)[: rows * length]
+        _repeat(x[start:], mask, length, rows, tile_for(x, tiles, slot))
+    return tile_for(x, tiles, slot)[: rows * length]
 
 
 @inline
-def _target(y: Flat | None, mask: int, slot: int, tiles: Array, start: int) -> Any:
+def target_for(y: Flat | None, mask: int, slot: int, tiles: Array, start: int) -> Any:
     if y is None:
         return None
-    return y[start:] if mask & ALONG_BOTH == ALONG_BOTH else _tile(tiles, slot, y)
+    return y[start:] if mask & ALONG_BOTH == ALONG_BOTH else tile_for(y, tiles, slot)
 
 
 @inline
 def _deliver(y: Flat | None, mask: int, tile: Array, length: int, rows: int, row: int, item: int) -> None:
     if y is not None and mask & ALONG_BOTH != ALONG_BOTH:
-        start = row if mask & ALONG_COLUMNS else item * _kept_of(mask, length, rows)
+        start = row if mask & ALONG_COLUMNS else item * kept_of(mask, length, rows)
         _add_up(tile, mask, length, rows, y[start:])
 
 
 @formula
-def _numbered(masks: tuple[Number, ...], first: Number) -> tuple[Number, ...]:
+def numbered(masks: tuple[Number, ...], first: Number) -> tuple[Number, ...]:
     return tuple(first + i for i in range(len(masks)))
 
 
@@ -140,14 +140,14 @@ def kernel_around(flat: Kernel) -> Kernel:
         length, rows = layout.lengths[:2]
         step = block_rows(length)
         tiles = scratch((len(inputs) + len(outputs), step * length + LANES), np.float64)
-        read, written = _numbered(layout.inputs, 0), _numbered(layout.outputs, len(inputs))
+        read, written = numbered(layout.inputs, 0), numbered(layout.outputs, len(inputs))
         for item in range(lo, hi):
             plane, block = divmod(item, ceil_div(rows, step))
             row, count = plane * rows + block * step, min(step, rows - block * step)
             starts = positions(layout.lengths, layout.inputs, row * length)
             opens = item == lo or block == 0
             sources = each(_source, (inputs, layout.inputs, starts, read), tiles, length, count, opens)
-            targets = each(_target, (outputs, layout.outputs, written), tiles, row * length)
+            targets = each(target_for, (outputs, layout.outputs, written), tiles, row * length)
             flat(0, ceil_div(count * length, LANES), sources, parameters, targets)
             each(_deliver, (outputs, layout.outputs, targets), length, count, row, item)
 

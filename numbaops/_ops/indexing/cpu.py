@@ -19,6 +19,7 @@ from ..._core.cpu import (
     live,
     scratch,
     select,
+    span,
     spread,
     view_as,
 )
@@ -99,17 +100,19 @@ def _insert_top(line: Array, k: int, order: Array) -> None:
 @inline
 def _order_by_counting(line: Array, order: Array) -> None:
     """Each element goes behind those that beat it. There is no branch to mispredict."""
+    ranks = order[line.size :]
+    ranks[span(0, LANES)] = rank_of(line[span(0, line.size)])  # for scalars, LLVM would branch on the sign
     for position in range(line.size):
-        rank, place = rank_of(line[position]), 0
-        for other in range(line.size):
-            place += (rank_of(line[other]) > rank) | ((rank_of(line[other]) == rank) & (other < position))
-        order[place] = position
+        place = 0
+        for other in range(min(line.size, MOST_COUNTED)):  # a known bound, so that it is unrolled
+            place += ranks[other] + (other < position) > ranks[position]
+        order[np.uint64(place)] = position
 
 
 @kernel
 def _select_top(lo: int, hi: int, x: Array, values: Array, indices: Array) -> None:
     (_, length, inner), k = x.shape, values.shape[1]
-    gathered, order = scratch(length, x), scratch(length + 1, indices)
+    gathered, order = scratch(length, x), scratch(length + LANES, indices)
     for item in range(lo, hi):
         o, i = item // inner, item % inner
         line = view_as(x[o], (length,))
