@@ -21,11 +21,11 @@ def _fma(lo: int, hi: int, rounds: int, results: Array) -> None:
 def copy_seconds(nbytes: int) -> float:
     """Return the time of a parallel copy whose reads and writes add up to `nbytes`."""
     source, target = (zeros((nbytes // 8,), np.float32([])) for _ in range(2))
-    return statistics.median(timeit.repeat(lambda: copy(source, target), number=1, repeat=15))
+    return statistics.median(timeit.repeat(lambda: copy(source, target), number=1, repeat=7))
 
 
 def peak_flops() -> float:
     """Return the rate of float32 operations on all threads, counting an FMA as two."""
     rounds, results = 50_000, np.full(8 * nb.get_num_threads(), 0.5, np.float32)
-    times = timeit.repeat(lambda: _fma.over(results.size, 16 * rounds, rounds, results), number=1, repeat=15)
+    times = timeit.repeat(lambda: _fma.over(results.size, 16 * rounds, rounds, results), number=1, repeat=7)
     return rounds * results.size * FLOPS_PER_ROUND / statistics.median(times)

@@ -82,14 +82,14 @@ def _measure(row: Row, workers: dict[str, ProcessPoolExecutor], rounds: int) -> 
     loading = {library: worker.submit(_load, row.name, library) for library, worker in workers.items()}
     check_agreement(row, {library: future.result() for library, future in loading.items()})
     times: dict[str, list[float]] = {library: [] for library in workers}
+    limits = []
     for _ in range(rounds):
         for library, worker in workers.items():
             time.sleep(PAUSE_SECONDS)
             times[library].append(worker.submit(_time_round).result())
-    limit = None
-    if "numbaops" in workers and (row.bytes or row.flops):
-        time.sleep(PAUSE_SECONDS)
-        limit = workers["numbaops"].submit(_limit_seconds, row.bytes, row.flops).result()
+            if library == "numbaops" and (row.bytes or row.flops):  # at once: the machine's speed drifts
+                limits.append(worker.submit(_limit_seconds, row.bytes, row.flops).result())
+    limit = statistics.median(limits) if limits else None
     seconds = {library: statistics.median(values) for library, values in times.items()}
     return {"name": row.name, "group": row.group, "mode": row.mode, "seconds": seconds, "limit": limit}
 
