@@ -197,3 +197,9 @@ def test_flat_views_on_the_gpu_share_their_buffer(gpu):
 def test_flat_views_rejects_bad_input(arguments, error):
     with pytest.raises(error, match=r"^flat_views: "):
         nb.flat_views(*arguments)
+
+
+def test_repeated_rows_that_cancel_keep_what_is_left():
+    param = np.zeros((1, 1), np.float32)
+    nb.sgd_step(param, np.float32([[1e8], [1], [-1e8]]), lr=1.0, rows=np.zeros(3, np.int64))
+    assert param[0, 0] == -1

@@ -15,7 +15,6 @@ from ..._core.cpu import (
     inline,
     kernel,
     lane_sum,
-    lane_totals,
     lanes,
     like,
     live,
@@ -23,6 +22,7 @@ from ..._core.cpu import (
     specialized,
     spread,
     vector_sum,
+    wide,
 )
 from ..._core.front import empty, replaced
 from ..._core.jit.system import array_at
@@ -82,10 +82,10 @@ def _densify(entry: Array, start: int, buffer: Array) -> None:
             stop += 1
         place = row * width - start
         for j in lanes(max(-place, 0), min(width, buffer.size - place)):
-            total = vector_sum(buffer)
+            total = 0.0  # in float64: repeats may cancel, and Adam then divides by what is left
             for k in range(first, stop):
-                total += values[j + order[k] * width]
-            buffer[j + place] = lane_totals(total)
+                total += wide(values[j + order[k] * width])
+            buffer[j + place] = total
         first = stop
 
 
