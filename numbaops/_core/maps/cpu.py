@@ -135,7 +135,7 @@ def _broadcast_kernel(function: Formula) -> Any:
         block, chunk = divmod(lo, chunks)
         plane, top, starts = 0, 0, layout.inputs
         for item in range(lo, hi):
-            if item == lo or chunk == 0:  # these divisions cost as much as a third of a cheap chunk
+            if item == lo or chunk == 0:  # the chunks of a long row share these divisions
                 plane, top = block // blocks, block % blocks * ROWS
                 starts = positions(layout.lengths, layout.inputs, plane * rows * length)
             for row in range(top, min(top + ROWS, rows)):

@@ -80,8 +80,9 @@ def convolve(window: Window, transposed: bool, x: Array, weight: Array, bias: Ar
     reading, writing, places = (_POINT, window, x.shape[2:]) if transposed else (window, _POINT, y.shape[2:])
     planes, total = y.shape[0] * y.shape[1], len(x) * places[0] * places[1]
     _start.over(planes, y.size // planes + 16, bias, y.reshape((planes, y.size // planes)))
-    for first in range(0, total, _step(total, matrix)):
-        rows = _rows(reading, places, first, min(_step(total, matrix), total - first), x)
+    step = _step(total, matrix)
+    for first in range(0, total, step):
+        rows = _rows(reading, places, first, min(step, total - first), x)
         products = empty((len(rows), matrix.size // rows.shape[1]), x)
         if transposed:
             matrix_product(rows, matrix, products)
@@ -95,7 +96,8 @@ def weight_gradient(window: Window, x: Array, grad: Array, dweight: Array) -> No
     """See `direct_weight.weight_gradient`. There is one group."""
     matrix, places = dweight.reshape((len(dweight), dweight.size // len(dweight))), grad.shape[2:]
     total = grad.size // grad.shape[1]
-    for first in range(0, total, _step(total, matrix)):
-        count = min(_step(total, matrix), total - first)
+    step = _step(total, matrix)
+    for first in range(0, total, step):
+        count = min(step, total - first)
         upstream, rows = _rows(_POINT, places, first, count, grad), _rows(window, places, first, count, x)
         matrix_product(upstream.T, rows, matrix, 1.0, 1.0 if first else 0.0)

@@ -20,11 +20,6 @@ from . import shortcuts
 
 
 @formula
-def scaled(x: Number, factor: Number) -> Number:
-    return x * factor
-
-
-@formula
 def _add_square(state: State, x: Number, seen: Number, position: Number) -> State:
     return (state[0] + x * x,)
 

@@ -44,7 +44,8 @@ def sum_of_squares(x: Array, _: int, blank: State) -> Attempt:
     squares = vector_sum(x)
     for j in lanes(x.size):
         squares += x[j] * x[j]
-    return _is_ordinary(finish(squares)), (blank[0], finish(squares), blank[2])
+    total = finish(squares)
+    return _is_ordinary(total), (blank[0], total, blank[2])
 
 
 @inline
@@ -58,10 +59,11 @@ def deviations(x: Array, _: int, blank: State) -> Attempt:
         deviation = live(j, 0.5 * x[j] - pivot, 0.0)
         total += deviation
         squares += deviation * deviation
-    offset = finish(total) / count
-    excess = offset * finish(total)  # what the pivot's distance from the mean adds to the squares
-    usable = _is_ordinary(finish(squares)) and 4 * excess < finish(squares)
-    return usable, (count, pivot, offset, blank[3], finish(squares) - excess, blank[5])
+    drift, scatter = finish(total), finish(squares)
+    offset = drift / count
+    excess = offset * drift  # what the pivot's distance from the mean adds to the squares
+    usable = _is_ordinary(scatter) and 4 * excess < scatter
+    return usable, (count, pivot, offset, blank[3], scatter - excess, blank[5])
 
 
 @inline
@@ -72,7 +74,8 @@ def exponentials(x: Array, _: int, blank: State) -> Attempt:
     peak = fold(larger, peaks)
     for j in lanes(x.size):
         total += live(j, exp_nonpositive(x[j] - peak), 0.0)
-    return is_finite(finish(total)), (peak, finish(total), blank[2])
+    mass = finish(total)
+    return is_finite(mass), (peak, mass, blank[2])
 
 
 def first_extreme(better: Formula, key: Formula) -> Formula:

@@ -21,10 +21,10 @@ from ..._core.front import (
     padded,
     result,
 )
+from ..._core.jit.primitives import times
 from ..._core.maps import map_elements
 from ..._core.reduce import planned_sum, sum_down
 from .axes import Axes, aligned, device, reduced_axes
-from .formulas import scaled
 
 
 @inline
@@ -37,7 +37,7 @@ def divided_sum(x: Array, axes: Axes, divisor: int, out: Array | None) -> Array:
 @inline
 def spread_back(grad: Array, axes: Axes, divisor: int, dx: Array) -> Array:
     """The transpose of `divided_sum`."""
-    map_elements(scaled, dx.shape, (aligned(grad, axes),), (1 / (divisor or 1),), (dx,))
+    map_elements(times, dx.shape, (aligned(grad, axes),), (1 / (divisor or 1),), (dx,))
     return dx
 
 

@@ -29,10 +29,11 @@ from ..._core.front import (
     saved_parts,
     several,
 )
+from ..._core.jit.primitives import times
 from ..._core.maps import map_elements
 from ..._core.reduce import sum_down
 from .axes import Axes, aligned, device, reduced_axes
-from .formulas import average_factors, average_gradients, quotient, scaled
+from .formulas import average_factors, average_gradients, quotient
 from .sums import divided_sum, spread_back
 
 
@@ -105,7 +106,7 @@ def _totals(x: Array, weights: Array, axes: Axes, placing: Placing) -> tuple[Arr
     sum_down(weights, placing.totals, weight, 1.0)
     if device(x).reports_zero(weight):
         fail(ZeroDivisionError, "weights sum to zero")
-    map_elements(scaled, x.shape, (x, weights), (), (total,))
+    map_elements(times, x.shape, (x, weights), (), (total,))
     return total, weight
 
 
