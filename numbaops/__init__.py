@@ -8,11 +8,7 @@ Every op takes NumPy or GPU arrays, and can be called inside ``@njit`` code::
 
 from . import _interop
 from ._autodiff import *
-from ._core.memory import release_memory as release_memory
-from ._core.threads import get_num_threads as get_num_threads
-from ._core.threads import set_num_threads as set_num_threads
-from ._core.transfer import to_device as to_device
-from ._core.transfer import to_numpy as to_numpy
+from ._dispatch.transfer import to_device, to_numpy
 from ._ops.bessel import *
 from ._ops.boxes import *
 from ._ops.classification import *
@@ -39,6 +35,8 @@ from ._ops.softmax import *
 from ._ops.suppression import *
 from ._ops.targets import *
 from ._ops.von_mises_fisher import *
+from ._runtime.memory import release_memory
+from ._runtime.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 

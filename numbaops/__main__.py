@@ -5,14 +5,13 @@ import platform
 from importlib import metadata
 
 from . import __version__, get_num_threads
-from ._core import host
-from ._core.calls.records import OPS
-from ._core.jit import cache
+from ._compiler import cache, host
+from ._dispatch.records import OPS
 from ._precompile import precompile
 
 
 def info() -> dict[str, str]:
-    from ._core.gpu import runtime
+    from ._runtime.cuda import runtime
 
     return {
         "numbaops": __version__,

@@ -18,9 +18,9 @@ from numba.core import types
 
 import numbaops
 
-from ._core.calls import from_compiled
-from ._core.calls.kinds import ArrayKind
-from ._core.calls.records import OPS, Op
+from ._dispatch import from_compiled
+from ._dispatch.kinds import ArrayKind
+from ._dispatch.records import OPS, Op
 
 _BAR = 30
 

@@ -17,7 +17,7 @@ may also lose what their condition number costs.
 0.865098
 """
 
-from ._core.maths import (
+from ._lang.maths import (
     arctanh,
     cos,
     elu,

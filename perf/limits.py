@@ -6,8 +6,8 @@ import timeit
 import numpy as np
 
 import numbaops as nb
-from numbaops._core.arrays import copy, zeros
-from numbaops._core.cpu import Array, kernel
+from numbaops._algorithms.toolkit import Array, kernel
+from numbaops._runtime.arrays import copy, zeros
 
 from .fma import FLOPS_PER_ROUND, fma_rounds
 

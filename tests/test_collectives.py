@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from numbaops._core.gpu import collectives as together
-from numbaops._core.gpu.array import DeviceArray
-from numbaops._core.gpu.runtime import cuda, launch_blocks, launch_flat, launch_warps, to_device
+from numbaops._runtime.cuda import collectives as together
+from numbaops._runtime.cuda.array import DeviceArray
+from numbaops._runtime.cuda.runtime import cuda, launch_blocks, launch_flat, launch_warps, to_device
 from tests.emulator import install
 
 install()

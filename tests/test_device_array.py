@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from numbaops._core.gpu import runtime
-from numbaops._core.gpu.array import DeviceArray
+from numbaops._runtime.cuda import runtime
+from numbaops._runtime.cuda.array import DeviceArray
 from tests.emulator import install, to_device_strided, to_host
 
 install()
@@ -131,10 +131,10 @@ def test_to_device_gives_an_array_that_copies():
 
 def test_views_need_no_cuda_and_a_missing_package_is_named():
     script = """
-import sys, numbaops, numbaops._core.gpu.array
+import sys, numbaops, numbaops._runtime.cuda.array
 assert not {"numba.cuda", "cupy"} & set(sys.modules)
 sys.modules["numba_cuda"] = None
-from numbaops._core.gpu import runtime
+from numbaops._runtime.cuda import runtime
 print(runtime.status())
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

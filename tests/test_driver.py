@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import numbaops as nb
-from numbaops._core.errors import Rejected
-from numbaops._core.gemm.cuda import multiply
-from numbaops._core.gpu import runtime
-from numbaops._core.gpu.array import DeviceArray
-from numbaops._core.gpu.runtime import cuda, launch_flat
+from numbaops._algorithms.gemm.cuda import multiply
+from numbaops._compiler.errors import Rejected
+from numbaops._runtime.cuda import runtime
+from numbaops._runtime.cuda.array import DeviceArray
+from numbaops._runtime.cuda.runtime import cuda, launch_flat
 from tests.emulator import cupy, driver, install
 from tests.emulator.libcuda import LibCuda
 

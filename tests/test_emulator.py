@@ -7,10 +7,10 @@ import pytest
 from numba import TypingError
 from numba.extending import register_jitable
 
-from numbaops._core.gpu import collectives
-from numbaops._core.gpu.array import DeviceArray
-from numbaops._core.gpu.collectives import ALL_LANES, grid_range
-from numbaops._core.gpu.runtime import cuda, launch, launch_flat, to_device
+from numbaops._runtime.cuda import collectives
+from numbaops._runtime.cuda.array import DeviceArray
+from numbaops._runtime.cuda.collectives import ALL_LANES, grid_range
+from numbaops._runtime.cuda.runtime import cuda, launch, launch_flat, to_device
 from tests.emulator import KernelError, install
 
 pytestmark = pytest.mark.skipif(not install(), reason="planted faults are not run on a real GPU")

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 import numbaops as nb
-from numbaops._core.errors import Rejected
-from numbaops._core.gpu.array import DeviceArray
-from numbaops._core.indices import check_indices
+from numbaops._algorithms.indices import check_indices
+from numbaops._compiler.errors import Rejected
+from numbaops._runtime.cuda.array import DeviceArray
 
 
 @pytest.fixture(params=["cpu", "cuda"])

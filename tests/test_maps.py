@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import numbaops as nb
-from numbaops._core.jit.streaming import STREAMING_BYTES
+from numbaops._lang.streaming import STREAMING_BYTES
 
 from .cases import integers
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from numbaops._core.cpu import LANES, compiled, span
-from numbaops._core.jit.permute import permute
+from numbaops._algorithms.toolkit import LANES, compiled, span
+from numbaops._lang.permute import permute
 
 
 @compiled

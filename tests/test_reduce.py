@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import numbaops as nb
-from numbaops._core.gpu.array import DeviceArray
-from numbaops._core.reduce import sum_axis
+from numbaops._algorithms.reduce import sum_axis
+from numbaops._runtime.cuda.array import DeviceArray
 
 from .cases import integers
 

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 from numbaops import scalar
-from numbaops._core import maths
-from numbaops._core.jit.formula import formula
-from numbaops._core.jit.value import I32
+from numbaops._compiler.value import I32
+from numbaops._lang import maths
+from numbaops._lang.formula import formula
 
 L = np.longdouble
 PI = L("3.14159265358979323846264338327950288")

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import numbaops as nb
-from numbaops._core.gpu.array import DeviceArray
-from numbaops._core.sorting import argsort
+from numbaops._algorithms.sorting import argsort
+from numbaops._runtime.cuda.array import DeviceArray
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Derive the polynomials of `numbaops.scalar`, and write them to ``_core/maths/coefficients.py``.
+"""Derive the polynomials of `numbaops.scalar`, and write them to ``_lang/maths/coefficients.py``.
 
 Each fit is near-minimax. Lawson's iteration reweights a least-squares fit until its error
 equioscillates; a denominator is made linear by dividing by the previous one. The coefficients are
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import mpmath as mp
 import numpy as np
 
-OUTPUT = Path(__file__).parents[1] / "numbaops" / "_core" / "maths" / "coefficients.py"
+OUTPUT = Path(__file__).parents[1] / "numbaops" / "_lang" / "maths" / "coefficients.py"
 POINTS = 160
 ITERATIONS = 25
 mp.mp.dps = decimal.getcontext().prec = 90

@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 
 import numbaops  # noqa: F401  (importing it makes the records)
-from numbaops._core.calls.records import FUNCTIONS, OPS, Op
+from numbaops._dispatch.records import FUNCTIONS, OPS, Op
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
 

@@ -1,6 +1,6 @@
 """Differentiation by chaining the ops' hand-derived backward kernels."""
 
-from .._core.calls.convert import register_foreign
+from .._dispatch.convert import register_foreign
 from .recording import record_call
 from .shapes import broadcast_to, concatenate, flip, pad, reshape, split, stack, stop_gradient, transpose
 from .tracer import Tracer

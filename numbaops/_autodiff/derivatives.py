@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import SKIP
-from .._core.calls.records import Op
+from .._dispatch.records import Op
+from .._runtime.arrays import SKIP
 from . import formulas
 from .tape import full, ops
 from .transforms import tree_vjp

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Shape
-from .._core.gpu.array import DeviceArray
+from .._runtime.arrays import Shape
+from .._runtime.cuda.array import DeviceArray
 
 
 class Library:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._core.calls.function import Function
-from .._core.nested import map_leaves
+from .._compiler.nested import map_leaves
+from .._dispatch.function import Function
 from .rules import Arguments, rule_for
 from .tape import Tape, Traced, innermost
 

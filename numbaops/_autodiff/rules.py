@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from .._core.arrays import SKIP
-from .._core.calls.function import Function
-from .._core.calls.records import OPS
+from .._dispatch.function import Function
+from .._dispatch.records import OPS
+from .._runtime.arrays import SKIP
 from . import derivatives
 
 Arguments = dict[str, Any]

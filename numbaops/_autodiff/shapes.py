@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .._core.arrays import Shape
-from .._core.nested import map_leaves
-from .._core.transfer import to_numpy
+from .._compiler.nested import map_leaves
+from .._dispatch.transfer import to_numpy
+from .._runtime.arrays import Shape
 from .libraries import NUMPY, Library, library_of
 from .tape import Traced, full, innermost, ops, plain
 

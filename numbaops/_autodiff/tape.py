@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.calls.records import FUNCTIONS
+from .._dispatch.records import FUNCTIONS
 from .libraries import library_of
 
 Pullback = Callable[[Any], Sequence[Any]]

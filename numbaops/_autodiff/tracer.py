@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._core.nested import map_leaves
+from .._compiler.nested import map_leaves
 from . import shapes
 from .tape import Traced, astype, full, ops, plain
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.calls.records import OPS
-from .._core.nested import leaves, map_leaves
+from .._compiler.nested import leaves, map_leaves
+from .._dispatch.records import OPS
 from .libraries import NUMPY, library_of
 from .shapes import SHAPE_FUNCTIONS
 from .tape import Tape, Traced, full, innermost, is_floating

@@ -8,8 +8,8 @@ from typing import Any
 
 from .._autodiff.libraries import FRAMEWORKS
 from .._autodiff.shapes import SHAPE_FUNCTIONS
-from .._core.calls.convert import foreign_handler, register_foreign
-from .._core.calls.records import FUNCTIONS
+from .._dispatch.convert import foreign_handler, register_foreign
+from .._dispatch.records import FUNCTIONS
 
 
 def _is_tensor(cls: type) -> bool:

@@ -8,8 +8,8 @@ from torch._dynamo.eval_frame import set_code_exec_strategy
 from torch._dynamo.types import FrameAction, FrameExecStrategy
 
 from .._autodiff.rules import rule_for
-from .._core.calls.from_python import write
-from .._core.calls.records import FUNCTIONS
+from .._dispatch.from_python import write
+from .._dispatch.records import FUNCTIONS
 from . import pytorch  # noqa: F401  (defines the operator)
 from .staging import SIZED_BY_VALUES
 

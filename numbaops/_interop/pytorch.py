@@ -8,10 +8,10 @@ import torch
 
 from .._autodiff.libraries import Library
 from .._autodiff.rules import Arguments, Rule, rule_for
-from .._core.arrays import Shape
-from .._core.calls.function import Function
-from .._core.calls.records import FUNCTIONS
-from .._core.nested import leaves, map_leaves
+from .._compiler.nested import leaves, map_leaves
+from .._dispatch.function import Function
+from .._dispatch.records import FUNCTIONS
+from .._runtime.arrays import Shape
 from .staging import Spec, arrays_in, flatten_call, infer, is_array, obstacle, on_stream, seeds, unflatten
 
 _DTYPES = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64"

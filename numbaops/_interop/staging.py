@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._autodiff.rules import Arguments, rule_for
-from .._core.arrays import SKIP, Shape
-from .._core.calls.function import Function
-from .._core.calls.kinds import Seed, kind_of
-from .._core.calls.records import FUNCTIONS
-from .._core.gpu.array import DeviceArray
-from .._core.nested import leaves, map_leaves
-from .._core.transfer import to_device
+from .._compiler.nested import leaves, map_leaves
+from .._dispatch.function import Function
+from .._dispatch.kinds import Seed, kind_of
+from .._dispatch.records import FUNCTIONS
+from .._dispatch.transfer import to_device
+from .._runtime.arrays import SKIP, Shape
+from .._runtime.cuda.array import DeviceArray
 
 SIZED_BY_VALUES = frozenset(
     [

@@ -11,12 +11,12 @@ from jax.experimental.buffer_callback import buffer_callback
 
 from .._autodiff.libraries import Library
 from .._autodiff.rules import Arguments, rule_for
-from .._core.arrays import Shape
-from .._core.calls.convert import assign
-from .._core.calls.function import Function
-from .._core.calls.records import FUNCTIONS
-from .._core.nested import leaves, map_leaves
-from .._core.transfer import to_numpy
+from .._compiler.nested import leaves, map_leaves
+from .._dispatch.convert import assign
+from .._dispatch.function import Function
+from .._dispatch.records import FUNCTIONS
+from .._dispatch.transfer import to_numpy
+from .._runtime.arrays import Shape
 from .staging import (
     Spec,
     arrays_in,

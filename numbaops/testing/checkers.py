@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.transfer import to_device
+from .._dispatch.transfer import to_device
 from .calls import Key, by_key, call, call_guarded, is_floating, items_of, name_of, parameter_keys, widened
 from .comparison import assert_close, index_of, on_host, root_mean_square
 from .differences import Differences

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.transfer import to_numpy
+from .._dispatch.transfer import to_numpy
 
 # Relative tolerance by the item size of a floating result.
 TOLERANCE = {2: 4e-3, 4: 2e-5, 8: 1e-10}

@@ -11,7 +11,7 @@ import numpy as np
 
 import numbaops as nb
 from numbaops import reference
-from numbaops._core.calls.records import OPS
+from numbaops._dispatch.records import OPS
 
 from ..devices import leaves, mapped
 

@@ -11,8 +11,8 @@ import pytest
 import scipy.special
 
 import numbaops as nb
-from numbaops._core.arrays import SKIP
-from numbaops._core.calls.records import OPS
+from numbaops._dispatch.records import OPS
+from numbaops._runtime.arrays import SKIP
 from numbaops.testing import assert_close
 
 from ..cases import cast, differentiable, normal, uniform

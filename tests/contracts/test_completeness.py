@@ -7,7 +7,7 @@ import numpy as np
 
 import numbaops as nb
 from numbaops import reference
-from numbaops._core.calls.records import FUNCTIONS, OPS
+from numbaops._dispatch.records import FUNCTIONS, OPS
 from perf.rows import all_rows
 
 from ..cases import all_cases

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, note
 from hypothesis import strategies as st
 
-from numbaops._core.calls import kinds
+from numbaops._dispatch import kinds
 from numbaops.testing import check_backward
 
 from ..cases import cast

@@ -91,7 +91,7 @@ def test_a_foreign_saved_value_is_rejected(case):
 
 @only_if(lambda case: case.record.skips)
 def test_a_skipped_gradient_leaves_the_others_as_they_are(case):
-    from numbaops._core.arrays import SKIP
+    from numbaops._runtime.arrays import SKIP
 
     arguments = cast(case.example, np.float32)
     grad = case.gradient_for(arguments)

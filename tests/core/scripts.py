@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 
 # Prints a result, and whether anything was compiled for it.
 TANH = """
-    from numbaops._core.jit.native import Compiled
+    from numbaops._compiler.native import Compiled
     built, build = [], Compiled.build
     Compiled.build = lambda *args: built.append(1) or build(*args)
     print(nb.tanh(np.full(1 << 17, 50, np.float32)).sum(), bool(built))

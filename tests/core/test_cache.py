@@ -58,7 +58,7 @@ def test_a_read_only_install_and_home_work(filled, tmp_path, without_privileges,
         shutil.copytree(filled, home / ".cache")
     script = """
     import os
-    from numbaops._core.jit import cache
+    from numbaops._compiler import cache
     assert cache.PACKAGE.parent.samefile(os.environ["PYTHONPATH"])
     assert not (os.access(cache.PACKAGE, os.W_OK) or cache.is_writable())
     print(numba.njit(lambda x: nb.tanh(x))(np.float32([50]))[0])
@@ -108,7 +108,7 @@ def test_importing_compiles_nothing_and_loads_no_extra():
     script = """
         import sys
         from numba.core.runtime import rtsys
-        from numbaops._core.jit import cache
+        from numbaops._compiler import cache
         extras = {"hypothesis", "numba.cuda", "cupy", "torch", "jax", "scipy.special"}
         print(sorted(extras & set(sys.modules)), cache._loaded, rtsys._init)
     """
@@ -120,7 +120,7 @@ def test_the_compile_command_leaves_nothing_for_the_first_calls(filled, tmp_path
     command = "from numbaops.__main__ import main; main(['compile', 'softmax', '--dtype', 'float32'])"
     assert str(tmp_path) in run(command, NUMBA_CACHE_DIR=tmp_path)
     calls = """
-        nb._core.jit.native.Compiled.build = None
+        nb._compiler.native.Compiled.build = None
         x = np.ones((300, 2, 300), np.float32)
         print([float(nb.softmax_backward(x, x, axis).max()) < 1e-6 for axis in (1, 2)])
     """

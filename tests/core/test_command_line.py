@@ -4,7 +4,7 @@ import pytest
 import numbaops as nb
 from numbaops import _precompile
 from numbaops.__main__ import main
-from numbaops._core.calls.records import OPS
+from numbaops._dispatch.records import OPS
 
 
 def test_info_prints_versions_vector_width_threads_and_cuda(capsys):

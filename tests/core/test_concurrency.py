@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import numbaops as nb
-from numbaops._core.host import usable_cores
-from numbaops._core.jit.kernel import kernel
-from numbaops._core.jit.native import compiled
-from numbaops._core.jit.signatures import Array
-from numbaops._core.jit.system import atomic_load, atomic_swap
+from numbaops._compiler.host import usable_cores
+from numbaops._compiler.native import compiled
+from numbaops._compiler.signatures import Array
+from numbaops._compiler.system import atomic_load, atomic_swap
+from numbaops._runtime.kernel import kernel
 
 from .scripts import run
 

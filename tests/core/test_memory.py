@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 
 import numbaops as nb
-from numbaops._core import memory
+from numbaops._runtime import memory
 
 X = np.ones(1 << 16, np.float32)
 

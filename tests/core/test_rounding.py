@@ -1,8 +1,8 @@
 import numpy as np
 
-from numbaops._core.jit.kernel import kernel
-from numbaops._core.jit.primitives import rounded_product
-from numbaops._core.jit.spans import lanes
+from numbaops._lang.primitives import rounded_product
+from numbaops._lang.spans import lanes
+from numbaops._runtime.kernel import kernel
 
 
 @kernel

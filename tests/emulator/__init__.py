@@ -9,8 +9,8 @@ import functools
 
 import numpy as np
 
-from numbaops._core.gpu import runtime
-from numbaops._core.gpu.array import DeviceArray
+from numbaops._runtime.cuda import runtime
+from numbaops._runtime.cuda.array import DeviceArray
 
 from . import driver
 from .errors import KernelError

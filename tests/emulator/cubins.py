@@ -8,7 +8,7 @@ from unittest import mock
 from cuda.bindings import nvjitlink
 from numba.core import types
 
-from numbaops._core.gpu.runtime import cuda
+from numbaops._runtime.cuda.runtime import cuda
 
 from .errors import KernelError, is_excused
 

@@ -14,8 +14,8 @@ import numpy as np
 from cuda.bindings import driver as binding
 from cuda.core._kernel_arg_handler import ParamHolder
 
-from numbaops._core.gpu import runtime
-from numbaops._core.gpu.runtime import cuda
+from numbaops._runtime.cuda import runtime
+from numbaops._runtime.cuda.runtime import cuda
 
 from . import REAL_DRIVER
 

@@ -10,8 +10,8 @@ from numba.core.typing import templates
 from numba.extending import models, register_model, typeof_impl
 from numba.np import arrayobj, numpy_support
 
-from numbaops._core.jit.extend import compiles, primitive
-from numbaops._core.jit.static import nothing, type_of, value_of
+from numbaops._compiler.extend import compiles, primitive
+from numbaops._compiler.static import nothing, type_of, value_of
 
 from . import machine
 from .machine import BLOCK, BLOCK_DIM, GRID_DIM, I64, RESULT, THREAD, WARP, coordinate, load, store

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numba
 from numba.core.registry import cpu_target
 
-from numbaops._core.gpu.runtime import cuda
+from numbaops._runtime.cuda.runtime import cuda
 
 from . import standin
 from .standin import next_thread

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import numbaops as nb
-from numbaops._core.jit.streaming import STREAMING_BYTES
+from numbaops._lang.streaming import STREAMING_BYTES
 
 INF, NAN = np.inf, np.nan
 

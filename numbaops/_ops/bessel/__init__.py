@@ -1,9 +1,9 @@
 """Modified Bessel functions of the first kind, in forms that neither overflow nor underflow."""
 
-from ..._core.bessel import map_bessel, ratio
-from ..._core.front import Array, Floats, Out, backward_of, check_shape, fail, inline, op, result
-from ..._core.indices import check_non_negative
-from ..._core.jit.formula import Formula
+from ..._algorithms.indices import check_non_negative
+from ..._dispatch.front import Array, Floats, Out, backward_of, check_shape, fail, inline, op, result
+from ..._lang.formula import Formula
+from .._shared.bessel import map_bessel, ratio
 from .formulas import log_scaled, log_scaled_slope, ratio_slope
 
 __all__ = ["bessel_ratio", "bessel_ratio_backward", "log_bessel_ive", "log_bessel_ive_backward"]

@@ -1,7 +1,7 @@
 """The two functions and their slopes, from the quantities of a `Bessel`."""
 
-from ..._core.bessel import Bessel
-from ..._core.jit.formula import Number, formula
+from ..._lang.formula import Number, formula
+from .._shared.bessel import Bessel
 
 
 @formula

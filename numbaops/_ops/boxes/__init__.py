@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..._core.boxes import check_boxes, check_size
-from ..._core.front import (
+from ..._algorithms.items import each
+from ..._dispatch.front import (
     Array,
     Floats,
     Out,
@@ -17,7 +17,7 @@ from ..._core.front import (
     result,
     several,
 )
-from ..._core.items import each
+from .._shared.boxes import check_boxes, check_size
 from . import items
 from .anchors import base_anchors, grid_anchors
 

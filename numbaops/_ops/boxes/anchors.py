@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.boxes import check_boxes, check_size
-from ..._core.front import (
+from ..._algorithms.items import each
+from ..._dispatch.front import (
     Array,
     Floats,
     Like,
@@ -20,7 +20,7 @@ from ..._core.front import (
     placed,
     result,
 )
-from ..._core.items import each
+from .._shared.boxes import check_boxes, check_size
 from . import items
 
 

@@ -1,7 +1,7 @@
 """Pairwise IoU on the CPU: one box against a vector of others."""
 
-from ..._core.boxes import box_at, iou
-from ..._core.cpu import Array, inline, kernel, lanes, scratch
+from ..._algorithms.toolkit import Array, inline, kernel, lanes, scratch
+from .._shared.boxes import box_at, iou
 
 COLUMNS = 1024  # their coordinates stay in the first-level cache
 

@@ -1,9 +1,9 @@
 """Pairwise IoU on a GPU: one thread per pair."""
 
-from ..._core.boxes import box_at, iou
-from ..._core.gpu.collectives import grid_range
-from ..._core.gpu.runtime import cuda, launch_flat
-from ..._core.jit.signatures import Array
+from ..._compiler.signatures import Array
+from ..._runtime.cuda.collectives import grid_range
+from ..._runtime.cuda.runtime import cuda, launch_flat
+from .._shared.boxes import box_at, iou
 
 
 @cuda.jit

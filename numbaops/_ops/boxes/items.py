@@ -2,7 +2,12 @@
 
 from numba.extending import register_jitable
 
-from ..._core.boxes import (
+from ..._compiler.signatures import Array
+from ..._lang.formula import Number, formula
+from ..._lang.maths import exp
+from ..._lang.primitives import like, select, sqrt
+from ..._lang.summation import finish, scalar_sum
+from .._shared.boxes import (
     LEAST_SIDE,
     Box,
     area,
@@ -15,12 +20,7 @@ from ..._core.boxes import (
     is_inside,
     set_box,
 )
-from ..._core.images import Size
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.primitives import like, select, sqrt
-from ..._core.jit.signatures import Array
-from ..._core.maths import exp
-from ..._core.summation import finish, scalar_sum
+from .._shared.images import Size
 
 
 @formula

@@ -4,7 +4,8 @@ from typing import Any
 
 from numba.core import types
 
-from ..._core.front import (
+from ..._algorithms.indices import check_indices
+from ..._dispatch.front import (
     Array,
     Floats,
     Indices,
@@ -29,8 +30,7 @@ from ..._core.front import (
     op,
     result,
 )
-from ..._core.indices import check_indices
-from ..._core.reduction_option import check_loss_grad, loss_result
+from .._shared.reduction_option import check_loss_grad, loss_result
 from .formulas import COUNT, MASS, Goal, Lines
 
 __all__ = [

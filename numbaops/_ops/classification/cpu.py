@@ -6,7 +6,8 @@ Where the classes are the last axis ("rows"), a vector holds neighbouring classe
 
 import numpy as np
 
-from ..._core.cpu import (
+from ..._algorithms.short_axes import LEAST_SIZE, rearranged, turn, turned, wastes_lanes
+from ..._algorithms.toolkit import (
     LANES,
     Array,
     Flat,
@@ -33,8 +34,7 @@ from ..._core.cpu import (
     spread,
     vector_sum,
 )
-from ..._core.maths.shifting import lowest, shifted
-from ..._core.turning import LEAST_SIZE, rearranged, turn, turned, wastes_lanes
+from ..._lang.maths.shifting import lowest, shifted
 from .formulas import (
     COUNT,
     MASS,

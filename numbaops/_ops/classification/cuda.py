@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.arrays import empty, reshaped
-from ..._core.gpu.collectives import grid_range, unravel
-from ..._core.gpu.runtime import cuda, launch_flat
-from ..._core.gpu.teams import Team, team_for
-from ..._core.jit.optional import get
-from ..._core.jit.primitives import larger, select
-from ..._core.jit.signatures import Array
-from ..._core.maths.shifting import lowest, shifted
-from ..._core.reduce import sum_axis
-from ..._core.summation import finish, scalar_sum
+from ..._algorithms.reduce import sum_axis
+from ..._compiler.optional import get
+from ..._compiler.signatures import Array
+from ..._lang.maths.shifting import lowest, shifted
+from ..._lang.primitives import larger, select
+from ..._lang.summation import finish, scalar_sum
+from ..._runtime.arrays import empty, reshaped
+from ..._runtime.cuda.collectives import grid_range, unravel
+from ..._runtime.cuda.runtime import cuda, launch_flat
+from ..._runtime.cuda.teams import Team, team_for
 from .formulas import (
     COUNT,
     MASS,

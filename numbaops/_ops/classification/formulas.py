@@ -12,11 +12,11 @@ MASS   the sum of `class_mass`
 ====== =====================================================================================
 """
 
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.primitives import larger, select
-from ..._core.jit.signatures import Flat
-from ..._core.maths import exp_nonpositive, log1p
-from ..._core.maths.shifting import inverse_total, shifted
+from ..._compiler.signatures import Flat
+from ..._lang.formula import Number, formula
+from ..._lang.maths import exp_nonpositive, log1p
+from ..._lang.maths.shifting import inverse_total, shifted
+from ..._lang.primitives import larger, select
 
 TERM, COUNT, PEAK, REST, MASS = range(5)
 

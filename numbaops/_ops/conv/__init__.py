@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ..._core.front import (
+from ..._algorithms.reduce import sum_down
+from ..._dispatch.front import (
     Array,
     Floats,
     Out,
@@ -19,7 +20,6 @@ from ..._core.front import (
     result,
     several,
 )
-from ..._core.reduce import sum_down
 from .geometry import Length, LengthPadding, Padding, Window, transposed_window, window_1d, window_2d
 
 __all__ = [

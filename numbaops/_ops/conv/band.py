@@ -9,7 +9,7 @@ a few useless results between the rows.
 import math
 from typing import NamedTuple
 
-from ..._core.cpu import (
+from ..._algorithms.toolkit import (
     LANES,
     Array,
     alive,
@@ -23,7 +23,7 @@ from ..._core.cpu import (
     like,
     span,
 )
-from ..._core.jit.system import CACHE_LINE, address_of, array_at, prefetch
+from ..._compiler.system import CACHE_LINE, address_of, array_at, prefetch
 from .geometry import Sweep
 
 Run = tuple[int, int, int]

@@ -1,7 +1,7 @@
 """Convolution on the CPU: the choice of a path."""
 
-from ..._core.cpu import Array, ceil_div, inline
-from ..._core.front import Shape, fill, geometry, or_empty
+from ..._algorithms.toolkit import Array, ceil_div, inline
+from ..._dispatch.front import Shape, fill, geometry, or_empty
 from . import direct, direct_weight, unfolded, winograd
 from .geometry import Axis, Window
 

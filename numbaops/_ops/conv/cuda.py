@@ -4,8 +4,10 @@ import functools
 import itertools
 from typing import Any, NamedTuple
 
-from ..._core.front import Array, ceil_div, empty
-from ..._core.gpu.collectives import (
+from ..._algorithms.reduce import sum_axis
+from ..._dispatch.front import Array, ceil_div, empty
+from ..._lang.summation import finish, scalar_sum
+from ..._runtime.cuda.collectives import (
     block_range,
     lane_id,
     lane_range,
@@ -14,9 +16,7 @@ from ..._core.gpu.collectives import (
     warp_range,
     warp_sum,
 )
-from ..._core.gpu.runtime import BLOCK, cuda, launch_blocks, launch_warps
-from ..._core.reduce import sum_axis
-from ..._core.summation import finish, scalar_sum
+from ..._runtime.cuda.runtime import BLOCK, cuda, launch_blocks, launch_warps
 from .geometry import Sweep, Window, phase_count, sweep_of
 
 DEPTH = 16  # of a tile in shared memory

@@ -5,7 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.cpu import (
+from ..._algorithms.gemm.lookup import multiply_by_lookup
+from ..._algorithms.gemm.panels import BLOCK_BYTES
+from ..._algorithms.gemm.panels import window as submatrix
+from ..._algorithms.gemm.tile import TILE_ROWS
+from ..._algorithms.toolkit import (
     LANES,
     Array,
     Strided,
@@ -24,11 +28,7 @@ from ..._core.cpu import (
     thread_count,
     view_as,
 )
-from ..._core.gemm.lookup import multiply_by_lookup
-from ..._core.gemm.panels import BLOCK_BYTES
-from ..._core.gemm.panels import window as submatrix
-from ..._core.gemm.tile import TILE_ROWS
-from ..._core.jit.bundles import load_vectors, plus_products, store_vectors
+from ..._lang.bundles import load_vectors, plus_products, store_vectors
 from .band import Band, Block, block_of, even_share, list_taps, pack_band, plan_band
 from .filters import Filters, as_given, from_filter, list_weights, turned, turned_size
 from .geometry import Axis, Sweep, Window, phase_count, sweep_of

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.cpu import (
+from ..._algorithms.gemm.lookup import multiply_by_lookup
+from ..._algorithms.gemm.panels import window as submatrix
+from ..._algorithms.toolkit import (
     LANES,
     Array,
     Number,
@@ -21,10 +23,8 @@ from ..._core.cpu import (
     transpose_into,
     view_as,
 )
-from ..._core.gemm.lookup import multiply_by_lookup
-from ..._core.gemm.panels import window as submatrix
-from ..._core.host import REGISTER_BYTES
-from ..._core.jit.bundles import load_vectors, plus_products
+from ..._compiler.host import REGISTER_BYTES
+from ..._lang.bundles import load_vectors, plus_products
 from .band import Band, Block, block_of, even_share, list_taps, pack_band, plan_band
 from .direct import BAND_BYTES, FLOPS_PER_WORK
 from .geometry import Sweep, Window, sweep_of

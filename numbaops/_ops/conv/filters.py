@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.cpu import Array, Flat, ceil_div, inline, kernel, view_as
-from ..._core.gemm.tile import TILE_ROWS
+from ..._algorithms.gemm.tile import TILE_ROWS
+from ..._algorithms.toolkit import Array, Flat, ceil_div, inline, kernel, view_as
 from .geometry import Sweep, Window
 
 

@@ -3,8 +3,8 @@
 import math
 from typing import Annotated, Any, NamedTuple
 
-from ..._core.calls.kinds import INTEGERS, PAIR, OptionKind
-from ..._core.front import Shape, ceil_div, fail, geometry, inline
+from ..._dispatch.front import Shape, ceil_div, fail, geometry, inline
+from ..._dispatch.kinds import INTEGERS, PAIR, OptionKind
 
 Two = tuple[int, int]
 

@@ -13,7 +13,8 @@ Transformed values live in *slabs*: for each of the 36 products, a matrix of `CH
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..._core.cpu import (
+from ..._algorithms.gemm.panels import window as submatrix
+from ..._algorithms.toolkit import (
     LANES,
     Array,
     Number,
@@ -29,8 +30,7 @@ from ..._core.cpu import (
     transpose_into,
     view_as,
 )
-from ..._core.gemm.panels import window as submatrix
-from ..._core.jit.bundles import load_vectors, store_vectors
+from ..._lang.bundles import load_vectors, store_vectors
 
 CHANNELS = 64
 NEAR, FAR = 0.625, 1.6

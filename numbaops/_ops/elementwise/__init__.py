@@ -1,4 +1,4 @@
-"""Elementwise ops. Each is a formula and its derivative; the kernels of both devices are `_core.maps`."""
+"""Elementwise ops. Each is a formula and its derivative, run by `_algorithms.elementwise`."""
 
 from . import activations, arithmetic, functions
 from .activations import *

@@ -3,11 +3,11 @@
 import math
 from typing import Literal
 
-from ..._core import maths
-from ..._core.front import Array, Floats, Out, backward_of, fail, inline, op
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.primitives import larger, select, smaller
-from ..._core.maps import mapped, mapped_backward
+from ..._algorithms.elementwise import mapped, mapped_backward
+from ..._dispatch.front import Array, Floats, Out, backward_of, fail, inline, op
+from ..._lang import maths
+from ..._lang.formula import Number, formula
+from ..._lang.primitives import larger, select, smaller
 from .define import unary, unary_backward
 
 __all__ = [

@@ -2,8 +2,8 @@
 
 import math
 
-from ..._core import maths
-from ..._core.front import (
+from ..._algorithms.elementwise import map_elements
+from ..._dispatch.front import (
     Array,
     Floats,
     Mask,
@@ -18,9 +18,9 @@ from ..._core.front import (
     result,
     several,
 )
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.primitives import select
-from ..._core.maps import map_elements
+from ..._lang import maths
+from ..._lang.formula import Number, formula
+from ..._lang.primitives import select
 from .define import binary, binary_backward
 
 __all__ = [

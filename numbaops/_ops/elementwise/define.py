@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..._core.front import (
+from ..._algorithms.elementwise import map_elements, mapped, mapped_backward
+from ..._algorithms.elementwise.cpu import same_shape_kernel
+from ..._dispatch.front import (
     Array,
     Floats,
     Out,
@@ -15,9 +17,7 @@ from ..._core.front import (
     result,
     several,
 )
-from ..._core.jit.formula import Formula, formula
-from ..._core.maps import map_elements, mapped, mapped_backward
-from ..._core.maps.cpu import same_shape_kernel
+from ..._lang.formula import Formula, formula
 
 
 def _named(front: Any, model: Formula) -> Any:

@@ -3,8 +3,8 @@
 import builtins
 import math
 
-from ..._core import maths
-from ..._core.jit.formula import Number
+from ..._lang import maths
+from ..._lang.formula import Number
 from .define import unary, unary_backward
 
 __all__ = [

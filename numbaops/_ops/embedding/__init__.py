@@ -7,7 +7,8 @@ table. A row of the table's gradient picks the upstream rows of its id, in order
 
 from typing import Literal
 
-from ..._core.front import (
+from ..._algorithms.indices import check_indices
+from ..._dispatch.front import (
     Array,
     Floats,
     Indices,
@@ -27,7 +28,6 @@ from ..._core.front import (
     result,
     several,
 )
-from ..._core.indices import check_indices
 from .offsets import check_offsets
 
 __all__ = [

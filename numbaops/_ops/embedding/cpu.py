@@ -1,8 +1,18 @@
 """Embeddings on the CPU. Every row of a result is written once, by the thread that gathers it."""
 
-from ..._core.cpu import LANES, Array, compiled, inline, kernel, lane_totals, lanes, scratch, vector_sum
-from ..._core.jit.system import address_of, prefetch
-from ..._core.sorting import argsort
+from ..._algorithms.sorting import argsort
+from ..._algorithms.toolkit import (
+    LANES,
+    Array,
+    compiled,
+    inline,
+    kernel,
+    lane_totals,
+    lanes,
+    scratch,
+    vector_sum,
+)
+from ..._compiler.system import address_of, prefetch
 from .formulas import divisor
 
 ROWS_AHEAD = 4

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ..._core.gpu.collectives import grid_range, lane_range, warp_range
-from ..._core.gpu.runtime import cuda, launch_flat, launch_warps
-from ..._core.jit.primitives import like
-from ..._core.jit.signatures import Array
-from ..._core.sorting import argsort
-from ..._core.sorting.cuda import find_starts
-from ..._core.summation import finish, scalar_sum
+from ..._algorithms.sorting import argsort
+from ..._algorithms.sorting.cuda import find_starts
+from ..._compiler.signatures import Array
+from ..._lang.primitives import like
+from ..._lang.summation import finish, scalar_sum
+from ..._runtime.cuda.collectives import grid_range, lane_range, warp_range
+from ..._runtime.cuda.runtime import cuda, launch_flat, launch_warps
 from .formulas import divisor
 
 

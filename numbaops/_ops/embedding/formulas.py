@@ -2,7 +2,7 @@
 
 from numba.extending import register_jitable
 
-from ..._core.jit.signatures import Array
+from ..._compiler.signatures import Array
 
 
 @register_jitable

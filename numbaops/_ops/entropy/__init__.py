@@ -1,6 +1,7 @@
 """The entropies of distributions that are given by logits, in nats."""
 
-from ..._core.front import (
+from ..._algorithms.elementwise import mapped, mapped_backward
+from ..._dispatch.front import (
     Array,
     Floats,
     Out,
@@ -12,7 +13,6 @@ from ..._core.front import (
     result,
     without_axes,
 )
-from ..._core.maps import mapped, mapped_backward
 from .formulas import bernoulli, bernoulli_gradient
 
 __all__ = [

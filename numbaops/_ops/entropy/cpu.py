@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..._core.arrays import reshaped
-from ..._core.cpu import (
+from ..._algorithms.toolkit import (
     LANES,
     Array,
     Flat,
@@ -22,7 +21,8 @@ from ..._core.cpu import (
     spread,
     vector_sum,
 )
-from ..._core.maths.shifting import lowest
+from ..._lang.maths.shifting import lowest
+from ..._runtime.arrays import reshaped
 from .formulas import logit_gradient, summarized, weights
 
 

@@ -3,14 +3,14 @@
 import functools
 from typing import Any
 
-from ..._core.arrays import reshaped
-from ..._core.gpu.runtime import cuda
-from ..._core.gpu.teams import Team, team_for
-from ..._core.jit.optional import get, put
-from ..._core.jit.primitives import larger
-from ..._core.jit.signatures import Array
-from ..._core.maths.shifting import lowest
-from ..._core.summation import finish, scalar_sum
+from ..._compiler.optional import get, put
+from ..._compiler.signatures import Array
+from ..._lang.maths.shifting import lowest
+from ..._lang.primitives import larger
+from ..._lang.summation import finish, scalar_sum
+from ..._runtime.arrays import reshaped
+from ..._runtime.cuda.runtime import cuda
+from ..._runtime.cuda.teams import Team, team_for
 from .formulas import logit_gradient, summarized, weights
 
 

@@ -1,6 +1,7 @@
 """The likelihood and the divergence of diagonal Gaussians, each one fused pass."""
 
-from ..._core.front import (
+from ..._algorithms.elementwise import map_elements
+from ..._dispatch.front import (
     Array,
     Floats,
     Out,
@@ -14,8 +15,7 @@ from ..._core.front import (
     op,
     several,
 )
-from ..._core.maps import map_elements
-from ..._core.reduction_option import check_loss_grad, loss_result, reduction_scale
+from .._shared.reduction_option import check_loss_grad, loss_result, reduction_scale
 from .formulas import kl, kl_gradients, nll, nll_gradients
 
 __all__ = ["gaussian_kl", "gaussian_kl_backward", "gaussian_nll", "gaussian_nll_backward"]

@@ -2,10 +2,10 @@
 
 import math
 
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.primitives import polynomial, select, smaller
-from ..._core.jit.value import Value
-from ..._core.maths import exp, expm1
+from ..._compiler.value import Value
+from ..._lang.formula import Number, formula
+from ..._lang.maths import exp, expm1
+from ..._lang.primitives import polynomial, select, smaller
 
 Maybe = Number | None
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.front import (
+from ..._algorithms.indices import check_indices
+from ..._dispatch.front import (
     Array,
     DType,
     Floats,
@@ -32,7 +33,6 @@ from ..._core.front import (
     several,
     upstream,
 )
-from ..._core.indices import check_indices
 from .walks import walk_for
 
 __all__ = ["one_hot", "take_along_axis", "take_along_axis_backward", "topk", "topk_backward", "topk_forward"]

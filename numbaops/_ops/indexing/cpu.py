@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from ..._core.cpu import (
+from ..._algorithms.sorting import argsort
+from ..._algorithms.sorting.ranks import rank_of
+from ..._algorithms.toolkit import (
     LANES,
     Array,
     Flat,
@@ -23,8 +25,6 @@ from ..._core.cpu import (
     spread,
     view_as,
 )
-from ..._core.sorting import argsort
-from ..._core.sorting.ranks import rank_of
 from .walks import Walk, row_starts, source_of
 
 MOST_COUNTED = 6

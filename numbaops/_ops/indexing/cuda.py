@@ -2,11 +2,19 @@
 
 import numpy as np
 
-from ..._core.gpu.collectives import grid_range, lane_id, lane_range, unravel, warp_max, warp_min, warp_range
-from ..._core.gpu.runtime import cuda, launch_flat, launch_warps
-from ..._core.jit.signatures import Array
-from ..._core.sorting import argsort
-from ..._core.sorting.ranks import rank_of
+from ..._algorithms.sorting import argsort
+from ..._algorithms.sorting.ranks import rank_of
+from ..._compiler.signatures import Array
+from ..._runtime.cuda.collectives import (
+    grid_range,
+    lane_id,
+    lane_range,
+    unravel,
+    warp_max,
+    warp_min,
+    warp_range,
+)
+from ..._runtime.cuda.runtime import cuda, launch_flat, launch_warps
 from ..embedding import embedding_backward
 from .walks import Walk, row_starts, source_of
 

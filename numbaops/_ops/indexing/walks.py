@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from numba.extending import register_jitable
 
-from ..._core.front import Array, Shape, checked_axis, fail, geometry, inline, padded, product, replaced
+from ..._dispatch.front import Array, Shape, checked_axis, fail, geometry, inline, padded, product, replaced
 
 _LEAST_RANK = 1, 1, 1, 1  # lower ranks are padded, and share their kernels
 

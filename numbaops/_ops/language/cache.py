@@ -2,7 +2,9 @@
 
 import math
 
-from ..._core.front import (
+from ..._algorithms.gemm import matrix_product
+from ..._algorithms.indices import check_indices
+from ..._dispatch.front import (
     Array,
     Floats,
     Indices,
@@ -19,8 +21,6 @@ from ..._core.front import (
     op,
     result,
 )
-from ..._core.gemm import matrix_product
-from ..._core.indices import check_indices
 
 device = backends(__name__)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._core.cpu import (
+from ..._algorithms.toolkit import (
     LANES,
     Array,
     Number,
@@ -22,8 +22,8 @@ from ..._core.cpu import (
     spread,
     vector_sum,
 )
-from ..._core.maths import exp_nonpositive, log
-from ..._core.maths.shifting import inverse_total, log_total, lowest, shifted
+from ..._lang.maths import exp_nonpositive, log
+from ..._lang.maths.shifting import inverse_total, log_total, lowest, shifted
 from .formulas import Normalizer, cached_loss, log_probability, probability, responsibility
 
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.gpu.collectives import block_sum, grid_range, thread_range
-from ..._core.gpu.runtime import cuda, launch_blocks, launch_flat
-from ..._core.gpu.teams import Team, team_for
-from ..._core.jit.formula import Number
-from ..._core.jit.primitives import larger, like, select
-from ..._core.jit.signatures import Array
-from ..._core.maths import exp_nonpositive, log
-from ..._core.maths.shifting import lowest, shifted
-from ..._core.summation import finish, scalar_sum
+from ..._compiler.signatures import Array
+from ..._lang.formula import Number
+from ..._lang.maths import exp_nonpositive, log
+from ..._lang.maths.shifting import lowest, shifted
+from ..._lang.primitives import larger, like, select
+from ..._lang.summation import finish, scalar_sum
+from ..._runtime.cuda.collectives import block_sum, grid_range, thread_range
+from ..._runtime.cuda.runtime import cuda, launch_blocks, launch_flat
+from ..._runtime.cuda.teams import Team, team_for
 from .formulas import Normalizer, cached_loss, log_probability, probability, responsibility
 
 

@@ -1,6 +1,6 @@
 """A mixture of softmaxes."""
 
-from ..._core.front import (
+from ..._dispatch.front import (
     Array,
     Floats,
     Out,

@@ -7,7 +7,9 @@ forward computes them while each block is at hand, and a training step takes thr
 
 from typing import NamedTuple
 
-from ..._core.front import (
+from ..._algorithms.gemm import matrix_product
+from ..._algorithms.indices import check_indices
+from ..._dispatch.front import (
     Array,
     Floats,
     Indices,
@@ -32,9 +34,7 @@ from ..._core.front import (
     op,
     several,
 )
-from ..._core.gemm import matrix_product
-from ..._core.indices import check_indices
-from ..._core.reduction_option import check_loss_grad, loss_result
+from .._shared.reduction_option import check_loss_grad, loss_result
 
 device = backends(__name__)
 

@@ -1,6 +1,9 @@
 """Matrix products and distances."""
 
-from ..._core.front import (
+from ..._algorithms.elementwise import map_elements
+from ..._algorithms.gemm import matrix_product
+from ..._algorithms.reduce import sum_axis
+from ..._dispatch.front import (
     Array,
     Floats,
     InPlace,
@@ -23,11 +26,8 @@ from ..._core.front import (
     result,
     several,
 )
-from ..._core.gemm import matrix_product
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.primitives import identity
-from ..._core.maps import map_elements
-from ..._core.reduce import sum_axis
+from ..._lang.formula import Number, formula
+from ..._lang.primitives import identity
 from .batches import (
     as_left,
     as_one_matrix,

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 from numpy import ndarray
 from numpy.lib.stride_tricks import as_strided
 
-from ..._core.front import (
+from ..._algorithms.gemm import matrix_product
+from ..._compiler.system import address_of, strided_at
+from ..._dispatch.front import (
     Array,
     Shape,
     broadcast_shape,
@@ -18,8 +20,6 @@ from ..._core.front import (
     product,
     replaced,
 )
-from ..._core.gemm import matrix_product
-from ..._core.jit.system import address_of, strided_at
 
 
 @inline

@@ -1,6 +1,6 @@
-"""Pairwise distances on the CPU. The products are `_core.gemm`."""
+"""Pairwise distances on the CPU. The products are `_algorithms.gemm`."""
 
-from ..._core.cpu import (
+from ..._algorithms.toolkit import (
     LANES,
     Array,
     Strided,

@@ -1,10 +1,10 @@
-"""Pairwise distances on a GPU. The products are `_core.gemm`."""
+"""Pairwise distances on a GPU. The products are `_algorithms.gemm`."""
 
-from ..._core.gpu import runtime
-from ..._core.gpu.collectives import block_range, grid_range
-from ..._core.gpu.runtime import cuda
-from ..._core.jit.signatures import Array
-from ..._core.summation import finish, scalar_sum
+from ..._compiler.signatures import Array
+from ..._lang.summation import finish, scalar_sum
+from ..._runtime.cuda import runtime
+from ..._runtime.cuda.collectives import block_range, grid_range
+from ..._runtime.cuda.runtime import cuda
 
 SIDE = 16  # a block's tile of distances, one a thread
 PADDED = SIDE + 1  # so that a column of a tile spreads over the banks

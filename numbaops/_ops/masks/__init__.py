@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..._core.boxes import check_boxes, check_size
-from ..._core.front import (
+from ..._algorithms.indices import check_indices
+from ..._dispatch.front import (
     Array,
     Floats,
     Indices,
@@ -20,7 +20,7 @@ from ..._core.front import (
     op,
     result,
 )
-from ..._core.indices import check_indices
+from .._shared.boxes import check_boxes, check_size
 
 __all__ = ["crop_masks", "mask_iou", "masks_to_boxes", "paste_masks"]
 

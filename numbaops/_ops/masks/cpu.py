@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._core.cpu import Array, inline, kernel, lanes, scratch, select, spread, within
+from ..._algorithms.toolkit import Array, inline, kernel, lanes, scratch, select, spread, within
 from .formulas import covered, cropped, pasted, set_bits, share
 
 

@@ -1,6 +1,7 @@
 """Masks on a GPU."""
 
-from ..._core.gpu.collectives import (
+from ..._compiler.signatures import Array
+from ..._runtime.cuda.collectives import (
     block_max,
     block_min,
     block_range,
@@ -12,8 +13,7 @@ from ..._core.gpu.collectives import (
     warp_range,
     warp_sum,
 )
-from ..._core.gpu.runtime import cuda, launch_blocks, launch_flat, launch_warps
-from ..._core.jit.signatures import Array
+from ..._runtime.cuda.runtime import cuda, launch_blocks, launch_flat, launch_warps
 from .formulas import covered, cropped, pasted, set_bits, share
 
 FLOAT64_REASONS = dict.fromkeys(("_crop", "_paste"), "float32 keeps few digits of a position far from 0")

@@ -3,10 +3,10 @@
 from numba.core import types
 from numba.extending import register_jitable
 
-from ..._core.boxes import locate, mix
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.primitives import floor, larger, like, select, smaller, wide
-from ..._core.jit.signatures import Array
+from ..._compiler.signatures import Array
+from ..._lang.formula import Number, formula
+from ..._lang.primitives import floor, larger, like, select, smaller, wide
+from .._shared.boxes import locate, mix
 
 
 @formula

@@ -6,7 +6,10 @@ candidate against the log-sum-exp of its *rivals*, the others.
 
 import math
 
-from ..._core.front import (
+from ..._algorithms.elementwise import map_elements
+from ..._algorithms.gemm import matrix_product
+from ..._algorithms.indices import check_indices
+from ..._dispatch.front import (
     Array,
     Floats,
     Indices,
@@ -23,9 +26,6 @@ from ..._core.front import (
     result,
     several,
 )
-from ..._core.gemm import matrix_product
-from ..._core.indices import check_indices
-from ..._core.maps import map_elements
 from ..normalization import normalize, normalize_backward
 from ..reductions import logsumexp
 from ..softmax import softmax

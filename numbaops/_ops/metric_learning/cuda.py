@@ -1,8 +1,8 @@
 """The one step of the metric-learning losses that follows indices, on a GPU."""
 
-from ..._core.gpu.collectives import grid_range
-from ..._core.gpu.runtime import cuda, launch_flat
-from ..._core.jit.signatures import Array
+from ..._compiler.signatures import Array
+from ..._runtime.cuda.collectives import grid_range
+from ..._runtime.cuda.runtime import cuda, launch_flat
 
 
 @cuda.jit

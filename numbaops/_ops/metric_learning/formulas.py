@@ -1,7 +1,7 @@
 """The elementwise steps of the metric-learning losses. `rivals` is a row's log-sum-exp over those."""
 
-from ..._core.jit.formula import Number, formula
-from ..._core.maths import sigmoid, softplus
+from ..._lang.formula import Number, formula
+from ..._lang.maths import sigmoid, softplus
 
 
 @formula

@@ -1,6 +1,6 @@
 """The norms of an ``(N, C, ...)`` batch, with a weight for each channel."""
 
-from ..._core.front import (
+from ..._dispatch.front import (
     Array,
     Floats,
     InPlace,

@@ -4,7 +4,7 @@ A group is a row with a weight per element, a set of planes with a weight each, 
 An absent array arrives with size 0, so that one specialisation serves every norm.
 """
 
-from ..._core.cpu import (
+from ..._algorithms.toolkit import (
     LANES,
     Array,
     Flat,
@@ -27,9 +27,9 @@ from ..._core.cpu import (
     vector_sum,
     view_as,
 )
-from ..._core.front import empty
-from ..._core.jit.system import address_of, prefetch
-from ..._core.summation import RUN, two_sum
+from ..._compiler.system import address_of, prefetch
+from ..._dispatch.front import empty
+from ..._lang.summation import RUN, two_sum
 from .formulas import (
     ATTEMPTS,
     Layout,

@@ -3,15 +3,15 @@
 import functools
 from typing import Any
 
-from ..._core.front import ceil_div, empty
-from ..._core.gpu import teams
-from ..._core.gpu.collectives import grid_range
-from ..._core.gpu.runtime import cuda, launch_flat
-from ..._core.gpu.teams import Team, team_for
-from ..._core.jit.formula import Number
-from ..._core.jit.primitives import like
-from ..._core.jit.signatures import Array
-from ..._core.summation import finish, scalar_sum
+from ..._compiler.signatures import Array
+from ..._dispatch.front import ceil_div, empty
+from ..._lang.formula import Number
+from ..._lang.primitives import like
+from ..._lang.summation import finish, scalar_sum
+from ..._runtime.cuda import teams
+from ..._runtime.cuda.collectives import grid_range
+from ..._runtime.cuda.runtime import cuda, launch_flat
+from ..._runtime.cuda.teams import Team, team_for
 from . import formulas
 from .formulas import (
     ATTEMPTS,

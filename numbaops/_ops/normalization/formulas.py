@@ -13,10 +13,10 @@ variance cancels, `refined` asks for another pass with a better scale or centre.
 
 from typing import NamedTuple
 
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.inline import inline
-from ..._core.jit.primitives import is_finite, larger, maximum, rounded_product, select, sqrt
-from ..._core.jit.signatures import Array
+from ..._compiler.inline import inline
+from ..._compiler.signatures import Array
+from ..._lang.formula import Number, formula
+from ..._lang.primitives import is_finite, larger, maximum, rounded_product, select, sqrt
 
 ATTEMPTS = 5  # a change of scale, then enough moves for the centre to reach a constant group's value
 

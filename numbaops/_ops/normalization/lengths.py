@@ -1,13 +1,6 @@
 """Scaling to unit length, or to a given one."""
 
-from ..._core.front import (
-    Array,
-    Floats,
-    Out,
-    backward_of,
-    op,
-    several,
-)
+from ..._dispatch.front import Array, Floats, Out, backward_of, op, several
 from .plans import unit_length_plan, weight_plan
 from .steps import differentiate, gradients, normalized, statistics
 

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ..._core.front import (
+from ..._dispatch.front import (
     Shape,
     around_axis,
     check_magnitude,

@@ -1,15 +1,6 @@
 """The norms along the last axis."""
 
-from ..._core.front import (
-    Array,
-    Floats,
-    Out,
-    Saved,
-    backward_of,
-    forward_of,
-    op,
-    several,
-)
+from ..._dispatch.front import Array, Floats, Out, Saved, backward_of, forward_of, op, several
 from .plans import last_axis_plan
 from .steps import Gradients, gradients, normalized, statistics
 

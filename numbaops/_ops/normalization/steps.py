@@ -1,6 +1,7 @@
 """The checks and steps that all the norms share, given a `Plan`."""
 
-from ..._core.front import (
+from ..._algorithms.reduce import sum_axis
+from ..._dispatch.front import (
     Array,
     Out,
     Saved,
@@ -15,7 +16,6 @@ from ..._core.front import (
     result,
     several,
 )
-from ..._core.reduce import sum_axis
 from .plans import Plan
 
 device = backends(__name__)

@@ -8,7 +8,7 @@ in a list that also holds float64, go through a converted copy.
 import math
 from typing import Any
 
-from ..._core.front import (
+from ..._dispatch.front import (
     Array,
     Group,
     Reals,

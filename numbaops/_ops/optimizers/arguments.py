@@ -6,9 +6,9 @@ import numpy as np
 from numpy import ndarray
 from numpy.lib.array_utils import byte_bounds
 
-from ..._core.calls.convert import FLOAT32, FLOAT64, INT64, Call, as_array, assign, in_dtype, writable
-from ..._core.calls.kinds import Indices, kind_of
-from ..._core.front import Array, ceil_div, fail
+from ..._dispatch.convert import FLOAT32, FLOAT64, INT64, Call, as_array, assign, in_dtype, writable
+from ..._dispatch.front import Array, ceil_div, fail
+from ..._dispatch.kinds import Indices, kind_of
 from .entries import blank_entries, check_gradient, check_state, enter, enter_rows
 from .scan import scan
 from .table import BLOCK, DETAILS, FIRST_BLOCK, GRAD, PARAM, Table

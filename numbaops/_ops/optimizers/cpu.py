@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.cpu import (
+from ..._algorithms.reduce import State, add_states
+from ..._algorithms.reduce.planes import read_state, repeated, write_state
+from ..._algorithms.toolkit import (
     LANES,
     Array,
     Flat,
@@ -24,10 +26,8 @@ from ..._core.cpu import (
     vector_sum,
     wide,
 )
-from ..._core.front import empty, replaced
-from ..._core.jit.system import array_at
-from ..._core.reduce import State, add_states
-from ..._core.reduce.planes import read_state, repeated, write_state
+from ..._compiler.system import array_at
+from ..._dispatch.front import empty, replaced
 from .formulas import CLIP, Sweep, sums_of, written_bits
 from .table import (
     ADDRESS,

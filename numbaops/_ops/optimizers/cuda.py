@@ -3,15 +3,15 @@
 import functools
 from typing import Any
 
-from ..._core.cpu import Array, Number, like
-from ..._core.front import replaced
-from ..._core.gpu import runtime
-from ..._core.gpu.collectives import block_range, block_sum, thread_range
-from ..._core.gpu.runtime import cuda
-from ..._core.jit.system import array_at
-from ..._core.reduce import add_states
-from ..._core.reduce.planes import repeated, write_state
-from ..._core.summation import finish, scalar_sum
+from ..._algorithms.reduce import add_states
+from ..._algorithms.reduce.planes import repeated, write_state
+from ..._algorithms.toolkit import Array, Number, like
+from ..._compiler.system import array_at
+from ..._dispatch.front import replaced
+from ..._lang.summation import finish, scalar_sum
+from ..._runtime.cuda import runtime
+from ..._runtime.cuda.collectives import block_range, block_sum, thread_range
+from ..._runtime.cuda.runtime import cuda
 from .formulas import CLIP, Sweep
 from .table import (
     ADDRESS,

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.front import Array, Shape, compiled_as, empty, fail, inline, length_of, product
-from ..._core.indices import check_indices
-from ..._core.jit.system import address_of
-from ..._core.sorting import argsort
+from ..._algorithms.indices import check_indices
+from ..._algorithms.sorting import argsort
+from ..._compiler.system import address_of
+from ..._dispatch.front import Array, Shape, compiled_as, empty, fail, inline, length_of, product
 from .table import ADDRESS, CONTIGUOUS, DETAILS, ORDER, RANK, ROW_COUNT, ROW_SIZE, ROWS, SCALE, SIZE, SPARSE
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.calls.convert import as_array
-from ..._core.calls.kinds import INTEGERS, DType, kind_of
-from ..._core.errors import Rejected
-from ..._core.front import Array, empty, fail, placed
+from ..._compiler.errors import Rejected
+from ..._dispatch.convert import as_array
+from ..._dispatch.front import Array, empty, fail, placed
+from ..._dispatch.kinds import INTEGERS, DType, kind_of
 
 
 def flat_views(shapes: Any, dtype: Any = np.float32, like: Any = None) -> tuple[Array, list[Array]]:

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 from numba.extending import typeof_impl
 
-from ..._core.cpu import Formula, Number, formula, is_finite, maximum, minimum, select, sqrt
-from ..._core.front import compiled_as
-from ..._core.jit.static import Static
-from ..._core.maths import exp, sign
-from ..._core.reduce import State
-from ..._core.reduce.squares import limits, root_of, square_terms
+from ..._algorithms.reduce import State
+from ..._algorithms.reduce.squares import limits, root_of, square_terms
+from ..._algorithms.toolkit import Formula, Number, formula, is_finite, maximum, minimum, select, sqrt
+from ..._compiler.static import Static
+from ..._dispatch.front import compiled_as
+from ..._lang.maths import exp, sign
 
 Swept = tuple[State, State]
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..._core.cpu import Array, ceil_div, compiled, inline, scratch
-from ..._core.jit.objects import ALIGNED, C_CONTIGUOUS, WRITEABLE, array_fields, is_ndarray, tuple_items
+from ..._algorithms.toolkit import Array, ceil_div, compiled, inline, scratch
+from ..._compiler.objects import ALIGNED, C_CONTIGUOUS, WRITEABLE, array_fields, is_ndarray, tuple_items
 from .table import ADDRESS, BLOCK, CONTIGUOUS, FIRST_BLOCK, GRAD, PARAM, RANK, SCALE, SIZE
 
 

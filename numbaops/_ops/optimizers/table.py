@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from numba.extending import register_jitable
 
-from ..._core.front import Array
+from ..._dispatch.front import Array
 
 BLOCK = 4096
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..._core.front import (
+from ..._algorithms.reduce import sum_down
+from ..._dispatch.front import (
     Array,
     Floats,
     Out,
@@ -19,9 +20,8 @@ from ..._core.front import (
     op,
     result,
 )
-from ..._core.images import check_sides, image_shape
-from ..._core.reduce import sum_down
-from ..._core.separable import map_planes
+from .._shared.images import check_sides, image_shape
+from .._shared.separable import map_planes
 from .windows import Windows, adaptive_taps, pooling_windows, sliding_taps
 
 __all__ = [

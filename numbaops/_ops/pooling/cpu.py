@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._core.cpu import (
+from ..._algorithms.toolkit import (
     LANES,
     Array,
     Flat,

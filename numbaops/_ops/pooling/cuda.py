@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..._core.gpu.collectives import grid_range, unravel
-from ..._core.gpu.runtime import cuda, launch_flat
-from ..._core.jit.primitives import like
-from ..._core.jit.signatures import Array
+from ..._compiler.signatures import Array
+from ..._lang.primitives import like
+from ..._runtime.cuda.collectives import grid_range, unravel
+from ..._runtime.cuda.runtime import cuda, launch_flat
 from .formulas import window_maximum
 from .windows import Axis, Windows
 

@@ -2,10 +2,10 @@
 
 import math
 
-from ..._core.jit.formula import Number
-from ..._core.jit.inline import inline
-from ..._core.jit.primitives import contest, like
-from ..._core.jit.signatures import Array
+from ..._compiler.inline import inline
+from ..._compiler.signatures import Array
+from ..._lang.formula import Number
+from ..._lang.primitives import contest, like
 from .windows import Windows
 
 

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from ..._core.front import Array, Shape, ceil_div, fail, geometry, inline
-from ..._core.images import Size, check_sides, image_shape
-from ..._core.jit.native import compiled
-from ..._core.separable import Taps, blank_table, finished_taps
+from ..._compiler.native import compiled
+from ..._dispatch.front import Array, Shape, ceil_div, fail, geometry, inline
+from .._shared.images import Size, check_sides, image_shape
+from .._shared.separable import Taps, blank_table, finished_taps
 
 
 class Axis(NamedTuple):

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numba.np.numpy_support import as_dtype
 
-from ..._core.front import (
+from ..._algorithms.elementwise import map_elements
+from ..._dispatch.front import (
     Array,
     DType,
     Floats,
@@ -32,9 +33,8 @@ from ..._core.front import (
     several,
     with_ones,
 )
-from ..._core.jit.formula import Formula
-from ..._core.maps import map_elements
-from ..._core.philox import Stream, normals, stream, uniforms
+from ..._lang.formula import Formula
+from ..._lang.philox import Stream, normals, stream, uniforms
 from .formulas import as_drawn, dropped, log_var_gradient, masked, raw_words, sample_gradients, shifted_noise
 
 __all__ = ["dropout", "dropout_backward", "gaussian_sample", "gaussian_sample_backward", "normal", "uniform"]

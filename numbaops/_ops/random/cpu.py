@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._core.cpu import (
+from ..._algorithms.toolkit import (
     Array,
     Flat,
     Formula,
@@ -15,7 +15,7 @@ from ..._core.cpu import (
     span,
     specialized,
 )
-from ..._core.philox import BLOCKS, TILE, Stream, first_element, philox
+from ..._lang.philox import BLOCKS, TILE, Stream, first_element, philox
 
 
 @specialized

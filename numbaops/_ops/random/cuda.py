@@ -3,14 +3,14 @@
 import functools
 from typing import Any
 
-from ..._core.arrays import reshaped
-from ..._core.gpu.collectives import grid_range
-from ..._core.gpu.runtime import cuda, launch_flat
-from ..._core.jit.formula import Formula
-from ..._core.jit.optional import get
-from ..._core.jit.signatures import Array
-from ..._core.philox import BLOCKS, TILE, Stream, first_element, philox
-from ..._core.shapes import ceil_div
+from ..._compiler.optional import get
+from ..._compiler.signatures import Array
+from ..._lang.formula import Formula
+from ..._lang.philox import BLOCKS, TILE, Stream, first_element, philox
+from ..._runtime.arrays import reshaped
+from ..._runtime.cuda.collectives import grid_range
+from ..._runtime.cuda.runtime import cuda, launch_flat
+from ..._runtime.shapes import ceil_div
 
 
 @functools.cache

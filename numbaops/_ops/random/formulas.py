@@ -2,10 +2,10 @@
 
 from numba.core import types
 
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.primitives import select
-from ..._core.maths import exp
-from ..._core.philox import Words
+from ..._lang.formula import Number, formula
+from ..._lang.maths import exp
+from ..._lang.philox import Words
+from ..._lang.primitives import select
 
 
 @formula

@@ -1,6 +1,6 @@
 """One step of an LSTM."""
 
-from ..._core.front import (
+from ..._dispatch.front import (
     Array,
     Floats,
     Grads,

@@ -4,7 +4,8 @@ An LSTM packs `w_hh` once, into blocks of columns. In each step a thread multipl
 its own blocks, which stay in its cache, and applies the cell to the sums while they are at hand.
 """
 
-from ..._core.cpu import (
+from ..._algorithms.gemm.panels import as_panels, multiply_panels
+from ..._algorithms.toolkit import (
     LANES,
     Array,
     Span,
@@ -19,7 +20,6 @@ from ..._core.cpu import (
     transpose_square,
     view_as,
 )
-from ..._core.gemm.panels import as_panels, multiply_panels
 from .formulas import Gates, activated, next_state, pool_gradients, pooled, step_gradients
 from .traces import Trace
 

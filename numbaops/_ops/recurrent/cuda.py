@@ -1,10 +1,10 @@
 """Recurrent cells on a GPU: a thread per unit. An LSTM's step is a matrix product and one kernel."""
 
-from ..._core.gemm import matrix_product
-from ..._core.gpu.collectives import grid_range, unravel
-from ..._core.gpu.runtime import cuda, launch_flat
-from ..._core.jit.primitives import like, select
-from ..._core.jit.signatures import Array
+from ..._algorithms.gemm import matrix_product
+from ..._compiler.signatures import Array
+from ..._lang.primitives import like, select
+from ..._runtime.cuda.collectives import grid_range, unravel
+from ..._runtime.cuda.runtime import cuda, launch_flat
 from .formulas import Gates, activated, next_state, pool_gradients, pooled, step_gradients
 from .traces import Trace
 

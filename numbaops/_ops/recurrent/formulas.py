@@ -1,7 +1,7 @@
 """One step of each cell, for both devices."""
 
-from ..._core.jit.formula import Number, formula
-from ..._core.maths import sigmoid, tanh
+from ..._lang.formula import Number, formula
+from ..._lang.maths import sigmoid, tanh
 
 Gates = tuple[Number, Number, Number, Number]
 """i, f, g, o."""

@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from ..._core.front import (
+from ..._algorithms.gemm import matrix_product
+from ..._algorithms.indices import check_indices
+from ..._algorithms.reduce import sum_axis
+from ..._dispatch.front import (
     Array,
     Floats,
     Grads,
@@ -26,9 +29,6 @@ from ..._core.front import (
     several,
     upstream,
 )
-from ..._core.gemm import matrix_product
-from ..._core.indices import check_indices
-from ..._core.reduce import sum_axis
 from .states import hand_back, start_from
 from .traces import Trace, trace_in, trace_shape
 

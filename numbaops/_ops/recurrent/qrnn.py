@@ -1,6 +1,6 @@
 """The pooling of a quasi-recurrent network."""
 
-from ..._core.front import (
+from ..._dispatch.front import (
     Array,
     Floats,
     Out,

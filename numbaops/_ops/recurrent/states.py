@@ -1,11 +1,6 @@
 """Copying an optional first state in, and its gradient out."""
 
-from ..._core.front import (
-    Array,
-    copy,
-    fill,
-    inline,
-)
+from ..._dispatch.front import Array, copy, fill, inline
 
 
 @inline

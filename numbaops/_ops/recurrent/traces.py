@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..._core.front import Array, Shape, inline
+from ..._dispatch.front import Array, Shape, inline
 
 
 class Trace(NamedTuple):

@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from ..._core.front import (
+from ..._algorithms.reduce import Planes, Reducer, reduce
+from ..._dispatch.front import (
     Array,
     Shape,
     backends,
@@ -21,7 +22,6 @@ from ..._core.front import (
     with_ones,
     without_axes,
 )
-from ..._core.reduce import Planes, Reducer, reduce
 
 device = backends(__name__)
 

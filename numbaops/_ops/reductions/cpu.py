@@ -1,6 +1,7 @@
 """Running sums and the gradient of an extreme, on the CPU. The reductions themselves are reducers."""
 
-from ..._core.cpu import (
+from ..._algorithms.short_axes import LEAST_SIZE, rearranged, turn, turned, wastes_lanes
+from ..._algorithms.toolkit import (
     LANES,
     Array,
     Flat,
@@ -17,10 +18,9 @@ from ..._core.cpu import (
     span,
     view_as,
 )
-from ..._core.front import Shape
-from ..._core.jit.vectors import shuffle
-from ..._core.maths import sign
-from ..._core.turning import LEAST_SIZE, rearranged, turn, turned, wastes_lanes
+from ..._dispatch.front import Shape
+from ..._lang.maths import sign
+from ..._lang.vectors import shuffle
 from .formulas import carried, index_within
 
 TILE = 512  # columns whose running totals stay in the first-level cache

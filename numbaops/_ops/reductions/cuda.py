@@ -1,11 +1,11 @@
 """Running sums and the gradient of an extreme, on a GPU. The reductions themselves are reducers."""
 
-from ..._core.cpu import Array, like
-from ..._core.front import Shape
-from ..._core.gpu.collectives import ALL_LANES, grid_range, lane_id, warp_range
-from ..._core.gpu.runtime import WARP, cuda, launch_flat, launch_warps
-from ..._core.gpu.teams import THREAD, team_for
-from ..._core.maths import sign
+from ..._algorithms.toolkit import Array, like
+from ..._dispatch.front import Shape
+from ..._lang.maths import sign
+from ..._runtime.cuda.collectives import ALL_LANES, grid_range, lane_id, warp_range
+from ..._runtime.cuda.runtime import WARP, cuda, launch_flat, launch_warps
+from ..._runtime.cuda.teams import THREAD, team_for
 from .formulas import carried, index_within
 
 

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.front import (
+from ..._algorithms.elementwise import map_elements
+from ..._algorithms.reduce import Reducer
+from ..._dispatch.front import (
     Array,
     Flag,
     Floats,
@@ -20,8 +22,6 @@ from ..._core.front import (
     padded,
     result,
 )
-from ..._core.maps import map_elements
-from ..._core.reduce import Reducer
 from .axes import Axes, aligned, device, reduced, reduced_axes, state_of
 from .formulas import EXPONENTIALS, MAXIMUM, MINIMUM, logsumexp_gradient
 

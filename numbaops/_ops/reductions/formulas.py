@@ -7,13 +7,13 @@ from typing import Any
 
 from numba.extending import register_jitable
 
-from ..._core.cpu import Number, formula, identity, is_finite, larger, like, select, smaller, sqrt
-from ..._core.front import Shape
-from ..._core.maths import exp_nonpositive, log, sign
-from ..._core.maths.shifting import inverse_total, shifted
-from ..._core.reduce import SUM, Reducer, State, add_states
-from ..._core.reduce.squares import scaled_total, square_terms, with_square
-from ..._core.summation import two_sum
+from ..._algorithms.reduce import SUM, Reducer, State, add_states
+from ..._algorithms.reduce.squares import scaled_total, square_terms, with_square
+from ..._algorithms.toolkit import Number, formula, identity, is_finite, larger, like, select, smaller, sqrt
+from ..._dispatch.front import Shape
+from ..._lang.maths import exp_nonpositive, log, sign
+from ..._lang.maths.shifting import inverse_total, shifted
+from ..._lang.summation import two_sum
 from . import shortcuts
 
 # Sums

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from ..._core.cpu import (
+from ..._algorithms.reduce import State
+from ..._algorithms.reduce.squares import limits
+from ..._algorithms.toolkit import (
     LANES,
     Array,
     Formula,
@@ -25,9 +27,7 @@ from ..._core.cpu import (
     spread,
     vector_sum,
 )
-from ..._core.maths import exp_nonpositive
-from ..._core.reduce import State
-from ..._core.reduce.squares import limits
+from ..._lang.maths import exp_nonpositive
 
 Attempt = tuple[bool, State]
 

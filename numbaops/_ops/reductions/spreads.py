@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from ..._core.front import (
+from ..._algorithms.elementwise import map_elements
+from ..._dispatch.front import (
     Array,
     Flag,
     Floats,
@@ -18,7 +19,6 @@ from ..._core.front import (
     result,
     zeros,
 )
-from ..._core.maps import map_elements
 from .axes import Axes, aligned, reduced, reduced_axes, state_of
 from .extremes import routed
 from .formulas import (

@@ -3,7 +3,9 @@
 from functools import partial
 from typing import Any
 
-from ..._core.front import (
+from ..._algorithms.elementwise import map_elements
+from ..._algorithms.reduce import planned_sum, sum_down
+from ..._dispatch.front import (
     Array,
     Flag,
     Floats,
@@ -21,9 +23,7 @@ from ..._core.front import (
     padded,
     result,
 )
-from ..._core.jit.primitives import times
-from ..._core.maps import map_elements
-from ..._core.reduce import planned_sum, sum_down
+from ..._lang.primitives import times
 from .axes import Axes, aligned, device, reduced_axes
 
 

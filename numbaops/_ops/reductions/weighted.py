@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from ..._core.front import (
+from ..._algorithms.elementwise import map_elements
+from ..._algorithms.reduce import sum_down
+from ..._dispatch.front import (
     Array,
     Flag,
     Floats,
@@ -29,9 +31,7 @@ from ..._core.front import (
     saved_parts,
     several,
 )
-from ..._core.jit.primitives import times
-from ..._core.maps import map_elements
-from ..._core.reduce import sum_down
+from ..._lang.primitives import times
 from .axes import Axes, aligned, device, reduced_axes
 from .formulas import average_factors, average_gradients, quotient
 from .sums import divided_sum, spread_back

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ..._core.front import (
+from ..._algorithms.elementwise import map_elements
+from ..._dispatch.front import (
     Array,
     Floats,
     Out,
@@ -22,9 +23,8 @@ from ..._core.front import (
     result,
     several,
 )
-from ..._core.jit.formula import Formula
-from ..._core.maps import map_elements
-from ..._core.reduction_option import check_loss_grad, loss_result, reduction_scale
+from ..._lang.formula import Formula
+from .._shared.reduction_option import check_loss_grad, loss_result, reduction_scale
 from .formulas import (
     absolute_error,
     absolute_error_gradients,

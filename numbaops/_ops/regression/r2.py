@@ -7,11 +7,11 @@ where they neither overflow nor vanish.
 import math
 from typing import Literal
 
-from ..._core.front import Array, Floats, Out, check_shape, empty, fail, op, pick, result
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.primitives import larger, like, select, smaller
-from ..._core.maps import map_elements, map_same_shape
-from ..._core.reduce import Reducer, State, reduce
+from ..._algorithms.elementwise import map_elements, map_same_shape
+from ..._algorithms.reduce import Reducer, State, reduce
+from ..._dispatch.front import Array, Floats, Out, check_shape, empty, fail, op, pick, result
+from ..._lang.formula import Number, formula
+from ..._lang.primitives import larger, like, select, smaller
 
 
 @formula

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ..._core.front import (
+from ..._dispatch.front import (
     Array,
     Floats,
     Out,
@@ -18,8 +18,8 @@ from ..._core.front import (
     result,
     several,
 )
-from ..._core.images import MAX_SIDE, Size, check_sides, image_shape
-from ..._core.separable import map_planes
+from .._shared.images import MAX_SIDE, Size, check_sides, image_shape
+from .._shared.separable import map_planes
 from .formulas import Frame
 from .taps import resize_taps
 

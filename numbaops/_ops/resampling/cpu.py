@@ -6,7 +6,8 @@ vector, and sampling needs no gathers or scatters. Otherwise each lane takes a p
 
 import numpy as np
 
-from ..._core.cpu import (
+from ..._algorithms.reduce import sum_axis
+from ..._algorithms.toolkit import (
     LANES,
     Array,
     Number,
@@ -30,8 +31,7 @@ from ..._core.cpu import (
     transpose_square,
     vector_sum,
 )
-from ..._core.front import empty
-from ..._core.reduce import sum_axis
+from ..._dispatch.front import empty
 from .formulas import (
     Corners,
     Frame,

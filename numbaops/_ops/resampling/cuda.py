@@ -6,15 +6,15 @@ around it, in a fixed order and with no atomics.
 
 import numpy as np
 
-from ..._core.front import empty
-from ..._core.gpu.collectives import block_range, block_sum, grid_range, thread_range, unravel
-from ..._core.gpu.runtime import cuda, launch_blocks, launch_flat
-from ..._core.jit.formula import Number
-from ..._core.jit.primitives import like
-from ..._core.jit.signatures import Array
-from ..._core.sorting import argsort
-from ..._core.sorting.cuda import find_starts
-from ..._core.summation import finish, scalar_sum
+from ..._algorithms.sorting import argsort
+from ..._algorithms.sorting.cuda import find_starts
+from ..._compiler.signatures import Array
+from ..._dispatch.front import empty
+from ..._lang.formula import Number
+from ..._lang.primitives import like
+from ..._lang.summation import finish, scalar_sum
+from ..._runtime.cuda.collectives import block_range, block_sum, grid_range, thread_range, unravel
+from ..._runtime.cuda.runtime import cuda, launch_blocks, launch_flat
 from .formulas import (
     Corners,
     Frame,

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from numba.core import types
 
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.primitives import floor, larger, like, select, smaller, wide
+from ..._lang.formula import Number, formula
+from ..._lang.primitives import floor, larger, like, select, smaller, wide
 
 Corners = tuple[Number, ...]
 

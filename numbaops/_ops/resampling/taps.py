@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..._core.front import Array, geometry, inline
-from ..._core.images import Size
-from ..._core.jit.native import compiled
-from ..._core.separable import Taps, blank_table, finished_taps
+from ..._compiler.native import compiled
+from ..._dispatch.front import Array, geometry, inline
+from .._shared.images import Size
+from .._shared.separable import Taps, blank_table, finished_taps
 
 
 @compiled

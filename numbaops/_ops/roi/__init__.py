@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from ..._core.front import Array, Floats, Out, Pair, Saved, backward_of, fail, forward_of, inline, op
-from ..._core.images import Size
+from ..._dispatch.front import Array, Floats, Out, Pair, Saved, backward_of, fail, forward_of, inline, op
+from .._shared.images import Size
 from .pooling import backward, forward
 from .taps import ROUNDED, SAMPLES, WINDOWS, Binning
 

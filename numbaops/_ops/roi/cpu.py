@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.boxes import mix
-from ..._core.cpu import (
+from ..._algorithms.toolkit import (
     LANES,
     Array,
     Number,
@@ -26,6 +25,7 @@ from ..._core.cpu import (
     spread,
     transpose_square,
 )
+from .._shared.boxes import mix
 from .taps import (
     LARGEST_PIXEL,
     NO_WINNER,

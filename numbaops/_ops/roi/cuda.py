@@ -5,12 +5,12 @@ The backward gathers from the RoIs in their order, so it needs no atomics and re
 
 import numpy as np
 
-from ..._core.boxes import mix
-from ..._core.gpu.collectives import grid_range, unravel
-from ..._core.gpu.runtime import cuda, launch_flat
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.primitives import contest, like, select
-from ..._core.jit.signatures import Array
+from ..._compiler.signatures import Array
+from ..._lang.formula import Number, formula
+from ..._lang.primitives import contest, like, select
+from ..._runtime.cuda.collectives import grid_range, unravel
+from ..._runtime.cuda.runtime import cuda, launch_flat
+from .._shared.boxes import mix
 from .taps import (
     LARGEST_PIXEL,
     NO_WINNER,

@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._core.boxes import check_finite
-from ..._core.front import (
+from ..._algorithms.items import first_where
+from ..._compiler.host import LANES
+from ..._dispatch.front import (
     Array,
     Shape,
     backends,
@@ -21,11 +22,10 @@ from ..._core.front import (
     inline,
     result,
 )
-from ..._core.host import LANES
-from ..._core.images import Size
-from ..._core.items import first_where
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.primitives import floor
+from ..._lang.formula import Number, formula
+from ..._lang.primitives import floor
+from .._shared.boxes import check_finite
+from .._shared.images import Size
 from .taps import LARGEST_PIXEL, LARGEST_SAMPLE, SAMPLES, WEIGHTED_SUM, Binning, Layout, Taps
 
 MOST_SAMPLES = 1024

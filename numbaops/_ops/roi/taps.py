@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._core.boxes import locate
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.primitives import copysign, floor, larger, like, rounded_product, select, smaller, wide
-from ..._core.jit.signatures import Array
+from ..._compiler.signatures import Array
+from ..._lang.formula import Number, formula
+from ..._lang.primitives import copysign, floor, larger, like, rounded_product, select, smaller, wide
+from .._shared.boxes import locate
 
 # How a RoI is cut into bins.
 ROUNDED, WINDOWS, SAMPLES = range(3)

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from ..._core.front import (
+from ..._dispatch.front import (
     Array,
     Floats,
     Out,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._core.cpu import (
+from ..._algorithms.toolkit import (
     Array,
     Formula,
     Number,
@@ -17,9 +17,9 @@ from ..._core.cpu import (
     select,
     vector_sum,
 )
-from ..._core.front import Shape
-from ..._core.maths import exp_nonpositive
-from ..._core.maths.shifting import inverse_total, log_total, lowest, shifted
+from ..._dispatch.front import Shape
+from ..._lang.maths import exp_nonpositive
+from ..._lang.maths.shifting import inverse_total, log_total, lowest, shifted
 
 
 @inline

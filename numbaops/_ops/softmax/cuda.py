@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.arrays import Shape
-from ..._core.gpu.runtime import cuda
-from ..._core.gpu.teams import Team, team_for
-from ..._core.jit.primitives import larger, maximum, select
-from ..._core.jit.signatures import Array
-from ..._core.maths import exp_nonpositive
-from ..._core.maths.shifting import inverse_total, log_total, lowest, shifted
-from ..._core.summation import finish, scalar_sum
+from ..._compiler.signatures import Array
+from ..._lang.maths import exp_nonpositive
+from ..._lang.maths.shifting import inverse_total, log_total, lowest, shifted
+from ..._lang.primitives import larger, maximum, select
+from ..._lang.summation import finish, scalar_sum
+from ..._runtime.arrays import Shape
+from ..._runtime.cuda.runtime import cuda
+from ..._runtime.cuda.teams import Team, team_for
 
 
 @functools.cache

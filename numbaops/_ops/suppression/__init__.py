@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ..._core.boxes import check_boxes, check_size
-from ..._core.front import (
+from ..._algorithms.items import each, first_where, flagged, sorted_by, take
+from ..._algorithms.sorting import argsort
+from ..._dispatch.front import (
     Array,
     Floats,
     Indices,
@@ -22,8 +23,7 @@ from ..._core.front import (
     result,
     several,
 )
-from ..._core.items import each, first_where, flagged, sorted_by, take
-from ..._core.sorting import argsort
+from .._shared.boxes import check_boxes, check_size
 from . import items
 
 __all__ = ["batched_nms", "hardest_examples", "multiclass_nms", "nms", "proposals"]

@@ -1,7 +1,19 @@
 """Suppression on the CPU: each candidate meets the boxes kept so far, a vector of them at a time."""
 
-from ..._core.boxes import Box, area, box_at, common_sides
-from ..._core.cpu import LANES, Array, Number, any_lane, formula, inline, kernel, larger, like, scratch, span
+from ..._algorithms.toolkit import (
+    LANES,
+    Array,
+    Number,
+    any_lane,
+    formula,
+    inline,
+    kernel,
+    larger,
+    like,
+    scratch,
+    span,
+)
+from .._shared.boxes import Box, area, box_at, common_sides
 from .items import suppresses
 
 MARGIN = 0.999  # far more than rounding can move either side of the quick test

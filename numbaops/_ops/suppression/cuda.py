@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..._core.boxes import box_at
-from ..._core.gpu.collectives import grid_range, thread_range
-from ..._core.gpu.runtime import cuda, launch_blocks, launch_flat
-from ..._core.jit.signatures import Array
+from ..._compiler.signatures import Array
+from ..._runtime.cuda.collectives import grid_range, thread_range
+from ..._runtime.cuda.runtime import cuda, launch_blocks, launch_flat
+from .._shared.boxes import box_at
 from .items import suppresses
 
 WORD = 64

@@ -2,10 +2,10 @@
 
 from numba.extending import register_jitable
 
-from ..._core.boxes import Box, box_at, clipped, decoded, iou, set_box
-from ..._core.images import Size
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.signatures import Array
+from ..._compiler.signatures import Array
+from ..._lang.formula import Number, formula
+from .._shared.boxes import Box, box_at, clipped, decoded, iou, set_box
+from .._shared.images import Size
 
 
 @formula

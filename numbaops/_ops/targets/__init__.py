@@ -5,8 +5,9 @@ Sampling gives candidate ``i`` the key ``uniform(..., seed, offset, float64)[i]`
 
 import numpy as np
 
-from ..._core.boxes import check_boxes, check_size
-from ..._core.front import (
+from ..._algorithms.indices import check_indices
+from ..._algorithms.items import each, flagged, sorted_by
+from ..._dispatch.front import (
     Array,
     Floats,
     Indices,
@@ -26,8 +27,7 @@ from ..._core.front import (
     result,
     several,
 )
-from ..._core.indices import check_indices
-from ..._core.items import each, flagged, sorted_by
+from .._shared.boxes import check_boxes, check_size
 from ..random import uniform
 from . import items
 

@@ -2,11 +2,11 @@
 
 from numba.extending import register_jitable
 
-from ..._core.boxes import Box, box_at, encoded, iou, is_inside, set_box
-from ..._core.images import Size
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.primitives import larger, like, select
-from ..._core.jit.signatures import Array
+from ..._compiler.signatures import Array
+from ..._lang.formula import Number, formula
+from ..._lang.primitives import larger, like, select
+from .._shared.boxes import Box, box_at, encoded, iou, is_inside, set_box
+from .._shared.images import Size
 
 RUN = 256
 """Anchors that one item holds against one true box."""

@@ -6,8 +6,9 @@ Its density is ``exp(κ loc·x) / (A S(κ))``, where A is the sphere's area and
 
 import math
 
-from ..._core.bessel import map_bessel, ratio
-from ..._core.front import (
+from ..._algorithms.elementwise import map_elements
+from ..._algorithms.indices import check_non_negative
+from ..._dispatch.front import (
     Array,
     Floats,
     Out,
@@ -21,10 +22,9 @@ from ..._core.front import (
     result,
     several,
 )
-from ..._core.indices import check_non_negative
-from ..._core.jit.formula import Formula
-from ..._core.jit.primitives import times
-from ..._core.maps import map_elements
+from ..._lang.formula import Formula
+from ..._lang.primitives import times
+from .._shared.bessel import map_bessel, ratio
 from .formulas import (
     divergence,
     divergence_slope,

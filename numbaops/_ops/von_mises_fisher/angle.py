@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.loops import State, converge, look_up, repeat
-from ..._core.jit.primitives import larger, like, select, smaller, sqrt
-from ..._core.jit.value import Value
-from ..._core.maths import exp, log
-from ..._core.philox import Stream, open_unit, philox
+from ..._compiler.value import Value
+from ..._lang.formula import Number, formula
+from ..._lang.loops import State, converge, look_up, repeat
+from ..._lang.maths import exp, log
+from ..._lang.philox import Stream, open_unit, philox
+from ..._lang.primitives import larger, like, select, smaller, sqrt
 
 NODES = 28
 WINDOW = 10.0  # in standard deviations of a Gaussian that is wider than the density

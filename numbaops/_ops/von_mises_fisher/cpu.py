@@ -1,7 +1,18 @@
 """The angles of von Mises-Fisher samples on the CPU: a row in each lane."""
 
-from ..._core.cpu import LANES, Array, Flat, ceil_div, inline, kernel, lane_numbers, lanes, like, wide
-from ..._core.philox import Stream
+from ..._algorithms.toolkit import (
+    LANES,
+    Array,
+    Flat,
+    ceil_div,
+    inline,
+    kernel,
+    lane_numbers,
+    lanes,
+    like,
+    wide,
+)
+from ..._lang.philox import Stream
 from .angle import drawn_angle
 
 

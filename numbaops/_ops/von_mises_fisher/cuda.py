@@ -1,12 +1,12 @@
 """The angles of von Mises-Fisher samples on a GPU: a row in each thread."""
 
-from ..._core.arrays import reshaped
-from ..._core.gpu.collectives import grid_range
-from ..._core.gpu.runtime import cuda, launch_flat
-from ..._core.jit.optional import put
-from ..._core.jit.primitives import wide
-from ..._core.jit.signatures import Array
-from ..._core.philox import Stream
+from ..._compiler.optional import put
+from ..._compiler.signatures import Array
+from ..._lang.philox import Stream
+from ..._lang.primitives import wide
+from ..._runtime.arrays import reshaped
+from ..._runtime.cuda.collectives import grid_range
+from ..._runtime.cuda.runtime import cuda, launch_flat
 from .angle import drawn_angle
 
 FLOAT64_REASONS = {"_angles": "the log density is a difference of terms as large as the dimension"}

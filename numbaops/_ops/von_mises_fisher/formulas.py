@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
-from ..._core.bessel import Bessel
-from ..._core.jit.formula import Number, formula
-from ..._core.jit.primitives import select, smaller, sqrt
-from ..._core.jit.value import Value
+from ..._compiler.value import Value
+from ..._lang.formula import Number, formula
+from ..._lang.primitives import select, smaller, sqrt
+from .._shared.bessel import Bessel
 
 
 @formula

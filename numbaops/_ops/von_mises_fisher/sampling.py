@@ -1,6 +1,8 @@
 """Reparameterised samples of the von Mises-Fisher distribution."""
 
-from ..._core.front import (
+from ..._algorithms.elementwise import map_elements
+from ..._algorithms.indices import check_non_negative
+from ..._dispatch.front import (
     Array,
     Floats,
     Out,
@@ -17,10 +19,8 @@ from ..._core.front import (
     several,
     zeros,
 )
-from ..._core.indices import check_non_negative
-from ..._core.jit.primitives import identity
-from ..._core.maps import map_elements
-from ..._core.philox import Stream, stream
+from ..._lang.philox import Stream, stream
+from ..._lang.primitives import identity
 from ..random import normal
 from .formulas import combination, gradient_weights, row_terms, sample_weights
 from .shapes import as_column, vectors_shape

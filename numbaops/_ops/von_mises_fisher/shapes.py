@@ -1,6 +1,6 @@
 """How vectors of shape ``(..., D)`` line up with numbers of shape ``(...)``."""
 
-from ..._core.front import Array, Shape, broadcast_shape, fail, geometry, inline, length_of
+from ..._dispatch.front import Array, Shape, broadcast_shape, fail, geometry, inline, length_of
 
 
 @inline

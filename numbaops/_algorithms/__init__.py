@@ -1,0 +1,1 @@
+"""Engines that families share: elementwise maps, rows, reductions, products and sorting."""

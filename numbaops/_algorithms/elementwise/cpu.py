@@ -1,0 +1,198 @@
+"""Elementwise maps on the CPU."""
+
+import functools
+from typing import Any, NamedTuple
+
+from ..._compiler.host import LANES
+from ..._compiler.inline import inline
+from ..._compiler.signatures import Array, Flat
+from ..._compiler.static import specialized
+from ..._compiler.tuples import each
+from ..._lang.formula import Formula, Number, formula
+from ..._lang.primitives import either, like
+from ..._lang.spans import Span, lanes, live
+from ..._lang.streaming import end_streaming, hinders_streaming, stream, streams
+from ..._lang.vectors import lane_sum, spread
+from ..._runtime.arrays import Shape
+from ..._runtime.kernel import kernel
+from ..._runtime.shapes import ceil_div, geometry, product
+from . import narrow, small_planes
+from .layout import ALONG_BOTH, ALONG_ROW, Layout, positions, tupled
+
+# Both are short enough for a plain sum: at most 64 terms meet in a lane.
+CHUNK, ROWS = 64 * LANES, 32
+
+WIDE, NARROW, SMALL_PLANES = range(3)
+
+
+class Place(NamedTuple):
+    """Where a row starts in an output that keeps every row, and in one that keeps a sum per block."""
+
+    row: int
+    block: int
+    opens_block: bool
+
+
+@inline
+def _load(x: Array, j: Span) -> Number:
+    return x[j]
+
+
+@inline
+def _store(y: Array, value: Number, streaming: bool, j: Span) -> None:
+    stream(y, j, value, streaming)
+
+
+@formula
+def _any(flags: tuple[Number, ...]) -> Number:
+    return functools.reduce(either, flags)
+
+
+@inline
+def _streams(y: Array | None, inputs: Any, pitch: int) -> bool:
+    """For rows that start `pitch` apart. Without an input as large, `y` has the caches to itself."""
+    if y is None:
+        return False
+    suits = streams(y) and pitch % LANES == 0 and inputs[0].size == y.size
+    return suits and not _any(each(hinders_streaming, (inputs,), y))
+
+
+@specialized
+def same_shape_kernel(function: Formula) -> Any:
+    apply = tupled(function)
+
+    @kernel
+    def map_same_shape(
+        lo: int, hi: int, inputs: tuple[Flat, ...], parameters: Any, outputs: tuple[Flat, ...]
+    ) -> None:
+        """An item is a vector."""
+        streaming = each(_streams, (outputs,), inputs, LANES)
+        for j in lanes(lo * LANES, min(hi * LANES, inputs[0].size)):
+            each(_store, (outputs, apply(each(_load, (inputs,), j), parameters), streaming), j)
+        end_streaming()
+
+    return map_same_shape
+
+
+@inline
+def map_same_shape(function: Formula, size: int, inputs: Any, parameters: Any, outputs: Any) -> None:
+    same_shape_kernel(function).over((size + LANES - 1) // LANES, 2 * LANES, inputs, parameters, outputs)
+
+
+@inline
+def _read(x: Array | None, start: int, mask: int, row: int, length: int, j: Any) -> Number:
+    """From a row of the two innermost axes, where the plane begins at `start`."""
+    if x is None:
+        return None
+    row *= mask >> 1 & 1
+    return x[j + (start + row * length)] if mask & 1 else spread(x[start + row])
+
+
+@inline
+def _zero(y: Array | None) -> Number:
+    return None if y is None else spread(like(0, y))
+
+
+@inline
+def _sums_columns(mask: int) -> bool:
+    """Whether an output runs along the innermost axis, and is summed over the next."""
+    return mask & ALONG_BOTH == ALONG_ROW
+
+
+@inline
+def _write(
+    y: Array | None, mask: int, streaming: bool, total: Number, value: Number, place: Place, j: Any
+) -> Number:
+    if y is None:
+        return None
+    if not mask & 1:
+        return total + live(j, value, 0.0)
+    if _sums_columns(mask):
+        y[j + place.block] = value if place.opens_block else value + y[j + place.block]
+    else:
+        stream(y, j + place.row, value, streaming)
+    return total
+
+
+@inline
+def _write_total(y: Array | None, mask: int, total: Number, index: int) -> None:
+    if y is not None and not mask & 1:
+        y[index] = lane_sum(total)
+
+
+@specialized
+def _broadcast_kernel(function: Formula) -> Any:
+    apply = tupled(function)
+
+    @kernel
+    def map_broadcast(
+        lo: int, hi: int, layout: Layout, inputs: tuple[Flat, ...], parameters: Any, outputs: tuple[Flat, ...]
+    ) -> None:
+        """An item is a chunk of each row in a block of rows."""
+        length, rows = layout.lengths[:2]
+        blocks, chunks = ceil_div(rows, ROWS), ceil_div(length, CHUNK)
+        streaming = each(_streams, (outputs,), inputs, length)
+        block, chunk = divmod(lo, chunks)
+        plane, top, starts = 0, 0, layout.inputs
+        for item in range(lo, hi):
+            if item == lo or chunk == 0:  # the chunks of a long row share these divisions
+                plane, top = block // blocks, block % blocks * ROWS
+                starts = positions(layout.lengths, layout.inputs, plane * rows * length)
+            for row in range(top, min(top + ROWS, rows)):
+                place, totals = (
+                    Place((plane * rows + row) * length, block * length, row == top),
+                    each(_zero, (outputs,)),
+                )
+                for j in lanes(chunk * CHUNK, min(chunk * CHUNK + CHUNK, length)):
+                    values = apply(each(_read, (inputs, starts, layout.inputs), row, length, j), parameters)
+                    totals = each(_write, (outputs, layout.outputs, streaming, totals, values), place, j)
+                each(_write_total, (outputs, layout.outputs, totals), (plane * rows + row) * chunks + chunk)
+            block, chunk = (block + 1, 0) if chunk + 1 == chunks else (block, chunk + 1)
+        end_streaming()
+
+    return map_broadcast
+
+
+@inline
+def plane_size(mask: int, length: int, rows: int) -> int:
+    """How many values `map_broadcast` leaves of the two innermost axes, in an output with this `mask`."""
+    if narrow.suits(length, rows):
+        return narrow.plane_size(mask, length, rows)
+    if _sums_columns(mask):
+        return length * ceil_div(rows, ROWS)
+    return rows * (length if mask & 1 else ceil_div(length, CHUNK))
+
+
+@inline
+def map_broadcast(function: Formula, layout: Layout, inputs: Any, parameters: Any, outputs: Any) -> None:
+    path, items, cost = _work(layout.lengths)
+    if path == NARROW:
+        _narrow_kernel(function).over(items, cost, layout, inputs, parameters, outputs)
+    elif path == SMALL_PLANES:
+        _small_planes_kernel(function).over(items, cost, layout, inputs, parameters, outputs)
+    else:
+        _broadcast_kernel(function).over(items, cost, layout, inputs, parameters, outputs)
+
+
+@specialized
+def _narrow_kernel(function: Formula) -> Any:
+    return narrow.kernel_around(same_shape_kernel(function))
+
+
+@specialized
+def _small_planes_kernel(function: Formula) -> Any:
+    return small_planes.kernel_around(same_shape_kernel(function))
+
+
+@geometry
+def _work(lengths: Shape) -> tuple[int, int, int]:
+    """The path, its items, and the cost of each."""
+    (length, rows), planes = lengths[:2], product(lengths, 2, len(lengths))
+    if narrow.suits(length, rows):
+        step = narrow.block_rows(length)
+        return NARROW, planes * ceil_div(rows, step), min(rows, step) * (2 * length + 8)
+    if small_planes.suits(lengths):
+        step = small_planes.PLANES
+        return SMALL_PLANES, planes // lengths[2] * ceil_div(lengths[2], step), 8 * step * rows * length
+    items = planes * ceil_div(rows, ROWS) * ceil_div(length, CHUNK)
+    return WIDE, items, min(rows, ROWS) * (2 * min(length, CHUNK) + 32)

@@ -1,0 +1,20 @@
+"""The matrix product that the ops are built on."""
+
+from ..._compiler.inline import inline
+from ..._compiler.signatures import Array
+from ..._runtime.arrays import backends
+
+_device = backends(__name__)
+
+
+@inline
+def matrix_product(
+    a: Array, b: Array, c: Array, alpha: float = 1.0, beta: float = 0.0, bias: Array = None
+) -> None:
+    """``c = alpha * a @ b + beta * c``, or ``alpha * a @ b + bias``, for fronts and CPU kernels.
+
+    The three are matrices, or batches of one length. `a` and `b` have any strides, zero included.
+    `c` has adjacent columns and overlaps neither; with ``beta=0`` it is not read. `bias` is a
+    contiguous row. Inside a kernel that holds the pool, the product runs on that thread.
+    """
+    _device(c).multiply(a, b, c, alpha, beta, bias)

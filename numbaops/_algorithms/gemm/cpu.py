@@ -1,0 +1,300 @@
+"""The matrix product on the thread pool: cache blocking, and the paths for skinny shapes.
+
+How the rows and columns are shared out depends on the number of threads. How the depth is cut
+does not, and only that decides the order of each result's sum.
+"""
+
+from typing import Any, NamedTuple
+
+from numba.core import types
+
+from ..._compiler.host import LANES
+from ..._compiler.inline import compiled_as, inline
+from ..._compiler.native import compiled
+from ..._compiler.signatures import Array, Strided
+from ..._compiler.static import specialized
+from ..._compiler.system import address_of, array_at, scratch, strided_at, view_as
+from ..._lang.spans import lanes, span
+from ..._lang.summation import lane_totals, vector_sum
+from ..._lang.vectors import lane_sum
+from ..._runtime.kernel import kernel
+from ..._runtime.shapes import ceil_div
+from ..._runtime.threads import thread_count
+from .panels import (
+    BLOCK_BYTES,
+    as_panels,
+    item_bytes,
+    multiply_tiles,
+    pack_panels,
+    pack_rows,
+    packed_rows_size,
+    panel_width,
+    reads_in_place,
+    window,
+    zeros_walk,
+)
+from .tile import PANEL_BYTES, TILE_ROWS, Walk
+
+DEPTH = 512  # a tile's rows of A stay in the first-level cache, and C is revisited seldom
+SLICE = 2048  # the least depth of a slice, where the depth is shared among threads
+PACKED_ROWS = 96
+LARGE_SIDE = 384  # a block this long pays little for packing its other operand
+COMPACT_BYTES = 1 << 15  # an operand that spans no more than this needs no packing
+TINY_ELEMENTS = 112  # in the three matrices of a product that costs less than setting up its tiles
+FLOPS_PER_WORK = 8  # multiply-adds in the time that one element takes to stream
+
+
+class Product(NamedTuple):
+    """``c = alpha * a @ b + beta * c + bias``, over a batch. `bias` is empty if there is none."""
+
+    a: Strided
+    b: Strided
+    c: Strided
+    bias: Strided
+    alpha: float
+    beta: float
+
+
+@inline
+def _part(index: int, parts: int, length: int, unit: int) -> tuple[int, int]:
+    """The start and length of one of `parts` nearly equal runs of whole `unit`s."""
+    units = ceil_div(length, unit)
+    start = index * units // parts * unit
+    return start, min((index + 1) * units // parts * unit, length) - start
+
+
+@inline
+def _accumulate(job: Product, a: Strided, panels: Strided, c: Strided, left: int, first: bool) -> None:
+    addend, beta = Walk(address_of(c), c.strides[0], PANEL_BYTES), job.beta if first else 1.0
+    if first and job.bias.size:
+        addend, beta = Walk(address_of(job.bias) + left * item_bytes(c), 0, PANEL_BYTES), 1.0
+    elif beta == 0:
+        addend = zeros_walk()
+    tiles, columns = (
+        Walk(address_of(a), a.strides[1], a.strides[2]),
+        Walk(address_of(panels), panels.strides[0], panels.strides[1]),
+    )
+    multiply_tiles(c, a.shape[2], tiles, a.strides[0], columns, addend, job.alpha, beta)
+
+
+@kernel
+def _blocks(lo: int, hi: int, job: Strided, row_parts: int, column_parts: int) -> None:
+    (_, m, n), k = job.c.shape, job.a.shape[2]
+    width, size, passes = panel_width(job.c), item_bytes(job.c), ceil_div(k, DEPTH)
+    most_depth, most_panels = ceil_div(k, passes), ceil_div(ceil_div(n, width), column_parts)
+    b_buffer = scratch(most_panels * most_depth * width, job.c)
+    a_buffer = scratch(packed_rows_size(PACKED_ROWS, most_depth), job.c)
+    for item in range(lo, hi):
+        batch = item // (row_parts * column_parts)
+        top, rows = _part(item // column_parts % row_parts, row_parts, m, TILE_ROWS)
+        left, columns = _part(item % column_parts, column_parts, n, width)
+        for index in range(passes):
+            front, depth = _part(index, passes, k, 1)
+            a = window(job.a[batch], top, rows, front, depth)
+            b = window(job.b[batch], front, depth, left, columns)
+            panels = as_panels(b)
+            if not reads_in_place(b) or (rows > 2 * TILE_ROWS and depth * abs(b.strides[0]) > COMPACT_BYTES):
+                packed = view_as(b_buffer, (ceil_div(columns, width), depth, width))
+                pack_panels(b, packed)
+                panels = strided_at(address_of(packed), packed.shape, packed.strides, packed)
+            packs_a = a.strides[0] == size and depth * abs(a.strides[1]) > COMPACT_BYTES
+            step = PACKED_ROWS if packs_a else rows
+            for i in range(0, rows, step):
+                strip = window(a, i, min(step, rows - i), 0, depth)
+                tiles = pack_rows(strip, a_buffer) if packs_a else _as_tiles(strip)
+                c = window(job.c[batch], top + i, strip.shape[0], left, columns)
+                _accumulate(job, tiles, panels, c, left, index == 0)
+
+
+@inline
+def _as_tiles(a: Strided) -> Strided:
+    shape = ceil_div(a.shape[0], TILE_ROWS), TILE_ROWS, a.shape[1]
+    return strided_at(address_of(a), shape, (TILE_ROWS * a.strides[0], a.strides[0], a.strides[1]), a)
+
+
+@inline
+def _store(job: Product, batch: Any, i: int, j: int, total: Any, bias_index: int) -> None:
+    value = job.alpha * total
+    if job.bias.size:
+        value += job.bias[bias_index]
+    elif job.beta != 0:
+        value += job.beta * job.c[batch, i, j]
+    job.c[batch, i, j] = value
+
+
+@kernel
+def _dots(lo: int, hi: int, job: Strided, swapped: bool) -> None:
+    """Few rows, and both operands adjacent along the depth: dot products, four columns at a time."""
+    (_, m, n), k = job.c.shape, job.a.shape[2]
+    for item in range(lo, hi):
+        batch, left = item // ceil_div(n, 4), item % ceil_div(n, 4) * 4
+        b, step = address_of(job.b) + batch * job.b.strides[0], job.b.strides[2]
+        b0, b1 = array_at(b + left * step, k, job.c), array_at(b + min(left + 1, n - 1) * step, k, job.c)
+        b2, b3 = (
+            array_at(b + min(left + 2, n - 1) * step, k, job.c),
+            array_at(b + min(left + 3, n - 1) * step, k, job.c),
+        )
+        for i in range(m):
+            row = array_at(address_of(job.a[batch, i]), k, job.c)
+            s0 = s1 = s2 = s3 = 0.0
+            for p in lanes(k):
+                x = row[p]
+                s0, s1, s2, s3 = s0 + x * b0[p], s1 + x * b1[p], s2 + x * b2[p], s3 + x * b3[p]
+            totals = lane_sum(s0), lane_sum(s1), lane_sum(s2), lane_sum(s3)
+            for j in range(left, min(left + 4, n)):
+                _store(job, batch, i, j, totals[j - left], i if swapped else j)
+
+
+@kernel
+def _side_by_side(lo: int, hi: int, job: Strided) -> None:
+    """Many tiny products, one in each lane."""
+    (batch, m, n), k, whole = job.c.shape, job.a.shape[2], span(0, LANES)
+    row, right = scratch((k, LANES), job.c), scratch((n, k, LANES), job.c)
+    for item in range(lo, hi):
+        at = span(item * LANES, batch - item * LANES)
+        for j in range(n):
+            for p in range(k):
+                right[j, p, whole] = job.b[at, p, j]
+        for i in range(m):
+            for p in range(k):
+                row[p, whole] = job.a[at, i, p]
+            for j in range(n):
+                total = 0.0
+                for p in range(k):
+                    total += row[p, whole] * right[j, p, whole]
+                _store(job, at, i, j, total, j)
+
+
+@compiled
+def _by_lanes(job: Strided) -> None:
+    (batch, m, n), k = job.c.shape, job.a.shape[2]
+    _side_by_side.over(ceil_div(batch, LANES), 4 * LANES * (m * n + (m + n) * k), job)
+
+
+@inline
+def _flipped(x: Strided) -> Strided:
+    (batch, rows, columns), strides = x.shape, x.strides
+    return strided_at(address_of(x), (batch, columns, rows), (strides[0], strides[2], strides[1]), x)
+
+
+@inline
+def _partition(batch: int, m: int, n: int, k: int, width: int, block_bytes: int) -> tuple[int, int]:
+    """Into how many parts to cut the rows and the columns.
+
+    Each cut makes one operand be read again, so the longer side is cut: until the threads have equal
+    shares, and on while the blocks stay large, so that a slowed thread can leave some to the others.
+    """
+    threads, panels, depth = thread_count(), ceil_div(n, width), ceil_div(k, ceil_div(k, DEPTH))
+    row_parts, column_parts = 1, ceil_div(panels, max(1, block_bytes // (depth * PANEL_BYTES)))
+    while threads > 1 and batch * row_parts * column_parts < 8 * threads:
+        rows, columns = m // row_parts, n // column_parts
+        if batch * row_parts * column_parts % threads == 0 and max(rows, columns) < 2 * LARGE_SIDE:
+            break
+        if columns >= rows and column_parts < panels:
+            column_parts += 1
+        elif rows >= 2 * TILE_ROWS:
+            row_parts += 1
+        else:
+            break
+    return row_parts, column_parts
+
+
+@inline
+def _suits_dots(a: Strided, b: Strided, c: Strided) -> bool:
+    few = c.shape[-1] <= 3 or c.shape[-2] <= 3
+    return few and a.shape[-1] >= 32 and a.strides[-1] == b.strides[-2] == c.itemsize
+
+
+@compiled
+def _by_dots(job: Strided) -> None:
+    (batch, m, n), k = job.c.shape, job.a.shape[2]
+    turned = Product(_flipped(job.b), _flipped(job.a), _flipped(job.c), job.bias, job.alpha, job.beta)
+    _dots.over(batch * ceil_div(max(m, n), 4), 2 * k * min(m, n), turned if n < m else job, n < m)
+
+
+@compiled
+def _by_blocks(job: Strided) -> None:
+    (batch, m, n), k, size = job.c.shape, job.a.shape[2], item_bytes(job.c)
+    block_bytes = BLOCK_BYTES * (2 if job.a.strides[1] == size else 1)  # each block packs such an A again
+    row_parts, column_parts = _partition(batch, m, n, k, panel_width(job.c), block_bytes)
+    work = (m + 4) * n * (k + 4) // (FLOPS_PER_WORK * row_parts * column_parts)
+    _blocks.over(batch * row_parts * column_parts, work + 64, job, row_parts, column_parts)
+
+
+@compiled
+def _by_slices(job: Strided) -> None:
+    """For few results: products of fixed slices of the depth, and their sum, which may be empty."""
+    (batch, m, n), k = job.c.shape, job.a.shape[2]
+    parts = max(1, min(k // SLICE, (1 << 19) // (m * n)))
+    partial = scratch((parts + 1, m, n), job.c)
+    none = strided_at(0, (0,), (0,), job.c)
+    for index in range(batch):
+        a, b = job.a[index], job.b[index]
+        for first, count, depth in (0, parts, k // parts), (parts, 1, k % parts):
+            front = first * (k // parts)
+            slices_a = strided_at(
+                address_of(a) + front * a.strides[1],
+                (count, m, depth),
+                (depth * a.strides[1],) + a.strides,
+                a,
+            )
+            slices_b = strided_at(
+                address_of(b) + front * b.strides[0],
+                (count, depth, n),
+                (depth * b.strides[0],) + b.strides,
+                b,
+            )
+            if depth:
+                sums = strided_at(address_of(partial[first]), (count, m, n), partial.strides, partial)
+                if _suits_dots(slices_a, slices_b, sums):
+                    _by_dots(Product(slices_a, slices_b, sums, none, 1.0, 0.0))
+                else:
+                    _by_blocks(Product(slices_a, slices_b, sums, none, 1.0, 0.0))
+        for i in range(m):
+            for j in lanes(n):
+                total = vector_sum(partial)
+                for part in range(parts + (k % parts > 0) if k else 0):
+                    total += partial[part, i, j]
+                partial[0, i, j] = lane_totals(total)
+            for column in range(n):
+                _store(job, index, i, column, partial[0, i, column], column)
+
+
+def _with_rank(x: Any, like: Array) -> Strided:
+    """A matrix as a batch of one, and an absent bias as an empty one."""
+
+
+@compiled_as(_with_rank)
+def _compiled_with_rank(x: Any, like: Any) -> Any:
+    if x == types.none:
+        return lambda x, like: strided_at(0, (0,), (0,), like)
+    if x.ndim == 2:
+        return lambda x, like: strided_at(address_of(x), (1,) + x.shape, (0,) + x.strides, x)
+    return lambda x, like: x
+
+
+@specialized
+def _on_arrays(path: Any) -> Any:
+    """A `path`, which is compiled once for a dtype, behind a thin entry for each rank and bias."""
+
+    @compiled
+    def enter(a: Strided, b: Strided, c: Strided, alpha: float, beta: float, bias: Strided) -> None:
+        path(Product(_with_rank(a, c), _with_rank(b, c), _with_rank(c, c), _with_rank(bias, c), alpha, beta))
+
+    return enter
+
+
+@inline
+def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float, bias: Array) -> None:
+    """See `matrix_product`. From Python, only the path that is taken gets compiled."""
+    (m, n), depth = c.shape[-2:], a.shape[-1]
+    if c.size == 0:
+        return
+    if depth == 0 or (depth >= 4 * SLICE and m * n <= 1 << 13):
+        _on_arrays(_by_slices)(a, b, c, alpha, beta, bias)
+    elif c.ndim == 3 and len(c) >= 4 * LANES and m * n + (m + n) * depth <= TINY_ELEMENTS:
+        _on_arrays(_by_lanes)(a, b, c, alpha, beta, bias)
+    elif _suits_dots(a, b, c):
+        _on_arrays(_by_dots)(a, b, c, alpha, beta, bias)
+    else:
+        _on_arrays(_by_blocks)(a, b, c, alpha, beta, bias)

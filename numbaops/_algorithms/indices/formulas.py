@@ -1,0 +1,9 @@
+"""The test of one index."""
+
+from ..._lang.formula import Number, formula
+
+
+@formula
+def is_outside(index: Number, low: Number, high: Number, ignore: Number | None) -> Number:
+    outside = (index < low) | (index >= high)
+    return outside if ignore is None else outside & (index != ignore)

@@ -1,0 +1,52 @@
+"""Loops over items on the CPU."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..._compiler.inline import inline
+from ..._compiler.native import compiled
+from ..._compiler.signatures import Array
+from ..._compiler.static import specialized
+from ..._runtime.kernel import kernel
+
+
+@specialized
+def _loop(body: Callable[..., None]) -> Any:
+    @kernel
+    def each_item(lo: int, hi: int, args: tuple[Any, ...]) -> None:
+        for i in range(lo, hi):
+            body(i, *args)
+
+    return each_item
+
+
+@specialized
+def _search(test: Callable[..., bool]) -> Any:
+    @compiled
+    def first_item(count: int, args: tuple[Any, ...]) -> int:
+        for i in range(count):
+            if test(i, *args):
+                return i
+        return count
+
+    return first_item
+
+
+@inline
+def each(body: Callable[..., None], count: int, cost: int, args: tuple[Any, ...]) -> None:
+    _loop(body).over(count, cost, args)
+
+
+@inline
+def first_where(test: Callable[..., bool], count: int, args: tuple[Any, ...]) -> int:
+    return _search(test)(count, args)
+
+
+@compiled
+def compact(flags: Array, among: Array | None, found: Array) -> int:
+    count = 0
+    for position in range(flags.size if among is None else among.size):
+        index = position if among is None else among[position]
+        found[count] = index  # kept only if the count moves on, which spares a branch
+        count += flags[index]
+    return count

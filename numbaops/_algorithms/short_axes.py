@@ -1,0 +1,72 @@
+"""Exchanging the last two axes on the CPU, so that a kernel's vectors run along the longer one."""
+
+import numpy as np
+
+from .._compiler.host import LANES
+from .._compiler.inline import inline
+from .._compiler.signatures import Array, Flat
+from .._runtime.arrays import Shape, empty
+from .._runtime.kernel import kernel
+from .._runtime.shapes import ceil_div
+
+NARROW = LANES // 2  # along an axis this short, idle lanes cost more than turning the array twice
+LEAST_SIZE = 2048  # of an array that is worth turning
+BLOCK = 1024  # elements of an item, which stay in the first-level cache
+
+
+@inline
+def _copy_runs(count: int, x: Flat, start: int, step: int, y: Flat, place: int, stride: int) -> None:
+    for i in range(count):
+        y[np.uint64(place + i * stride)] = x[np.uint64(start + i * step)]
+
+
+@kernel
+def _turn(lo: int, hi: int, rows: int, columns: int, step: int, x: Flat, y: Flat) -> None:
+    """An item is `step` places along the longer axis of a matrix."""
+    length = max(rows, columns)
+    for item in range(lo, hi):
+        matrix, block = divmod(item, ceil_div(length, step))
+        corner, first, count = matrix * rows * columns, block * step, min(step, length - block * step)
+        for k in range(min(rows, columns)):
+            if rows > columns:
+                _copy_runs(count, x, corner + first * columns + k, columns, y, corner + k * rows + first, 1)
+            else:
+                _copy_runs(count, x, corner + k * columns + first, 1, y, corner + first * rows + k, rows)
+
+
+@inline
+def turn(x: Array, shape: Shape, y: Array) -> None:
+    """Write `x`, seen in the `shape` ``(count, rows, columns)``, to `y` as ``(count, columns, rows)``."""
+    count, rows, columns = shape
+    step = max(LANES, BLOCK // min(rows, columns))
+    items = count * ceil_div(max(rows, columns), step)
+    _turn.over(items, 4 * min(BLOCK, rows * columns), rows, columns, step, x, y)
+
+
+@inline
+def turned(x: Array, shape: Shape) -> Array:
+    """`turn` into a new array. None stays None."""
+    if x is None:
+        return None
+    y = empty((shape[0], shape[2], shape[1]), x)
+    turn(x, shape, y)
+    return y
+
+
+@inline
+def wastes_lanes(lines: Shape) -> bool:
+    """Whether work along the middle axis of ``(outer, length, inner)`` is better done `rearranged`."""
+    outer, length, inner = lines
+    return 1 < inner <= NARROW or (inner == 1 and 1 < length <= NARROW and outer >= LANES)
+
+
+@inline
+def rearranged(lines: Shape) -> tuple[Shape, tuple[int, int, int]]:
+    """The shape to `turn` an array in, and its ``(outer, length, inner)`` afterwards.
+
+    Long lines become rows. Short ones become columns, with the outer axis moved to the end.
+    """
+    outer, length, inner = lines
+    if length > NARROW:
+        return lines, (outer * inner, length, 1)
+    return (1, outer, length * inner), (1, length, inner * outer)

@@ -1,0 +1,92 @@
+"""Sorting on a GPU: a bitonic network sorts tiles in shared memory, and merges double their length."""
+
+import numpy as np
+
+from ..._compiler.signatures import Array
+from ..._runtime.cuda.collectives import block_range, grid_range, thread_range
+from ..._runtime.cuda.runtime import BLOCK, MAX_BLOCKS, WARP, cuda, launch, launch_flat
+from ..._runtime.shapes import ceil_div
+from .ranks import rank_of
+
+TILE = 2 * BLOCK
+_LAST = np.iinfo(np.int64).max
+
+
+@cuda.jit
+def _sort_tiles(keys: Array, flip: int, tile: int, ranks: Array, order: Array) -> None:
+    """Ties are broken by position, which makes the network stable and keeps the padding last."""
+    tile_ranks, positions = cuda.shared.array(TILE, np.int64), cuda.shared.array(TILE, np.int64)
+    lines, length = keys.shape
+    tiles = (length + tile - 1) // tile
+    for item in block_range(lines * tiles):
+        line, start = item // tiles, item % tiles * tile
+        for i in thread_range(tile):
+            tile_ranks[i] = rank_of(keys[line, start + i]) ^ flip if start + i < length else _LAST
+            positions[i] = start + i
+        cuda.syncthreads()
+        run = 2
+        while run <= tile:
+            gap = run // 2
+            while gap:
+                for pair in thread_range(tile // 2):
+                    a = 2 * pair - (pair & (gap - 1))
+                    b = a + gap
+                    tied = tile_ranks[a] == tile_ranks[b]
+                    falls = positions[a] > positions[b] if tied else tile_ranks[a] > tile_ranks[b]
+                    if falls == (a & run == 0):
+                        tile_ranks[a], tile_ranks[b] = tile_ranks[b], tile_ranks[a]
+                        positions[a], positions[b] = positions[b], positions[a]
+                cuda.syncthreads()
+                gap //= 2
+            run *= 2
+        for i in thread_range(min(tile, length - start)):
+            ranks[line, start + i], order[line, start + i] = tile_ranks[i], positions[i]
+
+
+@cuda.jit
+def _merge_runs(run: int, ranks: Array, order: Array, merged_ranks: Array, merged_order: Array) -> None:
+    """Each element finds by bisection how many of the neighbouring run come before it."""
+    lines, length = ranks.shape
+    for item in grid_range(lines * length):
+        line, i = item // length, item % length
+        rank, own, other = ranks[line, i], i // run * run, (i // run ^ 1) * run
+        low, high = other, min(other + run, length)
+        while low < high:
+            middle = (low + high) // 2
+            if ranks[line, middle] < rank or (ranks[line, middle] == rank and other < own):
+                low = middle + 1
+            else:
+                high = middle
+        place = min(own, other) + (i - own) + (low - other)
+        merged_ranks[line, place], merged_order[line, place] = rank, order[line, i]
+
+
+def argsort(keys: Array, order: Array, length: int, descending: bool) -> None:
+    keys, order = keys.reshape(-1, length), order.reshape(-1, length)
+    tile = min(TILE, 1 << (length - 1).bit_length())
+    merges = (ceil_div(length, tile) - 1).bit_length()
+    source: tuple[Array, ...] = order.empty(order.shape, np.int64), order
+    target = tuple(order.empty(order.shape, np.int64) for _ in range(2 * (merges > 0)))
+    if merges % 2:
+        source, target = target, source
+    blocks = min(len(keys) * ceil_div(length, tile), MAX_BLOCKS)
+    launch(_sort_tiles, blocks, max(WARP, tile // 2), keys, -int(descending), tile, *source)
+    for level in range(merges):
+        launch_flat(_merge_runs, keys.size, tile << level, *source, *target)
+        source, target = target, source
+
+
+@cuda.jit
+def _find_starts(keys: Array, order: Array, starts: Array) -> None:
+    for item in grid_range(starts.size):
+        line, key = item // starts.shape[1], item % starts.shape[1]
+        low, high = 0, keys.shape[1]
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if keys[line, order[line, middle]] < key else (low, middle)
+        starts[line, key] = low
+
+
+def find_starts(keys: Array, order: Array, starts: Array) -> None:
+    """``starts[line, k]`` is where the keys of `k` or more begin in ``order[line]``, which sorts them."""
+    launch_flat(_find_starts, starts.size, keys, order, starts)

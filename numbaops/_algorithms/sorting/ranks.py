@@ -1,0 +1,16 @@
+"""Integers that compare as the keys of a sort do."""
+
+from numba.core import types
+
+from ..._lang.formula import Number, formula
+from ..._lang.primitives import bits, select
+
+
+@formula
+def rank_of(key: Number) -> Number:
+    """An int64 that grows with `key`. Every NaN gets the same one, above that of infinity."""
+    if not key.is_float:
+        return key.astype(types.int64)
+    magnitude = bits(abs(key))
+    above_infinity = bits(key.constant(float("inf"))) + 1
+    return select(key != key, above_infinity, select(key < 0, -magnitude, magnitude)).astype(types.int64)

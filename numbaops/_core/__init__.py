@@ -1,1 +1,0 @@
-"""What every op shares: arguments, dispatch, compilation, threads and the matrix product."""

@@ -1,1 +1,0 @@
-"""From a user's call to a front: parameter kinds, conversion, ``out=``, and the op records."""

@@ -1,9 +1,0 @@
-"""The test of one index."""
-
-from ..jit.formula import Number, formula
-
-
-@formula
-def is_outside(index: Number, low: Number, high: Number, ignore: Number | None) -> Number:
-    outside = (index < low) | (index >= high)
-    return outside if ignore is None else outside & (index != ignore)

@@ -1,0 +1,132 @@
+"""Converting arrays and staging ``out=`` in compiled code. Each function's body depends on the types."""
+
+from typing import Any
+
+import numpy as np
+from numba.core import types
+
+from .._compiler.errors import fail
+from .._compiler.extend import Resolved, primitive
+from .._compiler.inline import compiled_as, inline
+from .._compiler.signatures import Array
+from .._compiler.system import address_of
+from .._runtime.arrays import empty
+
+
+@primitive
+def _retyped(array: Any) -> Resolved:
+    """`array` without its read-only mark, which would only multiply the specialisations."""
+
+    def emit(context: Any, builder: Any, values: list[Any]) -> Any:
+        context.nrt.incref(builder, array, values[0])
+        return values[0]
+
+    return types.Array(array.dtype, array.ndim, "C" if array.is_c_contig else "A"), emit
+
+
+def clean(x: Any, dtype: Any) -> Array:
+    """`x` as a C-contiguous array of `dtype`."""
+
+
+def clean_strided(x: Any, dtype: Any) -> Array:
+    """`x` as an array of `dtype`."""
+
+
+def _cleaner(x: Any, dtype: Any, contiguous: bool) -> Any:
+    if x == types.none:
+        return lambda x, dtype: None
+    if not isinstance(x, types.Array):
+        return lambda x, dtype: np.array(x, dtype)
+    if x.dtype == dtype.dtype and x.aligned and (x.is_c_contig or not contiguous):
+        return lambda x, dtype: _retyped(x)
+
+    def copied(x: Array, dtype: Any) -> Array:
+        fresh = empty(x.shape, x, dtype)
+        _assign(fresh, x)
+        return fresh
+
+    return copied
+
+
+compiled_as(clean)(lambda x, dtype: _cleaner(x, dtype, contiguous=True))
+compiled_as(clean_strided)(lambda x, dtype: _cleaner(x, dtype, contiguous=False))
+
+
+@inline
+def _assign(target: Array, source: Array) -> None:
+    for index in np.ndindex(source.shape):
+        target[index] = source[index]
+
+
+@inline
+def _extent(x: Array) -> tuple[int, int]:
+    """The lowest address in `x`, and the one after its highest."""
+    low = high = address_of(x)
+    for length, stride in zip(x.shape + (1,), x.strides + (0,)):
+        low += min(0, (length - 1) * stride)
+        high += max(0, (length - 1) * stride)
+    return low, high + x.itemsize
+
+
+def overlaps(a: Array, others: Any) -> Any:
+    """Whether `a` may share memory with `others`: an array, None, or a tuple of these."""
+
+
+@compiled_as(overlaps)
+def _compiled_overlap(a: Any, others: Any) -> Any:
+    if isinstance(others, types.Array):
+        return lambda a, others: _extent(a)[0] < _extent(others)[1] and _extent(others)[0] < _extent(a)[1]
+    if isinstance(others, types.BaseTuple) and len(others):
+        return lambda a, others: overlaps(a, others[0]) or overlaps(a, others[1:])
+    return lambda a, others: False
+
+
+def apart(x: Any, target: Array) -> Any:
+    """The input `x`, copied if it overlaps `target`."""
+
+
+@compiled_as(apart)
+def _apart(x: Any, target: Any) -> Any:
+    if not isinstance(x, types.Array):
+        return lambda x, target: x
+    return lambda x, target: x.copy() if overlaps(target, x) else x
+
+
+def stage(out: Any, inputs: Any) -> Any:
+    """`out`, with a new array for each of its arrays that is strided or overlaps `inputs`."""
+
+
+@compiled_as(stage)
+def _stage(out: Any, inputs: Any) -> Any:
+    if isinstance(out, types.BaseTuple) and len(out):
+        return lambda out, inputs: (stage(out[0], inputs),) + stage(out[1:], inputs)
+    if not isinstance(out, types.Array):
+        return lambda out, inputs: out
+    if not out.mutable:
+        fail(ValueError, "out is read-only")
+    if not out.is_c_contig:
+        return lambda out, inputs: empty(out.shape, out)
+    return lambda out, inputs: empty(out.shape, out) if overlaps(out, inputs) else out
+
+
+def deliver(results: Any, out: Any) -> Any:
+    """`results`, copied into `out` where that is given, with scalars for 0-d arrays."""
+
+
+@compiled_as(deliver)
+def _deliver(results: Any, out: Any) -> Any:
+    if isinstance(results, types.BaseTuple) and len(results):
+        if out == types.none:
+            return lambda results, out: (deliver(results[0], None),) + deliver(results[1:], None)
+        return lambda results, out: (deliver(results[0], out[0]),) + deliver(results[1:], out[1:])
+    if not isinstance(results, types.Array):
+        return lambda results, out: results
+    if out == types.none:
+        return (lambda results, out: results) if results.ndim else (lambda results, out: results[()])
+
+    def copied(results: Array, out: Array) -> Array:
+        if address_of(results) != address_of(out):
+            _assign(out, results)
+        return out
+
+    return copied

@@ -1,0 +1,250 @@
+"""The general path of a call from Python: any layout, dtype and device, and ``out=``."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from .._compiler.errors import fail
+from .._compiler.nested import leaves
+from .._compiler.signatures import Array
+from .._runtime.arrays import SKIP
+from .._runtime.copying import copy_on_host
+from .._runtime.cuda.array import DeviceArray
+from .._runtime.memory import allocate
+from .kinds import ArrayKind
+
+FLOAT16, FLOAT32, FLOAT64, INT64, BOOL = map(np.dtype, (np.float16, np.float32, np.float64, np.int64, bool))
+_WEAK = float, int, bool
+
+Handler = Callable[[Any, dict[str, Any]], Any]
+"""``handler(function, arguments)`` takes over a call of a `Function` that holds a foreign array.
+
+The options are as the caller gave them, so that the handler can pass them to a public function.
+"""
+
+_foreign_kinds: list[tuple[Callable[[type], bool], Handler]] = []
+
+
+def register_foreign(recognises: Callable[[type], bool], handler: Handler) -> None:
+    """Send calls with an array whose class `recognises` accepts to `handler`. Earlier ones come first."""
+    _foreign_kinds.append((recognises, handler))
+    foreign_rank.cache_clear()
+
+
+@functools.cache
+def foreign_rank(cls: Any) -> int | None:
+    return next((rank for rank, (recognises, _) in enumerate(_foreign_kinds) if recognises(cls)), None)
+
+
+def foreign_handler(values: Any) -> Handler | None:
+    """The handler for a call with these array arguments, if any of them is foreign."""
+    first = None
+    for value in values:
+        if type(value) is not ndarray and value is not None:
+            for item in value if type(value) is tuple else (value,):
+                rank = foreign_rank(item.__class__)
+                if rank is not None and (first is None or rank < first):
+                    first = rank
+    return None if first is None else _foreign_kinds[first][1]
+
+
+def as_array(name: str, value: Any) -> Array:
+    """`value` as a plain NumPy array or a `DeviceArray`, without a copy where it has a buffer."""
+    if type(value) is not ndarray and type(value) is not DeviceArray:
+        if value is None:
+            fail(TypeError, "{} must be an array, not None", name)
+        if hasattr(value, "_mask") and isinstance(value, np.ma.MaskedArray):
+            fail(TypeError, "{} is a masked array, whose mask would be lost: pass {}.filled(...)", name, name)
+        try:
+            on_device = hasattr(value, "__cuda_array_interface__")
+            value = DeviceArray.wrap(value) if on_device else np.asarray(value)
+        except (TypeError, ValueError) as error:
+            fail(type(error), "{} cannot be read as an array: {}", name, error)
+    if value.dtype.kind not in "fiub" or value.dtype.itemsize > 8:
+        fail(TypeError, "{} has dtype {}, but must hold real numbers of up to 64 bits", name, value.dtype)
+    return value
+
+
+def writable(name: str, value: Any) -> Array:
+    """`as_array` for an argument that is written to."""
+    if not isinstance(value, ndarray | DeviceArray) and not hasattr(value, "__cuda_array_interface__"):
+        fail(TypeError, "{} is written to, so it must be an array, not a {}", name, type(value).__name__)
+    array = as_array(name, value)
+    if not array.flags.writeable:
+        fail(ValueError, "{} is read-only", name)
+    if array.size and any(stride == 0 and length > 1 for stride, length in zip(array.strides, array.shape)):
+        fail(
+            ValueError, "{} is a broadcast view, with strides {}, and cannot be written", name, array.strides
+        )
+    return array
+
+
+def in_dtype(array: Array, dtype: Any, contiguous: bool = True) -> Array:
+    """`array` itself if kernels can read it as `dtype`, else a C-contiguous copy."""
+    if type(array) is DeviceArray:
+        return array if not contiguous and array.dtype == dtype else array.astype(dtype)
+    if array.dtype == dtype and array.flags.aligned and (array.flags.c_contiguous or not contiguous):
+        return array if array.dtype is dtype else array.view(dtype)
+    return _copy(array, dtype)
+
+
+def _copy(array: Array, dtype: Any) -> Array:
+    fresh = _blank(array, dtype)
+    assign(fresh, array)
+    return fresh
+
+
+def _blank(like: Array, dtype: Any) -> Array:
+    return allocate(like.shape, dtype) if type(like) is ndarray else like.empty(like.shape, dtype)
+
+
+def assign(target: Array, source: Array) -> None:
+    if type(target) is DeviceArray:
+        target.assign(source)
+    else:
+        copy_on_host(target, source)
+
+
+def overlap(a: Array, b: Array) -> bool:
+    return bool(np.may_share_memory(a, b) if type(a) is ndarray else a.overlaps(b))
+
+
+class Call:
+    """The arrays of one call: `read` each, `settle`, `convert` each, `stage` ``out``, then `deliver`."""
+
+    def __init__(self) -> None:
+        self.device: Array | None = None
+        self.on_host = ""  # the name of a host array, for the error if devices are mixed
+        self.unwraps = True
+        self.width = self.fixed_width = 0
+        self.inputs: list[Array] = []
+        self.targets: list[Array] = []
+        self.staged: list[tuple[Array, Array]] = []
+
+    def read(self, name: str, kind: ArrayKind, value: Any) -> Any:
+        if (value is None and kind.optional) or kind.holds == "group":
+            return value
+        if kind.several:
+            if not isinstance(value, tuple | list):
+                fail(
+                    TypeError,
+                    "{} must be a tuple with one entry per result, not a {}",
+                    name,
+                    type(value).__name__,
+                )
+            return tuple(self.read(name, _OPTIONAL_FLOATS, item) for item in value)
+        if type(value) in _WEAK and kind.holds == "floats" and not kind.in_place:
+            return value
+        array = self._place(name, value, writable(name, value) if kind.in_place else as_array(name, value))
+        floating = array.dtype.kind == "f"
+        if kind.in_place:
+            if not floating:
+                fail(TypeError, "{} is updated in place, so it must hold floats, not {}", name, array.dtype)
+            self.fixed_width = max(self.fixed_width, array.itemsize)
+            self.targets.append(array)
+        elif kind.holds == "floats" or (kind.holds == "targets" and floating):
+            self.width = max(self.width, array.itemsize if floating else 8)
+        elif kind.holds == "indices" and array.dtype.kind not in "iu" and array.size:
+            fail(TypeError, "{} must hold integers, not {}", name, array.dtype)
+        return array
+
+    def _place(self, name: str, value: Any, array: Array) -> Array:
+        if type(array) is DeviceArray:
+            self.device = array if self.device is None else self.device
+            self.unwraps &= value is not array  # one op calling another stays wrapped
+        elif array.ndim or name == "out":
+            self.on_host = name
+        if self.on_host and self.device is not None:
+            fail(
+                TypeError, "{} is on the host, but another argument is on a GPU: see to_device", self.on_host
+            )
+        return array
+
+    def settle(self) -> None:
+        width = self.fixed_width or self.width or 8
+        self.dtype, self.half = (FLOAT64 if width == 8 else FLOAT32), width == 2
+
+    def convert(self, name: str, kind: ArrayKind, array: Any) -> Any:
+        if array is None or kind.holds in ("place", "group"):
+            return array
+        if type(array) is tuple:
+            return tuple(self.convert(name, _OPTIONAL_FLOATS, item) for item in array)
+        if type(array) in _WEAK:
+            array = np.array(float(array))
+        if self.device is not None and type(array) is ndarray:
+            array = self.device.upload(array.astype(array.dtype.newbyteorder("=")))
+        dtype = BOOL if kind.holds == "mask" else self.dtype
+        if kind.holds == "indices" or (kind.holds == "targets" and array.dtype.kind != "f"):
+            dtype = INT64
+            if type(array) is ndarray and array.dtype.str[1:] == "u8" and array.size and array.max() >= 2**63:
+                fail(IndexError, "{} holds {}, which is out of range", name, array.max())
+        clean = in_dtype(array, dtype, kind.contiguous)
+        if kind.in_place:
+            self.staged += [] if overlap(clean, array) else [(array, clean)]
+        elif any(overlap(clean, target) for target in self.targets):
+            clean = _copy(clean, dtype)
+        self.inputs.append(clean)
+        return clean
+
+    def stage(self, out: Any, saved: Any, elementwise: bool) -> Any:
+        """What the front writes to in place of `out`: itself, or a stand-in that is copied later."""
+        self.inputs += [item for item in leaves(saved) if isinstance(item, ndarray | DeviceArray)]
+        if isinstance(out, tuple | list):
+            staged = tuple(self._stage_one(item, elementwise) for item in out)
+        else:
+            staged = self._stage_one(out, elementwise)
+        for a, b in itertools.combinations(self.targets, 2):
+            if overlap(a, b) and (type(a) is not ndarray or np.shares_memory(a, b)):
+                fail(ValueError, "two of the arrays that it writes to overlap")
+        return staged
+
+    def _stage_one(self, out: Any, elementwise: bool) -> Any:
+        if out is None or out is SKIP:
+            return out
+        unwraps, array = self.unwraps, self._place("out", out, writable("out", out))
+        self.unwraps = unwraps
+        self.targets.append(array)
+        dtype = np.dtype(array.dtype.char if array.dtype != INT64 else INT64)
+        if self.half and dtype.kind == "f":
+            if dtype != FLOAT16:
+                fail(TypeError, "out has dtype {}, but the result has dtype float16", dtype)
+            dtype = FLOAT32
+        clashes = [x for x in self.inputs if overlap(x, array) and not (elementwise and _coincide(x, array))]
+        usable = array.flags.c_contiguous and array.dtype == dtype and getattr(array.flags, "aligned", True)
+        if usable and not clashes:
+            return in_dtype(array, dtype)
+        self.staged.append((array, _blank(array, dtype)))
+        return self.staged[-1][1]
+
+    def deliver(self, results: Any, out: Any) -> Any:
+        """Copy the stand-ins back, and give the results in the caller's kind of array."""
+        for target, stand_in in self.staged:
+            if any(stand_in is array for array in (*leaves(results), *self.inputs)):
+                assign(target, stand_in)
+        if type(results) is not tuple:
+            return self._export(results, out)
+        return tuple(map(self._export, results, out or (None,) * len(results)))
+
+    def _export(self, array: Any, out: Any) -> Any:
+        if array is not None and out is not None and out is not SKIP:
+            return out
+        if type(array) is not ndarray and type(array) is not DeviceArray:
+            return array
+        if self.half and array.dtype == FLOAT32:
+            array = _copy(array, FLOAT16)
+        if type(array) is DeviceArray:
+            return array.unwrap() if self.unwraps else array
+        return array if array.ndim else array[()]
+
+
+_OPTIONAL_FLOATS = ArrayKind("floats", optional=True)
+
+
+def _coincide(a: Array, b: Array) -> bool:
+    """Whether two overlapping arrays are the same elements in the same order."""
+    start = (lambda x: x.ctypes.data) if type(a) is ndarray else (lambda x: x.address)
+    return a is b or (a.shape, a.strides, a.dtype, start(a)) == (b.shape, b.strides, b.dtype, start(b))

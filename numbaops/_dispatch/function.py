@@ -1,0 +1,63 @@
+"""A public function, made from a front and its annotations."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from .._compiler.extend import compiles
+from . import convert, from_compiled, from_python
+from .kinds import OUT, ArrayKind, kind_of
+
+Front = Callable[..., Any]
+
+Plan = Callable[..., tuple[tuple[int, ...], Callable[[Any, Any], None]] | None]
+"""For an op of one array: ``plan(x.shape, *options)`` gives the result's shape and ``run(x, y)``, or None."""
+
+
+class Function:
+    """What stands between the caller and a front.
+
+    `public` has the front's signature, and is written by `from_python`. What its fast path does not
+    take goes through `general`. In compiled code, `from_compiled` does the same work.
+    """
+
+    def __init__(
+        self,
+        front: Front,
+        name: str,
+        saves: bool = False,
+        keeps: bool = False,
+        elementwise: bool = False,
+        kernel: Any = None,
+        plan: Plan | None = None,
+    ) -> None:
+        self.front, self.name, self.elementwise, self.kernel = front, name, elementwise, kernel
+        self.plan = plan and functools.lru_cache(maxsize=256)(plan)
+        self.saves, self.keeps = saves, keeps
+        """Whether the front returns ``(result, saved)``, and whether the caller gets both."""
+        self.parameters = inspect.signature(front).parameters
+        self.kinds = {key: kind_of(parameter.annotation) for key, parameter in self.parameters.items()}
+        self.arrays = {key: kind for key, kind in self.kinds.items() if isinstance(kind, ArrayKind)}
+        self.has_out = self.kinds.get("out") is OUT
+        self.public = functools.wraps(front)(from_python.public_function(self))
+        self.public.__name__ = self.public.__qualname__ = name
+        self.public.__module__ = "numbaops"  # where pickle looks for it
+        compiles(self.public, literals=True)(functools.partial(from_compiled.resolve, self))
+
+    def general(self, *args: Any, **keywords: Any) -> Any:
+        arguments = dict(zip(self.kinds, args), **keywords)
+        call, out = convert.Call(), arguments["out"] if self.has_out else None
+        for key, kind in self.arrays.items():
+            arguments[key] = call.read(key, kind, arguments[key])
+        call.settle()
+        for key, kind in self.arrays.items():
+            arguments[key] = call.convert(key, kind, arguments[key])
+        if out is not None or call.targets:
+            staged = call.stage(out, arguments.get("saved"), self.elementwise)
+            arguments.update({"out": staged} if self.has_out else {})
+        results = self.front(**arguments)
+        if not self.saves:
+            return call.deliver(results, out)
+        delivered = call.deliver(results[0], out)
+        return (delivered, results[1]) if self.keeps else delivered

@@ -1,0 +1,33 @@
+"""Moving arrays between the host and a GPU."""
+
+from typing import Any
+
+import numpy as np
+
+from .._compiler.errors import Rejected
+from .._runtime.cuda.array import DeviceArray
+from .convert import as_array
+
+
+def _read(op: str, x: Any) -> Any:
+    try:
+        return as_array("x", x)
+    except Rejected as rejected:
+        raise rejected.named(op) from None
+
+
+def to_device(x: Any) -> Any:
+    """`x` on the GPU: a CuPy array if CuPy is installed, else a Numba device array.
+
+    An array that is on a GPU already is returned as it is.
+    """
+    from .._runtime.cuda import runtime
+
+    array = _read("to_device", x)
+    return x if isinstance(array, DeviceArray) else runtime.to_device(array)
+
+
+def to_numpy(x: Any) -> np.ndarray:
+    """`x` as a NumPy array. A GPU array is copied, after the work queued on it is done."""
+    array = _read("to_numpy", x)
+    return array.to_numpy() if isinstance(array, DeviceArray) else array

@@ -1,0 +1,1 @@
+"""What kernels are written in: formulas, vectors, elementary functions and random numbers."""

@@ -1,0 +1,52 @@
+"""What the elementary functions share: argument promotion, clamping and coefficient tables."""
+
+import functools
+from typing import Any
+
+from numba.core import types
+
+from ..._compiler.value import Value, unify
+from ..formula import Formula, Number, formula
+from ..primitives import fma, larger, polynomial, rounded_product, smaller
+from .coefficients import Table
+
+
+def real_formula(function: Formula) -> Formula:
+    """A `formula` whose arguments arrive as floats of one type: float64 if all were integers."""
+
+    @functools.wraps(function)
+    def promoted(*args: Any) -> Any:
+        if not any(isinstance(arg, Value) and arg.is_float for arg in args):
+            args = tuple(arg.astype(types.float64) if isinstance(arg, Value) else arg for arg in args)
+        return function(*unify(*args))
+
+    return formula(promoted)
+
+
+def by_width(x: Value, single: Any, double: Any) -> Any:
+    """The constant that suits the dtype of `x`."""
+    return single if x.is_single else double
+
+
+def clamp(x: Value, low: float, high: float) -> Number:
+    """`x` limited to an interval. NaN stays NaN."""
+    return smaller(high, larger(low, x))
+
+
+def fitted(x: Value, table: Table, *leading: float) -> Number:
+    """A table's polynomial, after any exact `leading` coefficients, or its ratio of polynomials."""
+    numerator, *denominator = table[x.dtype.bitwidth]
+    value = polynomial(x, leading + numerator)
+    return value / polynomial(x, denominator[0]) if denominator else value
+
+
+def exact_product(a: Number, b: Number) -> tuple[Number, Number]:
+    """``a * b`` rounded, and what the rounding lost."""
+    high = rounded_product(a, b)
+    return high, fma(a, b, -high)
+
+
+def exact_sum(large: Number, small: Number) -> tuple[Number, Number]:
+    """``large + small`` rounded, and what the rounding lost. `large` may also be zero."""
+    high = large + small
+    return high, small - (high - large)

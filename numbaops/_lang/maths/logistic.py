@@ -1,0 +1,112 @@
+"""The logistic function and its relatives, each with one division.
+
+With ``exp(x) = 2^n A / B`` from `exp_fraction`, ``sigmoid(x) = 2^n A / (2^n A + B)``.
+"""
+
+from ..._compiler.value import Value
+from ..floats import ldexp, power_of_two, scale_down
+from ..formula import Number, formula
+from ..primitives import copysign, fma, larger, smaller
+from .coefficients import TANH
+from .common import by_width, clamp, fitted, real_formula
+from .exponential import LN2, LOG2_E, exp_fraction, exp_limit, exp_nonpositive, nearest_integer, reduce_by_ln2
+from .logarithm import log1p, log1p_unit
+
+
+def saturation(x: Value) -> float:
+    """Above this, the sigmoid and the slopes of the gates built on it round to 1."""
+    return by_width(x, 25.0, 50.0)
+
+
+def _sigmoid_parts(x: Value) -> tuple[Number, Number, Number, Number]:
+    """``n``, ``A``, ``B`` and ``2^n A + B``."""
+    n, r = reduce_by_ln2(x)
+    above, below = exp_fraction(r)
+    return n, above, below, scale_down(above, n) + below
+
+
+def gate(x: Value, u: Value) -> Number:
+    """``x sigmoid(u)`` for `u` above -`exp_limit`. Scaling comes last, for subnormal results."""
+    n, above, _, total = _sigmoid_parts(smaller(saturation(u), u))
+    return ldexp(x * (above / total), n)
+
+
+def gate_slope(u: Value, x_du: Value) -> Number:
+    """The slope of `gate`, ``sigmoid(u) (1 + x u' sigmoid(-u))``, for a clamped `u`."""
+    n, above, below, total = _sigmoid_parts(u)
+    return scale_down(above * fma(x_du, below, total) / (total * total), n)
+
+
+@real_formula
+def sigmoid(x: Number) -> Number:
+    """``1 / (1 + e**-x)``."""
+    n, above, _, total = _sigmoid_parts(clamp(x, -exp_limit(x), saturation(x)))
+    return scale_down(above, n) / total
+
+
+def _bell(x: Value, height: float) -> Number:
+    """``height sigmoid(x) sigmoid(-x)``."""
+    n, above, below, total = _sigmoid_parts(larger(-exp_limit(x), -abs(x)))
+    return scale_down(above, n) * (below * height) / (total * total)
+
+
+@formula
+def sigmoid_slope(x: Number) -> Number:
+    """``sigmoid(x) sigmoid(-x)``."""
+    return _bell(x, 1.0)
+
+
+@real_formula
+def softplus(x: Number) -> Number:
+    """``log(1 + e**x)``."""
+    return larger(x, 0.0) + log1p_unit(exp_nonpositive(-abs(x)))
+
+
+@formula
+def softplus_slope(x: Number) -> Number:
+    """``sigmoid(x)``."""
+    return sigmoid(x)
+
+
+@real_formula
+def log_sigmoid(x: Number) -> Number:
+    """``log(sigmoid(x))``, which is ``-softplus(-x)``."""
+    return smaller(x, 0.0) - log1p_unit(exp_nonpositive(-abs(x)))
+
+
+@formula
+def log_sigmoid_slope(x: Number) -> Number:
+    """``sigmoid(-x)``."""
+    return sigmoid(-x)
+
+
+@real_formula
+def tanh(x: Number) -> Number:
+    """The hyperbolic tangent."""
+    # The addition theorem on x = n ln(2)/2 + r, where tanh(n ln(2)/2) = (2^n - 1) / (2^n + 1).
+    x = clamp(x, -20.0, 20.0)
+    n = nearest_integer(x, 2 * LOG2_E)
+    r = fma(n, -LN2 / 2, x)
+    t = r * fitted(r * r, TANH, 1.0)
+    scale = power_of_two(n)
+    plus, minus = 1.0 + scale, 1.0 - scale
+    return fma(plus, t, -minus) / fma(-minus, t, plus)
+
+
+@formula
+def tanh_slope(x: Number) -> Number:
+    """``1 / cosh(x)²``."""
+    return _bell(x + x, 4.0)
+
+
+@real_formula
+def arctanh(x: Number) -> Number:
+    """The inverse of `tanh`: ±inf at ±1, NaN beyond."""
+    a = abs(x)
+    return copysign(0.5 * log1p((a + a) / (1.0 - a)), x)
+
+
+@formula
+def arctanh_slope(x: Number) -> Number:
+    """``1 / (1 - x²)``."""
+    return 1.0 / (1.0 - x) / (1.0 + x)

@@ -1,0 +1,71 @@
+"""Stores that bypass the caches, for a result so large that it would only push the inputs out.
+
+An ordinary store first reads its line from memory. These do not, which saves a quarter of a copy's time.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+
+from .._compiler.extend import Resolved, primitive
+from .._compiler.host import IS_X86, LANES, LEVEL3_BYTES, PAGE
+from .._compiler.inline import inline
+from .._compiler.signatures import Array
+from .._compiler.system import CACHE_LINE, address_of
+from .._compiler.value import I32, Value, call
+from .spans import Span
+
+STREAMING_BYTES = min(LEVEL3_BYTES // 2, 1 << 25)
+
+
+@inline
+def streams(y: Array) -> bool:
+    """Whether to `stream` into `y`, at spans that start at multiples of `LANES`."""
+    return IS_X86 and address_of(y) % CACHE_LINE == 0 and y.size * y.itemsize >= STREAMING_BYTES
+
+
+@inline
+def hinders_streaming(x: Array | None, y: Array) -> bool:
+    """Whether the input `x` is `y`, whose lines it has then just read, or trails it closely within a page.
+
+    The core takes a load for one of an earlier store if their addresses end alike, and waits for that
+    store. Behind a streamed one, that makes a kernel three times slower.
+    """
+    if x is None:
+        return False
+    gap = address_of(y) - address_of(x)
+    return gap == 0 or 0 < gap % PAGE < 5 * CACHE_LINE
+
+
+@primitive
+def _store_past_cache(y: Any, index: Any, value: Any) -> Resolved:
+    def emit(context: Any, builder: Any, values: list[Any]) -> None:
+        vector = Value.of(builder, value, values[2]).astype(y.dtype).spread().llvm
+        first = builder.gep(context.make_array(y)(context, builder, values[0]).data, [values[1]])
+        alignment = min(CACHE_LINE, LANES * y.dtype.bitwidth // 8)
+        store = builder.store(vector, builder.bitcast(first, vector.type.as_pointer()), align=alignment)
+        store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+
+    return types.none, emit
+
+
+@inline
+def stream(y: Array | None, j: Span, value: Any, streaming: bool) -> None:
+    """``y[j] = value`` for a 1-D `y`, past the caches if `streaming`. Call `end_streaming` afterwards."""
+    if y is not None:
+        if streaming and j.full:
+            _store_past_cache(y, j.start, value)
+        else:
+            y[j] = value
+
+
+@primitive
+def end_streaming() -> Resolved:
+    """Order the streamed stores before whatever tells another thread that they are done."""
+
+    def emit(context: Any, builder: Any, values: list[Any]) -> None:
+        if IS_X86:
+            call(builder, "llvm.x86.sse.sfence", ir.VoidType(), [])
+
+    return types.none, emit

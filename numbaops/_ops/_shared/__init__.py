@@ -1,0 +1,1 @@
+"""Domain code that several families use."""

@@ -1,0 +1,176 @@
+"""Separable maps on the CPU, a band of rows at a time, with the intermediate image in cache.
+
+Combining rows is plain vector arithmetic. Combining columns takes a permute or a gather per tap,
+so it runs on whichever side has fewer rows.
+"""
+
+import numpy as np
+
+from ...._algorithms.toolkit import (
+    LANES,
+    Array,
+    ceil_div,
+    compiled,
+    finish,
+    gather,
+    inline,
+    kernel,
+    lane_totals,
+    lanes,
+    like,
+    scalar_sum,
+    scratch,
+    select,
+    span,
+    transpose_into,
+    vector_sum,
+    view_as,
+)
+from ...._lang.permute import permute, permutes_quickly
+from .taps import Taps, tap_weight
+
+BAND_ELEMENTS = 1 << 12
+TINY_SIDE, PLANES = 16, 2 * LANES
+MAX_DENSE_WIDTH = 32  # a wider window has no table of weights, and is summed one target at a time
+
+
+@inline
+def _combine_rows(count: int, weights: Array, x: Array, top: int, y: Array) -> None:
+    for j in lanes(y.size):
+        total = vector_sum(x)
+        for k in range(count):
+            total += weights[k] * x[top + k, j]
+        y[j] = lane_totals(total)
+
+
+@compiled
+def _map_down(taps: Taps, weights: Array, x: Array, first_source: int, y: Array, first_target: int) -> None:
+    """`x` and `y` are bands of rows, which start at these rows of their images."""
+    for i in range(y.shape[0]):
+        start = taps.bounds[0, first_target + i]
+        count, top = taps.bounds[1, first_target + i] - start, start - first_source
+        for k in range(count):
+            weights[k] = tap_weight(taps, first_target + i, start + k)
+        if count == 1:  # the usual counts are spelled out, so that their loops unroll
+            _combine_rows(1, weights, x, top, y[i])
+        elif count == 2:
+            _combine_rows(2, weights, x, top, y[i])
+        elif count == 4:
+            _combine_rows(4, weights, x, top, y[i])
+        else:
+            _combine_rows(count, weights, x, top, y[i])
+
+
+@inline
+def _tabulate(taps: Taps, places: Array, weights: Array) -> bool:
+    """Lay the taps out by lane: each target's first source after that of its vector, count and weights.
+
+    Gives whether the first sources of every vector lie within two vectors.
+    """
+    near = True
+    for t in range(places.shape[1]):
+        offset = count = 0
+        if t < taps.bounds.shape[1]:
+            offset = taps.bounds[0, t] - taps.bounds[0, t - t % LANES]
+            count = taps.bounds[1, t] - taps.bounds[0, t]
+        places[0, t], places[1, t] = offset, count
+        near &= offset < 2 * LANES
+        for k in range(weights.shape[0]):
+            weights[k, t] = tap_weight(taps, t, taps.bounds[0, t] + k) if k < count else 0.0
+    return near
+
+
+@inline
+def _combine_columns(
+    width: int, near: bool, taps: Taps, places: Array, weights: Array, x: Array, y: Array
+) -> None:
+    flat = view_as(x, (x.size,))
+    for i in range(y.shape[0]):
+        for j in lanes(y.shape[1]):
+            whole, start = span(j.start, LANES), i * x.shape[1] + taps.bounds[0, j.start]
+            offsets, counts, total = places[0, whole], places[1, whole], like(0.0, x)
+            for k in range(width):
+                if near:  # these loads may run into the next row, but such lanes are dropped
+                    low = flat[span(start + k, x.size - start - k)]
+                    high = flat[span(start + k + LANES, x.size - start - k - LANES)]
+                    values = select(k < counts, permute(low, high, offsets), 0.0)
+                else:
+                    values = gather(flat[start:], offsets + k, k < counts)
+                total += weights[k, whole] * values
+            y[i, j] = total
+
+
+@compiled
+def _map_across(taps: Taps, near: bool, places: Array, weights: Array, x: Array, y: Array) -> None:
+    if taps.width > MAX_DENSE_WIDTH:
+        for i in range(y.shape[0]):
+            for t in range(y.shape[1]):
+                total = scalar_sum(x)
+                for s in range(taps.bounds[0, t], taps.bounds[1, t]):
+                    total += tap_weight(taps, t, s) * x[i, s]
+                y[i, t] = finish(total)
+    elif not (near and permutes_quickly(x)):
+        _combine_columns(taps.width, False, taps, places, weights, x, y)
+    elif taps.width == 1:
+        _combine_columns(1, True, taps, places, weights, x, y)
+    elif taps.width == 2:
+        _combine_columns(2, True, taps, places, weights, x, y)
+    elif taps.width == 4:
+        _combine_columns(4, True, taps, places, weights, x, y)
+    else:
+        _combine_columns(taps.width, True, taps, places, weights, x, y)
+
+
+@kernel
+def _map_bands(lo: int, hi: int, down: Taps, across: Taps, x: Array, y: Array, band: int) -> None:
+    (_, height, width), (_, out_height, out_width) = x.shape, y.shape
+    places = scratch((2, ceil_div(out_width, LANES) * LANES), np.int32)
+    across_weights = scratch((across.width if across.width <= MAX_DENSE_WIDTH else 0, places.shape[1]), x)
+    near = _tabulate(across, places, across_weights)
+    down_weights, bands = scratch(down.width, x), ceil_div(out_height, band)
+
+    across_first, most_rows = out_height > height, 0
+    for top in range(0, out_height, band):
+        most_rows = max(most_rows, down.bounds[1, min(top + band, out_height) - 1] - down.bounds[0, top])
+    between = scratch((most_rows, out_width) if across_first else (band, width), x)
+
+    for item in range(lo, hi):
+        plane, top = item // bands, item % bands * band
+        rows = y[plane][top : top + band]
+        if across_first:
+            start, stop = down.bounds[0, top], down.bounds[1, top + len(rows) - 1]
+            _map_across(across, near, places, across_weights, x[plane][start:stop], between[: stop - start])
+            _map_down(down, down_weights, between, start, rows, top)
+        else:
+            _map_down(down, down_weights, x[plane], 0, between[: len(rows)], top)
+            _map_across(across, near, places, across_weights, between, rows)
+
+
+@kernel
+def _map_tiny_planes(lo: int, hi: int, down: Taps, across: Taps, x: Array, y: Array) -> None:
+    """An item is `PLANES` planes, with one in each lane. Both axes then combine rows."""
+    (planes, height, width), (_, out_height, out_width) = x.shape, y.shape
+    pixels, results = scratch((height * width, PLANES), x), scratch((out_height, out_width, PLANES), x)
+    between, weights = scratch((out_height, width, PLANES), x), scratch(max(down.width, across.width), x)
+    source, target = view_as(x, (planes, height * width)), view_as(y, (planes, out_height * out_width))
+    for first in range(lo * PLANES, hi * PLANES, PLANES):
+        transpose_into(source[first : first + PLANES], pixels)
+        rows = view_as(pixels, (height, width * PLANES))
+        _map_down(down, weights, rows, 0, view_as(between, (out_height, width * PLANES)), 0)
+        for i in range(out_height):
+            _map_down(across, weights, between[i], 0, results[i], 0)
+        transpose_into(view_as(results, (out_height * out_width, PLANES)), target[first : first + PLANES])
+
+
+@inline
+def map_planes(down: Taps, across: Taps, x: Array, y: Array) -> None:
+    (batch, channels, height, width), (_, _, out_height, out_width) = x.shape, y.shape
+    planes = batch * channels
+    source, target = x.reshape((planes, height, width)), y.reshape((planes, out_height, out_width))
+    if planes >= PLANES and max(height, width, out_height, out_width) <= TINY_SIDE:
+        cost = 4 * PLANES * (height * width + out_height * out_width)
+        return _map_tiny_planes.over(ceil_div(planes, PLANES), cost, down, across, source, target)
+    band = min(out_height, max(8, BAND_ELEMENTS // max(width, out_width)))
+    bands = ceil_div(out_height, band)
+    cost = (height * (width + LANES) + 2 * out_height * (out_width + LANES)) // bands
+    _map_bands.over(planes * bands, cost, down, across, source, target, band)

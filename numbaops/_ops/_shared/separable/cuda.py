@@ -1,0 +1,45 @@
+"""Separable maps on a GPU: one team of threads per target, sharing the columns of its window."""
+
+import functools
+from typing import Any
+
+from ...._compiler.signatures import Array
+from ...._lang.summation import finish, scalar_sum
+from ...._runtime.cuda.collectives import unravel
+from ...._runtime.cuda.runtime import cuda
+from ...._runtime.cuda.teams import Team, team_for
+from .taps import Taps, tap_weight
+
+_weight = cuda.jit(device=True)(tap_weight)
+
+
+@functools.cache
+def _kernel(team: Team) -> Any:
+    items, share, team_sum, _, _ = team
+
+    @cuda.jit
+    def map_separable(x: Array, y: Array, down: Taps, across: Taps) -> None:
+        _, height, width = y.shape
+        for item in items(y.size):
+            plane, i, j = unravel(item, height, width)
+            left, total = across.bounds[0, j], scalar_sum(x)
+            for row in range(down.bounds[0, i], down.bounds[1, i]):
+                row_weight = _weight(down, i, row)
+                for k in share(across.bounds[1, j] - left):
+                    total += row_weight * _weight(across, j, left + k) * x[plane, row, left + k]
+            value = team_sum(finish(total))
+            for _ in share(1):
+                y[plane, i, j] = value
+
+    return map_separable
+
+
+def _uploaded(taps: Taps, like: Array) -> Taps:
+    tables = taps.bounds, taps.first_inputs, taps.weights.astype(like.dtype)
+    bounds, first_inputs, weights = map(like.upload, tables)
+    return Taps(bounds, first_inputs, weights, taps.transposed, taps.width)
+
+
+def map_planes(down: Taps, across: Taps, x: Array, y: Array) -> None:
+    team, planes = team_for(across.width), (x.reshape(-1, *x.shape[2:]), y.reshape(-1, *y.shape[2:]))
+    team.launch(_kernel(team), y.size, *planes, _uploaded(down, x), _uploaded(across, x))

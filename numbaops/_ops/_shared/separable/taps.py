@@ -1,0 +1,66 @@
+"""A banded matrix, for one axis of an image, in a size that does not grow with the band."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._compiler.inline import inline
+from ...._compiler.native import compiled
+from ...._compiler.signatures import Array
+
+
+class Taps(NamedTuple):
+    """Target ``t`` is a weighted sum of the sources in ``range(bounds[0, t], bounds[1, t])``.
+
+    Each output of the op has one weight for its first input and one for all the others, which
+    covers both a mean and a linear interpolation. If `transposed`, those outputs are the sources.
+    """
+
+    bounds: Array
+    """Neither bound ever falls from one target to the next."""
+    first_inputs: Array
+    weights: Array
+    transposed: bool
+    width: int
+    """The most sources of any target."""
+
+
+@inline
+def tap_weight(taps: Taps, target: int, source: int) -> float:
+    output, position = (source, target) if taps.transposed else (target, source)
+    return taps.weights[0 if position == taps.first_inputs[output] else 1, output]
+
+
+@inline
+def blank_table(outputs: int) -> tuple[Array, Array]:
+    """Room for each output's range of inputs, and for its two weights."""
+    return np.empty((2, outputs), np.int64), np.empty((2, outputs), np.float64)
+
+
+@compiled
+def _find_readers(bounds: Array, readers: Array) -> None:
+    start = stop = 0
+    for i in range(readers.shape[1]):
+        while start < bounds.shape[1] and bounds[1, start] <= i:
+            start += 1
+        while stop < bounds.shape[1] and bounds[0, stop] <= i:
+            stop += 1
+        readers[0, i], readers[1, i] = start, stop
+
+
+@compiled
+def _widest(bounds: Array) -> int:
+    width = 0
+    for t in range(bounds.shape[1]):
+        width = max(width, bounds[1, t] - bounds[0, t])
+    return width
+
+
+@inline
+def finished_taps(table: tuple[Array, Array], inputs: int, transposed: bool) -> Taps:
+    """The taps of a filled `blank_table`, or of its transpose."""
+    bounds, weights = table
+    if transposed:
+        bounds = np.empty((2, inputs), np.int64)
+        _find_readers(table[0], bounds)
+    return Taps(bounds, table[0][0], weights, transposed, _widest(bounds))

@@ -1,0 +1,1 @@
+"""Threads, memory, arrays and CUDA launches."""

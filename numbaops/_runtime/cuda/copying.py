@@ -1,0 +1,139 @@
+"""Copies and fills on the device, for any strides, rank and real dtype."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ..._lang.formula import Formula, Number, formula
+from .array import DeviceArray
+from .collectives import grid_range
+from .half import from_half, to_half
+from .runtime import cuda, launch_flat
+
+_RANK_STEP = 4
+"""Ranks above 1 are padded to a multiple of this, to keep specialisations few."""
+
+
+@formula
+def _unchanged(x: Number) -> Number:
+    return x
+
+
+@cuda.jit(device=True)
+def _offset(index: int, shape: Any, layout: Any) -> int:
+    """Where the element at `index`, in C order, lies in a span."""
+    offset, steps = layout
+    for axis in range(len(shape) - 1, 0, -1):
+        outer = index // shape[axis]
+        offset += (index - outer * shape[axis]) * steps[axis]
+        index = outer
+    return offset + index * steps[0]
+
+
+@functools.cache
+def _copy_kernel(decode: Formula, encode: Formula) -> Any:
+    @cuda.jit
+    def copy(n: int, shape: Any, target: Any, target_layout: Any, source: Any, source_layout: Any) -> None:
+        for i in grid_range(n):
+            value = decode(source[_offset(i, shape, source_layout)])
+            target[_offset(i, shape, target_layout)] = encode(value)
+
+    return copy
+
+
+@cuda.jit
+def _fill(n: int, shape: Any, target: Any, layout: Any, value: Any) -> None:
+    for i in grid_range(n):
+        target[_offset(i, shape, layout)] = value
+
+
+def fill(target: DeviceArray, value: Any) -> None:
+    """Set every element of `target`."""
+    _check_target(target)
+    element = np.array(value, target.dtype)
+    if not target.flags.aligned:
+        assign(target, target.upload(element))
+    elif target.size:
+        target = _as_unsigned(target)
+        launch_flat(_fill, target.size, target.size, *_spans(target), element.view(target.dtype)[()])
+
+
+def assign(target: DeviceArray, source: DeviceArray) -> None:
+    """``target[...] = source``, also when the two overlap."""
+    _check_target(target)
+    _check_dtype(source)
+    if source.overlaps(target):
+        source = source.copy()
+    source = source.broadcast_to(target.shape)
+    if not target.size:
+        return
+    if _is_plain(source) and _is_plain(target):
+        _convert(target, source)
+    elif _native(source) == _native(target):
+        _convert(_as_bytes(target), _as_bytes(source))
+    elif _is_plain(source):
+        assign(target, source.astype(_native(target)))
+    else:
+        assign(target, source.astype(_native(source)))
+
+
+def _convert(target: DeviceArray, source: DeviceArray) -> None:
+    decode = encode = _unchanged
+    if source.dtype == target.dtype:
+        source, target = _as_unsigned(source), _as_unsigned(target)
+    if source.dtype == np.float16:
+        source, decode = _as_unsigned(source), from_half
+    if target.dtype == np.float16:
+        target, encode = _as_unsigned(target), to_half
+    launch_flat(_copy_kernel(decode, encode), target.size, target.size, *_spans(target, source))
+
+
+def _spans(*arrays: DeviceArray) -> list[Any]:
+    """A shape with as few axes as possible; then, per array, its flat memory and its layout there."""
+    axes: list[tuple[int, list[int]]] = []
+    for axis, length in enumerate(arrays[0].shape):
+        steps = [array.strides[axis] // array.itemsize for array in arrays]
+        if axes and axes[-1][1] == [step * length for step in steps]:
+            axes[-1] = axes[-1][0] * length, steps
+        elif length > 1:
+            axes.append((length, steps))
+    padding = 1 - len(axes) if len(axes) <= 1 else -len(axes) % _RANK_STEP
+    axes = [(1, [0] * len(arrays))] * padding + axes
+    result: list[Any] = [tuple(length for length, _ in axes)]
+    for k, array in enumerate(arrays):
+        low, high = array.bounds
+        result.append(
+            array.restride([(high - low) // array.itemsize], None, array.dtype, low - array.address)
+        )
+        result.append(((array.address - low) // array.itemsize, tuple(steps[k] for _, steps in axes)))
+    return result
+
+
+def _check_dtype(array: DeviceArray) -> None:
+    if array.dtype.kind not in "biuf" or array.itemsize > 8:
+        raise TypeError(f"device copies take booleans, integers and floats up to 64 bits, got {array.dtype}")
+
+
+def _check_target(target: DeviceArray) -> None:
+    _check_dtype(target)
+    if not target.flags.writeable:
+        raise ValueError("the destination device array is read-only")
+
+
+def _native(array: DeviceArray) -> Any:
+    return array.dtype.newbyteorder("=")
+
+
+def _is_plain(array: DeviceArray) -> bool:
+    return array.flags.aligned and array.dtype.isnative
+
+
+def _as_unsigned(array: DeviceArray) -> DeviceArray:
+    return array.view(f"u{array.itemsize}")
+
+
+def _as_bytes(array: DeviceArray) -> DeviceArray:
+    """`array` with a last axis over each element's bytes, in native order."""
+    each = array.restride((*array.shape, array.itemsize), (*array.strides, 1), np.uint8)
+    return each if array.dtype.isnative else each[..., ::-1]
