@@ -19,12 +19,9 @@ import llvmlite
 import numba
 import numpy as np
 from llvmlite import binding
-from numba.core import config
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
-from numba.misc.appdirs import AppDirs
 
 from .host import CPU_FEATURES, CPU_NAME, LEVEL2_BYTES, LEVEL3_BYTES
+from .numba_compat import AppDirs, config, execution_engine, global_compiler_lock
 
 PACKAGE = Path(__file__).parents[1]
 SHARED_LAYERS = "_compiler", "_lang", "_runtime", "_algorithms", "_dispatch", "_ops/_shared"
@@ -106,16 +103,12 @@ def store(symbol: str, code: bytes, needs: Iterable[str]) -> None:
 
 
 def address(symbol: str) -> int:
-    return int(_engine().get_function_address(symbol))
-
-
-def _engine() -> Any:
-    return cpu_target.target_context.codegen()._engine._ee
+    return int(execution_engine().get_function_address(symbol))
 
 
 def _link(symbol: str, code: bytes) -> None:
-    _engine().add_object_file(binding.ObjectFileRef.from_data(code))
-    _engine().finalize_object()
+    execution_engine().add_object_file(binding.ObjectFileRef.from_data(code))
+    execution_engine().finalize_object()
     binding.add_symbol(symbol, address(symbol))
     _loaded.add(symbol)
 

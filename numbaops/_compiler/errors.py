@@ -5,9 +5,10 @@ import threading
 from typing import Any, NoReturn
 
 from llvmlite import binding, ir
-from numba.core import cgutils, types
+from numba import types
 
 from .extend import Resolved, compiles
+from .numba_compat import cgutils
 from .python_entry import OBJECT, WORD, external
 from .static import value_of
 from .value import I32, call

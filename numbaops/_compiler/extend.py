@@ -5,9 +5,10 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from numba.core import targetconfig, types
-from numba.core.imputils import lower_builtin
-from numba.core.typing import templates
+from numba import types
+from numba.extending import lower_builtin
+
+from .numba_compat import ConfigStack, templates
 
 Emit = Callable[[Any, Any, list[Any]], Any]
 """``emit(context, builder, values)`` writes a call's LLVM code and returns its result."""
@@ -66,7 +67,7 @@ def compiles(function: Any, *, literals: bool = False) -> Callable[[Resolver], R
 
 def counts_references() -> bool:
     """Whether the function being compiled manages arrays' lifetimes. Kernels only borrow them."""
-    flags = targetconfig.ConfigStack.top_or_none()
+    flags = ConfigStack.top_or_none()
     return flags is None or bool(flags.nrt)
 
 

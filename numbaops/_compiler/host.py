@@ -5,10 +5,11 @@ import os
 from pathlib import Path
 
 from llvmlite import binding
-from numba.core import codegen, config
+
+from .numba_compat import config, get_host_cpu_features
 
 CPU_NAME: str = config.CPU_NAME or binding.get_host_cpu_name()
-CPU_FEATURES: str = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+CPU_FEATURES: str = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 IS_X86: bool = binding.get_process_triple().startswith("x86")
 
 

@@ -8,20 +8,23 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from llvmlite import ir
-from numba.core import compiler, cpu
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 
 from .extend import Resolved, compiles, counts_references
+from .numba_compat import (
+    FastMathOptions,
+    LinkingLibrary,
+    compiler,
+    cpu_target,
+    global_compiler_lock,
+)
 from .pipeline import Pipeline
 from .value import call
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class UnoptimizedLibrary(JITCodeLibrary):
-    """Collects and links LLVM modules, and does nothing else with them."""
+class UnoptimizedLibrary(LinkingLibrary):
+    """Holds the code of functions that are optimised later, inside their caller."""
 
     is_front = False
 
@@ -33,15 +36,6 @@ class UnoptimizedLibrary(JITCodeLibrary):
                 function.attributes.add("minsize")
                 function.attributes.add("optsize")
         super().add_ir_module(module)
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
 
 
 def _free_on_return(function: Any) -> None:
@@ -62,7 +56,7 @@ def lower(function: Callable[..., Any], argument_types: Any, nrt: bool, return_t
     flags.forceinline = not nrt
     flags.nrt = nrt
     flags.error_model = "numpy"
-    flags.fastmath = cpu.FastMathOptions({"contract"})
+    flags.fastmath = FastMathOptions({"contract"})
     context = cpu_target.target_context
     library = UnoptimizedLibrary(context.codegen(), function.__qualname__)
     library.is_front = nrt

@@ -15,14 +15,20 @@ from pathlib import Path
 from typing import Any
 
 from llvmlite import binding, ir
-from numba.core import callconv, cgutils, types
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
+from numba import types
 
 from . import cache, signatures
 from .extend import Resolved, compiles
 from .host import CPU_FEATURES, REGISTER_BYTES, has_feature
 from .inline import UnoptimizedLibrary, lower
+from .numba_compat import (
+    cgutils,
+    emit_raise,
+    global_compiler_lock,
+    reload_hooks,
+    run_optimizer,
+    target_machine,
+)
 from .python_entry import WORD, Entry, as_builtin
 
 TASK = ir.FunctionType(WORD, [WORD] * 3)
@@ -73,14 +79,14 @@ class Compiled:
         if not cache.load(symbol):
             with _without_collections():
                 module, needs = self.build(symbol, signature)
-            cache.store(symbol, cpu_target.target_context.codegen()._tm.emit_object(module), needs)
+            cache.store(symbol, target_machine().emit_object(module), needs)
         return symbol
 
     @global_compiler_lock
     def assembly(self, *args: Any) -> str:
         """The machine code for these arguments, as text."""
         signature = self.signature([signatures.type_of_argument(signatures.plain(arg)) for arg in args])
-        return str(cpu_target.target_context.codegen()._tm.emit_assembly(self.build("task", signature)[0]))
+        return str(target_machine().emit_assembly(self.build("task", signature)[0]))
 
     def _specialize(self, *args: Any) -> Any:
         """The end of the chain of entries: add the one that these arguments need."""
@@ -109,7 +115,7 @@ class Compiled:
     def emit_task(self, context: Any, builder: Any, signature: tuple[Any, ...]) -> Any:
         """Declare the task in the code being written, and note that this code needs it."""
         symbol = self.symbol(signature)
-        context.active_code_library._reload_init.add(cache.Dependency(symbol))
+        reload_hooks(context.active_code_library).add(cache.Dependency(symbol))
         return cgutils.get_or_insert_function(builder.module, TASK, symbol)
 
     def emit_call(self, context: Any, builder: Any, signature: Any, values: Any, task: Any = None) -> Any:
@@ -148,7 +154,7 @@ class Compiled:
             entry.finish(error, self._return_type, result)
         library.add_ir_module(module)
         library.finalize()
-        return _optimize(context.codegen(), library._final_module, symbol), sorted(library._reload_init)
+        return _optimize(library.linked_module, symbol), sorted(reload_hooks(library))
 
     def _write_task(self, context: Any, task: Any, body: Any) -> Any:
         task.attributes.add("noinline")
@@ -184,9 +190,7 @@ def call_task(builder: Any, task: Any, packed: Any, lo: Any, hi: Any) -> Any:
 def propagate(context: Any, builder: Any, error: Any) -> None:
     """Emit the raising of a task's `error`, unless it is 0."""
     with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, error)):
-        info = builder.inttoptr(error, callconv.excinfo_ptr_t)
-        status = context.call_conv._get_return_status(builder, callconv.RETCODE_USEREXC, info)
-        context.call_conv.return_status_propagate(builder, status)
+        emit_raise(context, builder, error)
 
 
 @contextlib.contextmanager
@@ -218,10 +222,9 @@ def _identity(item: Any) -> Any:
     return place, [cache.source_digest(folder) for folder in folders], _identity(closure)
 
 
-def _optimize(codegen: Any, module: Any, symbol: str) -> Any:
+def _optimize(module: Any, symbol: str) -> Any:
     for item in (*module.functions, *module.global_variables):
         if not item.is_declaration and item.name not in (symbol, f"{symbol}_entry"):
             item.linkage = binding.Linkage.internal
-    passes = codegen._pass_builder(slp_vectorize=False)
-    passes.getModulePassManager().run(module, passes)
+    run_optimizer(module)
     return module

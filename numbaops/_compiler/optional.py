@@ -6,10 +6,10 @@ A span needs none of this: it reads None from an absent array, and a store there
 import operator
 from typing import Any
 
-from numba.core import types
-from numba.core.typing import signature
+from numba import types
 
 from .extend import Resolved, primitive
+from .numba_compat import signature
 
 
 @primitive

@@ -3,11 +3,19 @@
 import operator
 from typing import Any
 
-from numba.core import compiler, ir, types
-from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.core.ir_utils import build_definitions, get_definition, guard
-from numba.core.typed_passes import NopythonTypeInference
-from numba.core.untyped_passes import RewriteSemanticConstants
+from numba import types
+
+from .numba_compat import (
+    FunctionPass,
+    NopythonTypeInference,
+    RewriteSemanticConstants,
+    compiler,
+    get_definition,
+    guard,
+    numba_ir,
+    refresh_definitions,
+    register_pass,
+)
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -26,21 +34,25 @@ class _ResolveNoneTests(FunctionPass):
     def run_pass(self, state: Any) -> bool:
         function = state.func_ir
         for block in function.blocks.values():
-            for assignment in block.find_insts(ir.Assign):
+            for assignment in block.find_insts(numba_ir.Assign):
                 test = assignment.value
                 if not (
-                    isinstance(test, ir.Expr)
+                    isinstance(test, numba_ir.Expr)
                     and test.op == "binop"
                     and test.fn in (operator.is_, operator.is_not)
                 ):
                     continue
                 left, right = (guard(get_definition, function, side) for side in (test.lhs, test.rhs))
-                if isinstance(left, ir.Arg) and isinstance(right, ir.Const) and right.value is None:
+                if (
+                    isinstance(left, numba_ir.Arg)
+                    and isinstance(right, numba_ir.Const)
+                    and right.value is None
+                ):
                     typ = state.args[left.index]
                     if not isinstance(typ, types.Optional):
                         absent = typ.value is None if isinstance(typ, types.Omitted) else typ == types.none
-                        assignment.value = ir.Const(test.fn(absent, True), test.loc)
-        function._definitions = build_definitions(function.blocks)
+                        assignment.value = numba_ir.Const(test.fn(absent, True), test.loc)
+        refresh_definitions(function)
         return True
 
 

@@ -11,9 +11,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import cgutils, types
-from numba.np import numpy_support
+from numba import types
 
+from .numba_compat import as_dtype, cgutils
 from .signatures import borrowed_array
 from .value import I32, call
 
@@ -129,7 +129,7 @@ class Entry:
 
     def _unbox_array(self, obj: Any, typ: Any, view: str) -> Any:
         number = self._field(self._field(obj, _DTYPE, OBJECT), _TYPE_NUMBER, I32)
-        self._expect(number, I32(numpy_support.as_dtype(typ.dtype).num))
+        self._expect(number, I32(as_dtype(typ.dtype).num))
         if view != "strided":
             self._expect_bit(self._field(obj, _FLAGS, I32), _C_CONTIGUOUS)
         ndim, lengths = self._field(obj, _NDIM, I32), self._field(obj, _SHAPE, OBJECT)

@@ -3,9 +3,9 @@
 from typing import Annotated, Any, get_args
 
 import numpy as np
-from numba.core import cgutils, types
-from numba.np import numpy_support
-from numba.np.arrayobj import populate_array
+from numba import types
+
+from .numba_compat import cgutils, from_dtype, populate_array, struct_value
 
 Array = Any
 """A NumPy array, or a `DeviceArray`. As a kernel's parameter it is C-contiguous."""
@@ -40,7 +40,7 @@ def type_of_argument(value: Any) -> Any:
         return types.BaseTuple.from_types([type_of_argument(item) for item in value], type(value))
     if isinstance(value, np.ndarray):
         layout = "C" if value.flags.c_contiguous else "A"
-        return types.Array(numpy_support.from_dtype(value.dtype), value.ndim, layout)
+        return types.Array(from_dtype(value.dtype), value.ndim, layout)
     if type(value) is int and not -(2**63) <= value < 2**63:
         raise ValueError(f"{value} does not fit in 64 bits")
     scalars = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
@@ -90,4 +90,4 @@ def borrowed_array(context: Any, builder: Any, typ: Any, data: Any, shape: Any, 
         for length in reversed(shape[1:]):
             strides.insert(0, builder.mul(strides[0], length))
     populate_array(array, builder.bitcast(data, array.data.type), shape, strides, itemsize, meminfo=None)
-    return array._getvalue()
+    return struct_value(array)

@@ -6,13 +6,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import types
-from numba.core.imputils import lower_cast, lower_constant, lower_getattr_generic
-from numba.core.registry import cpu_target
-from numba.core.typing import templates
-from numba.extending import models, register_model, typeof_impl
+from numba import types
+from numba.extending import lower_cast, lower_getattr_generic, models, register_model, typeof_impl
 
 from .extend import Resolved, compiles
+from .numba_compat import cpu_target, lower_constant, templates
 
 
 class Static(types.Dummy):

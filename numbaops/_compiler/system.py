@@ -3,11 +3,12 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
 from .extend import Resolved, primitive
 from .host import IS_X86
 from .native import call_task
+from .numba_compat import cgutils
 from .python_entry import OBJECT, WORD, external
 from .signatures import borrowed_array
 from .static import value_of

@@ -4,11 +4,10 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import cgutils, types
-from numba.core.registry import cpu_target
-from numba.core.typing import signature
+from numba import types
 
 from .extend import Resolved, compiles, primitive
+from .numba_compat import cgutils, cpu_target, signature
 
 
 def each(function: Callable[..., Any], columns: tuple[tuple[Any, ...], ...], *shared: Any) -> tuple[Any, ...]:

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.imputils import lower_cast
-from numba.core.typeconv import Conversion
-from numba.extending import models, register_model
+from numba import types
+from numba.extending import lower_cast, models, register_model
 
 from .host import LANES
+from .numba_compat import Conversion, cgutils
 
 I32 = ir.IntType(32)
 

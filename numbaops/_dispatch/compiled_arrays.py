@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 
 from .._compiler.errors import fail
 from .._compiler.extend import Resolved, primitive

@@ -4,12 +4,12 @@ import inspect
 from typing import Any
 
 import numpy as np
-from numba.core import cgutils, errors, types
-from numba.np import numpy_support
+from numba import types
 
 from .._compiler.errors import Rejected, emit_op_name, fail
 from .._compiler.extend import Resolved
 from .._compiler.inline import inline, lower
+from .._compiler.numba_compat import as_dtype, cgutils, errors
 from .._compiler.static import Constant, value_of
 from . import compiled_arrays, kinds
 from .kinds import ArrayKind
@@ -122,7 +122,7 @@ def _array_source(key: str, kind: ArrayKind, typ: Any) -> str:
 def _option_source(function: Any, key: str, typ: Any, scope: dict[str, Any]) -> str:
     kind = function.kinds[key]
     try:
-        value = numpy_support.as_dtype(typ.dtype) if isinstance(typ, types.DTypeSpec) else value_of(typ)
+        value = as_dtype(typ.dtype) if isinstance(typ, types.DTypeSpec) else value_of(typ)
     except LookupError:
         pass
     else:

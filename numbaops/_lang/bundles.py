@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from numba.core import cgutils, types
+from numba import types
 
 from .._compiler.extend import Resolved, primitive
+from .._compiler.numba_compat import cgutils
 from .._compiler.value import Value, Vector
 from .formula import Number, formula
 from .spans import Access, Span

@@ -12,10 +12,11 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
 from .._compiler.extend import Resolved, compiles
 from .._compiler.nested import leaves, map_leaves
+from .._compiler.numba_compat import cgutils
 from .._compiler.static import value_of
 from .._compiler.value import Value, Vector, llvm_type
 

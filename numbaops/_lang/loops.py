@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba import types
 
 from .._compiler.value import I32, Value, llvm_type
 from .formula import Number

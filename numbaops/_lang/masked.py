@@ -3,9 +3,9 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
 
 from .._compiler.host import STORES_UNDER_MASK
+from .._compiler.numba_compat import cgutils
 from .._compiler.value import I32, call
 
 

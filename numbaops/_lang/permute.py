@@ -1,6 +1,6 @@
 """Choosing the lanes of two vectors by run-time indices: a gather that never touches memory."""
 
-from numba.core import types
+from numba import types
 
 from .._compiler.host import LANES, has_feature
 from .._compiler.value import I32, Value, call, llvm_type

@@ -9,7 +9,7 @@ neighbouring blocks, use every word, and still touch neighbouring memory.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.core import types
+from numba import types
 
 from .._compiler.errors import fail
 from .._compiler.inline import compiled_as

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba import types
 
 from .._compiler.host import LANES
 from .._compiler.value import Value, call, unify

@@ -12,12 +12,12 @@ import operator
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.imputils import RefType, iternext_impl, lower_builtin
-from numba.extending import models, register_model
+from numba import types
+from numba.extending import lower_builtin, models, register_model
 
 from .._compiler.extend import Resolved, compiles, primitive
 from .._compiler.host import LANES
+from .._compiler.numba_compat import RefType, cgutils, iternext_impl, struct_value
 from .._compiler.value import I32, Value, Vector, llvm_type
 from .formula import Number, formula, trace_as
 from .masked import as_mask, masked_read, masked_write, store_first
@@ -106,7 +106,7 @@ def lanes(*bounds: Any) -> Resolved:
             ((length + LANES - 1) // LANES).llvm,
             (ALL >> (-length & LANES - 1)).llvm,
         )
-        return state._getvalue()
+        return struct_value(state)
 
     return _Lanes(), emit
 

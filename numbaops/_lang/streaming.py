@@ -6,7 +6,7 @@ An ordinary store first reads its line from memory. These do not, which saves a 
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba import types
 
 from .._compiler.extend import Resolved, primitive
 from .._compiler.host import IS_X86, LANES, LEVEL3_BYTES, PAGE

@@ -14,7 +14,7 @@ addition per term, where Kahan's method costs four that depend on each other.
 import operator
 from typing import Any, NamedTuple
 
-from numba.core import types
+from numba import types
 
 from .._compiler.value import I32, Value
 from .formula import Number, formula, trace_as

@@ -4,12 +4,13 @@ import itertools
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
 from .._compiler.extend import Resolved, primitive
 from .._compiler.host import LANES, REGISTER_BYTES
 from .._compiler.inline import inline
 from .._compiler.native import compiled
+from .._compiler.numba_compat import cgutils
 from .._compiler.signatures import Strided, borrowed_array
 from .._compiler.system import address_of, array_at
 from .._compiler.value import I32, llvm_type

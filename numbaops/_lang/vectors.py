@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba import types
 
 from .._compiler.host import LANES
 from .._compiler.value import I32, Value, Vector

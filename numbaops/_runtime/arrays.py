@@ -8,13 +8,13 @@ from importlib.machinery import ModuleSpec
 from typing import Any, cast
 
 import numpy as np
-from numba.core import cgutils, types
-from numba.np import arrayobj
+from numba import types
 from numpy import ndarray
 
 from .._compiler.errors import fail
 from .._compiler.extend import Resolved, compiles
 from .._compiler.inline import compiled_as, inline
+from .._compiler.numba_compat import cgutils, emit_empty
 from .._compiler.signatures import Array, Flat
 from .._compiler.static import Static, nothing, value_of
 from .._lang.spans import lanes
@@ -55,7 +55,7 @@ def _empty(shape: Any, like: Any, dtype: Any) -> Resolved:
     def emit(context: Any, builder: Any, values: list[Any]) -> Any:
         given = zip(cgutils.unpack_tuple(builder, values[0], len(shape)), shape)
         lengths = [context.cast(builder, *length, types.intp) for length in given]
-        return arrayobj._empty_nd_impl(context, builder, typ, lengths)._getvalue()
+        return emit_empty(context, builder, typ, lengths)
 
     return typ, emit
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import cgutils, types
-from numba.core.imputils import lower_getattr
-from numba.core.typing import templates
+from numba import types
+from numba.extending import lower_getattr
 
 from .._compiler import signatures
 from .._compiler.extend import Resolved, compiles
 from .._compiler.native import Compiled, propagate
+from .._compiler.numba_compat import cgutils, templates
 from .._compiler.python_entry import WORD, Entry
 from .._compiler.static import type_of
 from .threads import SHARE_WORK, distribute

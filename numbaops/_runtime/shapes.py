@@ -3,12 +3,12 @@
 import functools
 from typing import Any
 
-from numba.core import cgutils
 from numpy.exceptions import AxisError
 
 from .._compiler.errors import fail
 from .._compiler.extend import Resolved, compiles
 from .._compiler.inline import Function, call_inline, compiled_as, inline
+from .._compiler.numba_compat import cgutils
 from .arrays import Shape
 
 

@@ -6,7 +6,7 @@ does not, and only that decides the order of each result's sum.
 
 from typing import Any, NamedTuple
 
-from numba.core import types
+from numba import types
 
 from ..._compiler.host import LANES
 from ..._compiler.inline import compiled_as, inline

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding
-from numba.core import types
+from numba import types
 
 from ..._compiler.extend import Resolved, primitive
 from ..._compiler.host import LANES, LEVEL2_BYTES, REGISTER_BYTES

@@ -3,10 +3,11 @@
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
 from ..._compiler.extend import Resolved, primitive
 from ..._compiler.host import REGISTER_BYTES, REGISTERS, STORES_UNDER_MASK
+from ..._compiler.numba_compat import cgutils
 from ..._compiler.python_entry import OBJECT, WORD
 from ..._compiler.system import CACHE_LINE, emit_prefetch, keep_rolled
 from ..._compiler.value import I32, call, llvm_type

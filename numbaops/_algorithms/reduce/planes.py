@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.core import cgutils, types
+from numba import types
 
 from ..._compiler import optional
 from ..._compiler.extend import Resolved, primitive
 from ..._compiler.inline import compiled_as
+from ..._compiler.numba_compat import cgutils
 from ..._compiler.signatures import Array
 from ..._lang import spans
 from ..._runtime.arrays import Shape, empty

@@ -1,6 +1,6 @@
 """Integers that compare as the keys of a sort do."""
 
-from numba.core import types
+from numba import types
 
 from ..._lang.formula import Number, formula
 from ..._lang.primitives import bits, select

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from numba.core import types
+from numba import types
 
 from ..._compiler.value import Value, unify
 from ..formula import Formula, Number, formula

@@ -1,6 +1,6 @@
 """What the detection families share: checks of boxes, and formulas on ``(x0, y0, x1, y1)`` tuples."""
 
-from numba.core import types
+from numba import types
 from numba.extending import register_jitable
 
 from ..._algorithms.items import first_where

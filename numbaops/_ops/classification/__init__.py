@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from numba.core import types
+from numba import types
 
 from ..._algorithms.indices import check_indices
 from ..._dispatch.front import (

@@ -1,6 +1,6 @@
 """Resampling between a mask and a box's map, for both devices. Positions are float64."""
 
-from numba.core import types
+from numba import types
 from numba.extending import register_jitable
 
 from ..._compiler.signatures import Array

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 
 from ..._compiler.static import value_of
 from ..._dispatch.compiled_arrays import clean, clean_strided, overlaps

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.np.numpy_support import as_dtype
 
 from ..._algorithms.elementwise import map_elements
+from ..._compiler.numba_compat import as_dtype
 from ..._dispatch.front import (
     Array,
     DType,

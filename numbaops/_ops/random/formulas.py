@@ -1,6 +1,6 @@
 """What each random op makes of one draw: ``combine(draw, a, b, options)``, with `a` and `b` its inputs."""
 
-from numba.core import types
+from numba import types
 
 from ..._lang.formula import Number, formula
 from ..._lang.maths import exp

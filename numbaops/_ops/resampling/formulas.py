@@ -5,7 +5,7 @@ The four corners of a cell are always in the order top left, top right, bottom l
 
 from typing import NamedTuple
 
-from numba.core import types
+from numba import types
 
 from ..._lang.formula import Number, formula
 from ..._lang.primitives import floor, larger, like, select, smaller, wide

@@ -1,6 +1,6 @@
 """float16 conversions on the bit patterns, so that kernels hold float16 arrays as uint16."""
 
-from numba.core import types
+from numba import types
 
 from ..._lang.formula import Number, formula
 from ..._lang.primitives import bits, select, smaller

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 
 from ..._compiler.errors import fail
 from ..._compiler.nested import leaves, map_leaves

@@ -6,6 +6,8 @@ from ...._lang.formula import Formula
 from ...._runtime.arrays import backends
 from .expansion import Bessel, ratio
 
+__all__ = ["Bessel", "ratio"]
+
 _device = backends(__name__)
 
 

@@ -18,7 +18,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from numba.core import types
+from numba import types
 from numpy.polynomial import Polynomial
 
 from ...._compiler.value import Value
