@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from numbaops._runtime.cuda import collectives as together
-from numbaops._runtime.cuda.array import DeviceArray
 from numbaops._runtime.cuda.runtime import cuda, launch_blocks, launch_flat, launch_warps, to_device
+from numbaops._runtime.device_array import DeviceArray
 from tests.emulator import install
 
 install()

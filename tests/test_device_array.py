@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from numbaops._runtime.cuda import runtime
-from numbaops._runtime.cuda.array import DeviceArray
+from numbaops._runtime.device_array import DeviceArray
 from tests.emulator import install, to_device_strided, to_host
 
 install()
@@ -131,7 +131,7 @@ def test_to_device_gives_an_array_that_copies():
 
 def test_views_need_no_cuda_and_a_missing_package_is_named():
     script = """
-import sys, numbaops, numbaops._runtime.cuda.array
+import sys, numbaops, numbaops._runtime.device_array
 assert not {"numba.cuda", "cupy"} & set(sys.modules)
 sys.modules["numba_cuda"] = None
 from numbaops._runtime.cuda import runtime

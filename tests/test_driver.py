@@ -12,8 +12,8 @@ import numbaops as nb
 from numbaops._algorithms.gemm.cuda import multiply
 from numbaops._compiler.errors import Rejected
 from numbaops._runtime.cuda import runtime
-from numbaops._runtime.cuda.array import DeviceArray
 from numbaops._runtime.cuda.runtime import cuda, launch_flat
+from numbaops._runtime.device_array import DeviceArray
 from tests.emulator import cupy, driver, install
 from tests.emulator.libcuda import LibCuda
 

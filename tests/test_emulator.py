@@ -8,9 +8,9 @@ from numba import TypingError
 from numba.extending import register_jitable
 
 from numbaops._runtime.cuda import collectives
-from numbaops._runtime.cuda.array import DeviceArray
 from numbaops._runtime.cuda.collectives import ALL_LANES, grid_range
 from numbaops._runtime.cuda.runtime import cuda, launch, launch_flat, to_device
+from numbaops._runtime.device_array import DeviceArray
 from tests.emulator import KernelError, install
 
 pytestmark = pytest.mark.skipif(not install(), reason="planted faults are not run on a real GPU")

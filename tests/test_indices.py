@@ -5,7 +5,7 @@ import pytest
 import numbaops as nb
 from numbaops._algorithms.indices import check_indices
 from numbaops._compiler.errors import Rejected
-from numbaops._runtime.cuda.array import DeviceArray
+from numbaops._runtime.device_array import DeviceArray
 
 
 @pytest.fixture(params=["cpu", "cuda"])

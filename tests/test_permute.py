@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from numbaops._algorithms.toolkit import LANES, compiled, span
-from numbaops._lang.permute import permute
+from numbaops._lang.permutations import permute
 
 
 @compiled

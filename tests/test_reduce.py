@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import numbaops as nb
 from numbaops._algorithms.reduce import sum_axis
-from numbaops._runtime.cuda.array import DeviceArray
+from numbaops._runtime.device_array import DeviceArray
 
 from .cases import integers
 

@@ -14,7 +14,7 @@ import pytest
 from numbaops import scalar
 from numbaops._compiler.value import I32
 from numbaops._lang import maths
-from numbaops._lang.formula import formula
+from numbaops._lang.tracing import formula
 
 L = np.longdouble
 PI = L("3.14159265358979323846264338327950288")

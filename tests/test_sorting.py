@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 
 import numbaops as nb
 from numbaops._algorithms.sorting import argsort
-from numbaops._runtime.cuda.array import DeviceArray
+from numbaops._runtime.device_array import DeviceArray
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from .._compiler.host import LANES
 from .._compiler.inline import inline
 from .._compiler.signatures import Array, Flat
 from .._runtime.arrays import Shape, empty
-from .._runtime.kernel import kernel
+from .._runtime.kernels import kernel
 from .._runtime.shapes import ceil_div
 
 NARROW = LANES // 2  # along an axis this short, idle lanes cost more than turning the array twice

@@ -7,7 +7,6 @@ from .._compiler.optional import get, put
 from .._compiler.signatures import Array, Flat, Strided
 from .._compiler.static import specialized
 from .._compiler.system import scratch, view_as
-from .._lang.formula import Formula, Number, formula
 from .._lang.primitives import (
     add,
     any_lane,
@@ -27,9 +26,10 @@ from .._lang.primitives import (
 )
 from .._lang.spans import Span, alive, gather, lane_numbers, lanes, live, span, within
 from .._lang.summation import finish, lane_totals, scalar_sum, vector_sum
+from .._lang.tracing import Formula, Number, formula
 from .._lang.transpose import transpose_into, transpose_square
 from .._lang.vectors import deinterleave, fold, interleave, lane, lane_max, lane_min, lane_sum, spread
-from .._runtime.kernel import kernel
+from .._runtime.kernels import kernel
 from .._runtime.shapes import ceil_div
 from .._runtime.threads import thread_count
 from .rows.cpu import map_lines

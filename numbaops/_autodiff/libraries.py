@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime.arrays import Shape
-from .._runtime.cuda.array import DeviceArray
+from .._runtime.device_array import DeviceArray
 
 
 class Library:

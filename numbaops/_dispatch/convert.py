@@ -13,7 +13,7 @@ from .._compiler.nested import leaves
 from .._compiler.signatures import Array
 from .._runtime.arrays import SKIP
 from .._runtime.copying import copy_on_host
-from .._runtime.cuda.array import DeviceArray
+from .._runtime.device_array import DeviceArray
 from .._runtime.memory import allocate
 from .kinds import ArrayKind
 

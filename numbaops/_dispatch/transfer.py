@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._compiler.errors import Rejected
-from .._runtime.cuda.array import DeviceArray
+from .._runtime.device_array import DeviceArray
 from .convert import as_array
 
 

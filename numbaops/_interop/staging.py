@@ -14,7 +14,7 @@ from .._dispatch.kinds import Seed, kind_of
 from .._dispatch.records import FUNCTIONS
 from .._dispatch.transfer import to_device
 from .._runtime.arrays import SKIP, Shape
-from .._runtime.cuda.array import DeviceArray
+from .._runtime.device_array import DeviceArray
 
 SIZED_BY_VALUES = frozenset(
     [

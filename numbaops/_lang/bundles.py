@@ -7,8 +7,8 @@ from numba import types
 from .._compiler.extend import Resolved, primitive
 from .._compiler.numba_compat import cgutils
 from .._compiler.value import Value, Vector
-from .formula import Number, formula
 from .spans import Access, Span
+from .tracing import Number, formula
 
 
 def _span(builder: Any, typ: Any, value: Any) -> Span:

@@ -7,8 +7,8 @@ from llvmlite import ir
 
 from .._compiler.host import LANES, has_feature
 from .._compiler.value import I32, Value, call, unify
-from .formula import Number, formula
 from .primitives import bits, select
+from .tracing import Number, formula
 
 _CURRENT_ROUNDING = 4
 _AROUND_ONE_OR_NAN = 0b1111  # getmant: into [3/4, 3/2), and NaN for a negative number

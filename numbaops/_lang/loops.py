@@ -8,8 +8,8 @@ from llvmlite import ir
 from numba import types
 
 from .._compiler.value import I32, Value, llvm_type
-from .formula import Number
 from .primitives import any_lane, select
+from .tracing import Number
 
 State = tuple[Number, ...]
 

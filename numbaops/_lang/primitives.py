@@ -8,7 +8,7 @@ from numba import types
 
 from .._compiler.host import LANES
 from .._compiler.value import Value, call, unify
-from .formula import Number, formula
+from .tracing import Number, formula
 
 
 @formula

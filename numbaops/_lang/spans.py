@@ -19,9 +19,9 @@ from .._compiler.extend import Resolved, compiles, primitive
 from .._compiler.host import LANES
 from .._compiler.numba_compat import RefType, cgutils, iternext_impl, struct_value
 from .._compiler.value import I32, Value, Vector, llvm_type
-from .formula import Number, formula, trace_as
-from .masked import as_mask, masked_read, masked_write, store_first
+from .masked_memory import as_mask, masked_read, masked_write, store_first
 from .primitives import any_lane, larger, select, smaller
+from .tracing import Number, formula, trace_as
 
 ALL = (1 << LANES) - 1
 

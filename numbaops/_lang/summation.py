@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 from numba import types
 
 from .._compiler.value import I32, Value
-from .formula import Number, formula, trace_as
 from .primitives import is_finite, select, when
+from .tracing import Number, formula, trace_as
 from .vectors import lane_sum
 
 RUN = 16

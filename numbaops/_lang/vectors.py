@@ -9,8 +9,8 @@ from numba import types
 
 from .._compiler.host import LANES
 from .._compiler.value import I32, Value, Vector
-from .formula import Formula, Number, formula, trace_as
 from .primitives import add, maximum, minimum
+from .tracing import Formula, Number, formula, trace_as
 
 
 def _has_vector(*argument_types: Any) -> bool:

@@ -18,7 +18,7 @@ from .._compiler.numba_compat import cgutils, emit_empty
 from .._compiler.signatures import Array, Flat
 from .._compiler.static import Static, nothing, value_of
 from .._lang.spans import lanes
-from .kernel import kernel
+from .kernels import kernel
 from .memory import allocate
 
 Shape = tuple[int, ...]

@@ -9,7 +9,7 @@ from .._compiler.host import LANES
 from .._compiler.signatures import Array, Strided
 from .._lang.spans import lanes
 from .._lang.transpose import transpose_into
-from .kernel import kernel
+from .kernels import kernel
 from .shapes import ceil_div
 
 TILE = 128  # both sides of a tile stay in the second-level cache, whatever their strides

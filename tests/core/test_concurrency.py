@@ -12,7 +12,7 @@ from numbaops._compiler.host import usable_cores
 from numbaops._compiler.native import compiled
 from numbaops._compiler.signatures import Array
 from numbaops._compiler.system import atomic_load, atomic_swap
-from numbaops._runtime.kernel import kernel
+from numbaops._runtime.kernels import kernel
 
 from .scripts import run
 

@@ -2,7 +2,7 @@ import numpy as np
 
 from numbaops._lang.primitives import rounded_product
 from numbaops._lang.spans import lanes
-from numbaops._runtime.kernel import kernel
+from numbaops._runtime.kernels import kernel
 
 
 @kernel

@@ -10,7 +10,7 @@ import functools
 import numpy as np
 
 from numbaops._runtime.cuda import runtime
-from numbaops._runtime.cuda.array import DeviceArray
+from numbaops._runtime.device_array import DeviceArray
 
 from . import driver
 from .errors import KernelError

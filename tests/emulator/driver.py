@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from numbaops._runtime.cuda import runtime
-from numbaops._runtime.cuda.array import DeviceArray
+from numbaops._runtime.device_array import DeviceArray
 
 from . import cubins, scheduler, twins
 from .errors import KernelError, is_excused

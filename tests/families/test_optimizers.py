@@ -129,7 +129,7 @@ def test_strided_parameters_are_updated_with_nothing_their_size_allocated():
 
 
 def test_a_strided_parameter_on_the_gpu_is_updated_where_it_lies(gpu):
-    from numbaops._runtime.cuda.array import DeviceArray
+    from numbaops._runtime.device_array import DeviceArray
 
     memory = DeviceArray.wrap(nb.to_device(np.zeros((3, 4), np.float32)))
     nb.sgd_step(memory[::-1, ::2].unwrap(), nb.to_device(np.float32([[1, 2], [3, 4], [5, 6]])), lr=1.0)

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import numbaops as nb
-from numbaops._lang.philox import philox, stream
+from numbaops._lang.random import philox, stream
 from numbaops._ops.random import reference
 
 SIGNIFICANCE = 1e-3  # the seeds are fixed, so a test passes always or never

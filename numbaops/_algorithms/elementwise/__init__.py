@@ -10,7 +10,7 @@ from typing import Any
 from ..._compiler.inline import compiled_as, inline
 from ..._compiler.signatures import Array
 from ..._compiler.tuples import each
-from ..._lang.formula import Formula
+from ..._lang.tracing import Formula
 from ..._runtime.arrays import Shape, backends, check_shape, empty, fill, result
 from ..._runtime.shapes import product
 from ..reduce import sum_axis

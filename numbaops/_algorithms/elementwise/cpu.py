@@ -8,13 +8,13 @@ from ..._compiler.inline import inline
 from ..._compiler.signatures import Array, Flat
 from ..._compiler.static import specialized
 from ..._compiler.tuples import each
-from ..._lang.formula import Formula, Number, formula
 from ..._lang.primitives import either, like
 from ..._lang.spans import Span, lanes, live
 from ..._lang.streaming import end_streaming, hinders_streaming, stream, streams
+from ..._lang.tracing import Formula, Number, formula
 from ..._lang.vectors import lane_sum, spread
 from ..._runtime.arrays import Shape
-from ..._runtime.kernel import kernel
+from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div, geometry, product
 from . import narrow, small_planes
 from .layout import ALONG_BOTH, ALONG_ROW, Layout, positions, tupled

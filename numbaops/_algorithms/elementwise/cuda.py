@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from ..._compiler.tuples import load_each, store_each
-from ..._lang.formula import Formula, Number, formula
+from ..._lang.tracing import Formula, Number, formula
 from ..._runtime.cuda.collectives import grid_range
 from ..._runtime.cuda.runtime import cuda, launch_flat, map_leaves
 from .layout import Layout, positions, tupled

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from ..._compiler.inline import inline
 from ..._compiler.tuples import each
-from ..._lang.formula import Formula, Number, formula
 from ..._lang.primitives import select
+from ..._lang.tracing import Formula, Number, formula
 from ..._runtime.arrays import Shape
 from ..._runtime.shapes import geometry, length_of, padded, product, replaced
 

@@ -14,12 +14,12 @@ from ..._compiler.native import compiled
 from ..._compiler.signatures import Array, Flat
 from ..._compiler.system import address_of, array_at, scratch
 from ..._compiler.tuples import each
-from ..._lang.formula import Number, formula
 from ..._lang.primitives import like
 from ..._lang.spans import lanes, span
 from ..._lang.summation import finish, lane_totals, vector_sum
+from ..._lang.tracing import Number, formula
 from ..._lang.vectors import lane_sum
-from ..._runtime.kernel import Kernel, kernel
+from ..._runtime.kernels import Kernel, kernel
 from ..._runtime.shapes import ceil_div
 from .layout import ALONG_BOTH, ALONG_COLUMNS, ALONG_ROW, Layout, positions
 

@@ -14,7 +14,7 @@ from ..._compiler.signatures import Array, Flat
 from ..._compiler.system import scratch
 from ..._compiler.tuples import each
 from ..._runtime.arrays import Shape
-from ..._runtime.kernel import Kernel, kernel
+from ..._runtime.kernels import Kernel, kernel
 from ..._runtime.shapes import ceil_div
 from .layout import ALONG_BOTH, ALONG_COLUMNS, ALONG_PLANES, ALONG_ROW, Layout, positions
 from .narrow import kept_of, numbered, target_for, tile_for

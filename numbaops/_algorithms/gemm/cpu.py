@@ -17,7 +17,7 @@ from ..._compiler.system import address_of, array_at, scratch, strided_at, view_
 from ..._lang.spans import lanes, span
 from ..._lang.summation import lane_totals, vector_sum
 from ..._lang.vectors import lane_sum
-from ..._runtime.kernel import kernel
+from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div
 from ..._runtime.threads import thread_count
 from .panels import (

@@ -2,7 +2,7 @@
 
 from ..._compiler.optional import get
 from ..._compiler.signatures import Array
-from ..._lang.formula import Number, formula
+from ..._lang.tracing import Number, formula
 from ..._runtime.cuda import runtime
 from ..._runtime.cuda.runtime import cuda
 

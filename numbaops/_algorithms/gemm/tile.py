@@ -11,7 +11,7 @@ from ..._compiler.numba_compat import cgutils
 from ..._compiler.python_entry import OBJECT, WORD
 from ..._compiler.system import CACHE_LINE, emit_prefetch, keep_rolled
 from ..._compiler.value import I32, call, llvm_type
-from ..._lang.masked import as_mask, masked_read, store_first
+from ..._lang.masked_memory import as_mask, masked_read, store_first
 
 # The accumulators, one row of B and one element of A fill the register file.
 TILE_ROWS = 6

@@ -7,7 +7,7 @@ from ..._compiler.inline import inline
 from ..._compiler.native import compiled
 from ..._compiler.signatures import Array
 from ..._compiler.static import specialized
-from ..._runtime.kernel import kernel
+from ..._runtime.kernels import kernel
 
 
 @specialized

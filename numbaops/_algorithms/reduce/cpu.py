@@ -10,12 +10,12 @@ from ..._compiler.host import LANES
 from ..._compiler.inline import inline
 from ..._compiler.signatures import Flat
 from ..._compiler.static import specialized
-from ..._lang.formula import Formula, Number, formula
 from ..._lang.primitives import like, select
 from ..._lang.spans import Span, alive, lane_numbers, lanes, within
+from ..._lang.tracing import Formula, Number, formula
 from ..._lang.vectors import lane, shuffle
 from ..._runtime.arrays import Shape
-from ..._runtime.kernel import kernel
+from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div, geometry
 from .planes import Planes, gather_state, read_state, write_state
 from .reducer import Reducer, State

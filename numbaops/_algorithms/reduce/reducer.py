@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from numba.extending import typeof_impl
 
 from ..._compiler.static import Static
-from ..._lang.formula import Formula, Number, formula
+from ..._lang.tracing import Formula, Number, formula
 
 State = tuple[Number, ...]
 

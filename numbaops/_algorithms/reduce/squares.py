@@ -3,8 +3,8 @@
 This is Blue's method: tiny, ordinary and huge values are summed apart, each at its own scale.
 """
 
-from ..._lang.formula import Number, formula
 from ..._lang.primitives import any_lane, select, sqrt, when
+from ..._lang.tracing import Number, formula
 from .reducer import State, add_states
 
 

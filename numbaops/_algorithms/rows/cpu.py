@@ -14,11 +14,11 @@ from ..._compiler.inline import inline
 from ..._compiler.signatures import Array, Flat
 from ..._compiler.static import specialized
 from ..._compiler.system import address_of, prefetch, scratch, view_as
-from ..._lang.formula import Formula, Number, formula
 from ..._lang.spans import lanes, span
+from ..._lang.tracing import Formula, Number, formula
 from ..._lang.vectors import fold
 from ..._runtime.arrays import Shape
-from ..._runtime.kernel import kernel
+from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div
 from ..short_axes import LEAST_SIZE, rearranged, turn, turned, wastes_lanes
 

@@ -5,8 +5,8 @@ import math
 from ..._compiler.value import Value
 from .. import primitives
 from ..floats import scale_down
-from ..formula import Number, formula
 from ..primitives import copysign, fma, larger, select, smaller
+from ..tracing import Number, formula
 from .coefficients import MILLS
 from .common import by_width, clamp, fitted, real_formula
 from .error_function import normal_tail

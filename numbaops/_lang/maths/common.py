@@ -6,8 +6,8 @@ from typing import Any
 from numba import types
 
 from ..._compiler.value import Value, unify
-from ..formula import Formula, Number, formula
 from ..primitives import fma, larger, polynomial, rounded_product, smaller
+from ..tracing import Formula, Number, formula
 from .coefficients import Table
 
 

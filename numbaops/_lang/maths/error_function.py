@@ -2,8 +2,8 @@
 
 from ..._compiler.value import Value
 from ..floats import scale_down
-from ..formula import Number, formula
 from ..primitives import copysign, fma, select, smaller
+from ..tracing import Number, formula
 from .coefficients import ERF, ERFC, HALF_EXP2, NORMAL_TAIL
 from .common import by_width, fitted, real_formula
 from .exponential import expm1_nonpositive, gaussian, nearest_integer

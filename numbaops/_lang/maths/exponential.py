@@ -4,8 +4,8 @@ import math
 
 from ..._compiler.value import Value
 from ..floats import ldexp, power_of_two, rounder, scale_down
-from ..formula import Number, formula
 from ..primitives import copysign, fma, larger, smaller
+from ..tracing import Number, formula
 from .coefficients import COTH, EXP, EXPM1
 from .common import by_width, clamp, exact_product, fitted, real_formula
 

@@ -2,8 +2,8 @@
 
 from ..._compiler.value import Value
 from ..floats import frexp, ldexp
-from ..formula import Number, formula
 from ..primitives import copysign, fma, maximum, select, smaller
+from ..tracing import Number, formula
 from .coefficients import ATANH, ATANH_UNIT, LOG, LOG_UNIT, Table
 from .common import fitted, real_formula
 from .exponential import LN2, LOG2_E, exp_nonpositive

@@ -5,8 +5,8 @@ With ``exp(x) = 2^n A / B`` from `exp_fraction`, ``sigmoid(x) = 2^n A / (2^n A +
 
 from ..._compiler.value import Value
 from ..floats import ldexp, power_of_two, scale_down
-from ..formula import Number, formula
 from ..primitives import copysign, fma, larger, smaller
+from ..tracing import Number, formula
 from .coefficients import TANH
 from .common import by_width, clamp, fitted, real_formula
 from .exponential import LN2, LOG2_E, exp_fraction, exp_limit, exp_nonpositive, nearest_integer, reduce_by_ln2

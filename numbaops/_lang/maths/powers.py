@@ -5,8 +5,8 @@ import math
 from ..._compiler.value import Value
 from .. import primitives
 from ..floats import frexp, ldexp
-from ..formula import Number, formula
 from ..primitives import copysign, fma, is_finite, rint, select
+from ..tracing import Number, formula
 from .coefficients import ATANH, EXPM1
 from .common import clamp, exact_product, exact_sum, fitted, real_formula
 from .exponential import LN2, LOG2_E, exp_limit, ln2_remainder, nearest_integer

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..formula import Number, formula
 from ..primitives import larger, select
+from ..tracing import Number, formula
 from .logarithm import log
 
 

@@ -4,8 +4,8 @@ import math
 
 from ..._compiler.value import Value
 from ..floats import flip_sign, rounder
-from ..formula import Number, formula
 from ..primitives import bits, fma, rarely, select
+from ..tracing import Number, formula
 from .coefficients import COSPI, SIN, SINPI
 from .common import by_width, clamp, fitted, real_formula
 

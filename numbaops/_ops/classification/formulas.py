@@ -13,10 +13,10 @@ MASS   the sum of `class_mass`
 """
 
 from ..._compiler.signatures import Flat
-from ..._lang.formula import Number, formula
 from ..._lang.maths import exp_nonpositive, log1p
 from ..._lang.maths.shifting import inverse_total, shifted
 from ..._lang.primitives import larger, select
+from ..._lang.tracing import Number, formula
 
 TERM, COUNT, PEAK, REST, MASS = range(5)
 

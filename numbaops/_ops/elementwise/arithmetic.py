@@ -19,8 +19,8 @@ from ..._dispatch.front import (
     several,
 )
 from ..._lang import maths
-from ..._lang.formula import Number, formula
 from ..._lang.primitives import select
+from ..._lang.tracing import Number, formula
 from .define import binary, binary_backward
 
 __all__ = [

@@ -4,7 +4,7 @@ import builtins
 import math
 
 from ..._lang import maths
-from ..._lang.formula import Number
+from ..._lang.tracing import Number
 from .define import unary, unary_backward
 
 __all__ = [

@@ -3,9 +3,9 @@
 import math
 
 from ..._compiler.value import Value
-from ..._lang.formula import Number, formula
 from ..._lang.maths import exp, expm1
 from ..._lang.primitives import polynomial, select, smaller
+from ..._lang.tracing import Number, formula
 
 Maybe = Number | None
 

@@ -1,9 +1,9 @@
 """The per-token mathematics of the output layers, for both devices."""
 
-from ..._lang.formula import Number, formula
 from ..._lang.maths import exp_nonpositive, log, logaddexp
 from ..._lang.maths.shifting import inverse_total, log_total, lowest, shifted
 from ..._lang.primitives import larger
+from ..._lang.tracing import Number, formula
 
 Normalizer = tuple[Number, Number]
 """Of a row of scores: their maximum, and the sum of ``exp(score - maximum)``."""

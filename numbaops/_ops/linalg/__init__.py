@@ -26,8 +26,8 @@ from ..._dispatch.front import (
     result,
     several,
 )
-from ..._lang.formula import Number, formula
 from ..._lang.primitives import identity
+from ..._lang.tracing import Number, formula
 from .batches import (
     as_left,
     as_one_matrix,

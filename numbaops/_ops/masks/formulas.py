@@ -4,8 +4,8 @@ from numba import types
 from numba.extending import register_jitable
 
 from ..._compiler.signatures import Array
-from ..._lang.formula import Number, formula
 from ..._lang.primitives import floor, larger, like, select, smaller, wide
+from ..._lang.tracing import Number, formula
 from .._shared.boxes import locate, mix
 
 

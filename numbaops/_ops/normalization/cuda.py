@@ -5,9 +5,9 @@ from typing import Any
 
 from ..._compiler.signatures import Array
 from ..._dispatch.front import ceil_div, empty
-from ..._lang.formula import Number
 from ..._lang.primitives import like
 from ..._lang.summation import finish, scalar_sum
+from ..._lang.tracing import Number
 from ..._runtime.cuda import teams
 from ..._runtime.cuda.collectives import grid_range
 from ..._runtime.cuda.runtime import cuda, launch_flat

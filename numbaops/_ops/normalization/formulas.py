@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 from ..._compiler.inline import inline
 from ..._compiler.signatures import Array
-from ..._lang.formula import Number, formula
 from ..._lang.primitives import is_finite, larger, maximum, rounded_product, select, sqrt
+from ..._lang.tracing import Number, formula
 
 ATTEMPTS = 5  # a change of scale, then enough moves for the centre to reach a constant group's value
 

@@ -4,8 +4,8 @@ import math
 
 from ..._compiler.inline import inline
 from ..._compiler.signatures import Array
-from ..._lang.formula import Number
 from ..._lang.primitives import contest, like
+from ..._lang.tracing import Number
 from .windows import Windows
 
 

@@ -33,8 +33,8 @@ from ..._dispatch.front import (
     several,
     with_ones,
 )
-from ..._lang.formula import Formula
-from ..._lang.philox import Stream, normals, stream, uniforms
+from ..._lang.random import Stream, normals, stream, uniforms
+from ..._lang.tracing import Formula
 from .formulas import as_drawn, dropped, log_var_gradient, masked, raw_words, sample_gradients, shifted_noise
 
 __all__ = ["dropout", "dropout_backward", "gaussian_sample", "gaussian_sample_backward", "normal", "uniform"]

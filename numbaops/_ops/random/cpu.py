@@ -15,7 +15,7 @@ from ..._algorithms.toolkit import (
     span,
     specialized,
 )
-from ..._lang.philox import BLOCKS, TILE, Stream, first_element, philox
+from ..._lang.random import BLOCKS, TILE, Stream, first_element, philox
 
 
 @specialized

@@ -5,8 +5,8 @@ from typing import Any
 
 from ..._compiler.optional import get
 from ..._compiler.signatures import Array
-from ..._lang.formula import Formula
-from ..._lang.philox import BLOCKS, TILE, Stream, first_element, philox
+from ..._lang.random import BLOCKS, TILE, Stream, first_element, philox
+from ..._lang.tracing import Formula
 from ..._runtime.arrays import reshaped
 from ..._runtime.cuda.collectives import grid_range
 from ..._runtime.cuda.runtime import cuda, launch_flat

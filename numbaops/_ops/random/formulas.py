@@ -2,10 +2,10 @@
 
 from numba import types
 
-from ..._lang.formula import Number, formula
 from ..._lang.maths import exp
-from ..._lang.philox import Words
 from ..._lang.primitives import select
+from ..._lang.random import Words
+from ..._lang.tracing import Number, formula
 
 
 @formula

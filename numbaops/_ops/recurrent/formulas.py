@@ -1,7 +1,7 @@
 """One step of each cell, for both devices."""
 
-from ..._lang.formula import Number, formula
 from ..._lang.maths import sigmoid, tanh
+from ..._lang.tracing import Number, formula
 
 Gates = tuple[Number, Number, Number, Number]
 """i, f, g, o."""

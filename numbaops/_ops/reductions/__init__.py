@@ -16,7 +16,8 @@ from .extremes import (
     min_backward,
     min_forward,
 )
-from .spreads import (
+from .sums import cumsum, cumsum_backward, mean, mean_backward, sum, sum_backward, sum_to, sum_to_backward
+from .variances import (
     norm,
     norm_backward,
     norm_forward,
@@ -29,7 +30,6 @@ from .spreads import (
     var_backward,
     var_forward,
 )
-from .sums import cumsum, cumsum_backward, mean, mean_backward, sum, sum_backward, sum_to, sum_to_backward
 from .weighted import average, average_backward, average_forward
 
 __all__ = [

@@ -1,8 +1,8 @@
 """The terms of the elementwise losses, and their gradients. `scale` is the reduction's."""
 
-from ..._lang.formula import Number, formula
 from ..._lang.maths import exp_nonpositive, log1p_unit, sign
 from ..._lang.primitives import larger, like, select
+from ..._lang.tracing import Number, formula
 
 
 def _weighted(weight: Number | None, term: Number) -> Number:

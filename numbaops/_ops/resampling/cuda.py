@@ -10,9 +10,9 @@ from ..._algorithms.sorting import argsort
 from ..._algorithms.sorting.cuda import find_starts
 from ..._compiler.signatures import Array
 from ..._dispatch.front import empty
-from ..._lang.formula import Number
 from ..._lang.primitives import like
 from ..._lang.summation import finish, scalar_sum
+from ..._lang.tracing import Number
 from ..._runtime.cuda.collectives import block_range, block_sum, grid_range, thread_range, unravel
 from ..._runtime.cuda.runtime import cuda, launch_blocks, launch_flat
 from .formulas import (

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from numba import types
 
-from ..._lang.formula import Number, formula
 from ..._lang.primitives import floor, larger, like, select, smaller, wide
+from ..._lang.tracing import Number, formula
 
 Corners = tuple[Number, ...]
 

@@ -6,8 +6,8 @@ The backward gathers from the RoIs in their order, so it needs no atomics and re
 import numpy as np
 
 from ..._compiler.signatures import Array
-from ..._lang.formula import Number, formula
 from ..._lang.primitives import contest, like, select
+from ..._lang.tracing import Number, formula
 from ..._runtime.cuda.collectives import grid_range, unravel
 from ..._runtime.cuda.runtime import cuda, launch_flat
 from .._shared.boxes import mix

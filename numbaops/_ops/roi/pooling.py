@@ -22,8 +22,8 @@ from ..._dispatch.front import (
     inline,
     result,
 )
-from ..._lang.formula import Number, formula
 from ..._lang.primitives import floor
+from ..._lang.tracing import Number, formula
 from .._shared.boxes import check_finite
 from .._shared.images import Size
 from .taps import LARGEST_PIXEL, LARGEST_SAMPLE, SAMPLES, WEIGHTED_SUM, Binning, Layout, Taps

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compiler.value import Value
-from ..._lang.formula import Number, formula
 from ..._lang.loops import State, converge, look_up, repeat
 from ..._lang.maths import exp, log
-from ..._lang.philox import Stream, open_unit, philox
 from ..._lang.primitives import larger, like, select, smaller, sqrt
+from ..._lang.random import Stream, open_unit, philox
+from ..._lang.tracing import Number, formula
 
 NODES = 28
 WINDOW = 10.0  # in standard deviations of a Gaussian that is wider than the density

@@ -12,7 +12,7 @@ from ..._algorithms.toolkit import (
     like,
     wide,
 )
-from ..._lang.philox import Stream
+from ..._lang.random import Stream
 from .angle import drawn_angle
 
 

@@ -2,8 +2,8 @@
 
 from ..._compiler.optional import put
 from ..._compiler.signatures import Array
-from ..._lang.philox import Stream
 from ..._lang.primitives import wide
+from ..._lang.random import Stream
 from ..._runtime.arrays import reshaped
 from ..._runtime.cuda.collectives import grid_range
 from ..._runtime.cuda.runtime import cuda, launch_flat

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from ..._compiler.value import Value
-from ..._lang.formula import Number, formula
 from ..._lang.primitives import select, smaller, sqrt
+from ..._lang.tracing import Number, formula
 from .._shared.bessel import Bessel
 
 

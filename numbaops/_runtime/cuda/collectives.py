@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._lang.formula import Formula, Number
 from ..._lang.primitives import add, maximum, minimum
+from ..._lang.tracing import Formula, Number
 from .runtime import WARP, cuda
 
 ALL_LANES = 0xFFFFFFFF

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._lang.formula import Formula, Number, formula
-from .array import DeviceArray
+from ..._lang.tracing import Formula, Number, formula
+from ..device_array import DeviceArray
 from .collectives import grid_range
 from .half import from_half, to_half
 from .runtime import cuda, launch_flat

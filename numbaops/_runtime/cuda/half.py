@@ -2,8 +2,8 @@
 
 from numba import types
 
-from ..._lang.formula import Number, formula
 from ..._lang.primitives import bits, select, smaller
+from ..._lang.tracing import Number, formula
 
 _REBIAS = 2.0**112  # between the exponent biases, 127 and 15
 _DROPPED_BITS = 13  # of float32's 23 fraction bits

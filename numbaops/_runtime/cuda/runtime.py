@@ -13,7 +13,7 @@ from numba import types
 
 from ..._compiler.errors import fail
 from ..._compiler.nested import leaves, map_leaves
-from .array import DeviceArray
+from ..device_array import DeviceArray
 
 WARP = 32
 BLOCK = 256

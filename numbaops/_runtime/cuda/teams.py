@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._lang.formula import Number
+from ..._lang.tracing import Number
 from . import collectives
 from .runtime import cuda, launch_blocks, launch_flat, launch_warps
 

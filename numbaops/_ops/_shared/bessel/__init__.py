@@ -2,11 +2,11 @@
 
 from ...._compiler.inline import inline
 from ...._compiler.signatures import Array
-from ...._lang.formula import Formula
+from ...._lang.tracing import Formula
 from ...._runtime.arrays import backends
 from .expansion import Bessel, ratio
 
-__all__ = ["Bessel", "ratio"]
+__all__ = ["Bessel", "map_bessel", "ratio"]
 
 _device = backends(__name__)
 

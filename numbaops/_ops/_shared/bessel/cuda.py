@@ -7,8 +7,8 @@ import numpy as np
 
 from ...._compiler.optional import get
 from ...._compiler.signatures import Array
-from ...._lang.formula import Formula
 from ...._lang.primitives import wide
+from ...._lang.tracing import Formula
 from ...._runtime.arrays import reshaped
 from ...._runtime.cuda.collectives import grid_range
 from ...._runtime.cuda.runtime import cuda, launch_flat

@@ -22,10 +22,10 @@ from numba import types
 from numpy.polynomial import Polynomial
 
 from ...._compiler.value import Value
-from ...._lang.formula import Number, formula
 from ...._lang.loops import State, repeat
 from ...._lang.maths import log, log1p
 from ...._lang.primitives import floor, larger, like, polynomial, rarely, select, smaller, sqrt
+from ...._lang.tracing import Number, formula
 
 START = 24
 TERMS = 10  # the first term left out is at most 3.6 / START¹¹ = 2e-15

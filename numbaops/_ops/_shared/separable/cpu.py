@@ -26,7 +26,7 @@ from ...._algorithms.toolkit import (
     vector_sum,
     view_as,
 )
-from ...._lang.permute import permute, permutes_quickly
+from ...._lang.permutations import permute, permutes_quickly
 from .taps import Taps, tap_weight
 
 BAND_ELEMENTS = 1 << 12

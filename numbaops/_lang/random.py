@@ -13,9 +13,9 @@ from numba import types
 
 from .._compiler.errors import fail
 from .._compiler.inline import compiled_as
-from .formula import Number, formula
 from .maths import log, sincospi
 from .primitives import fma, like, polynomial, select, sqrt
+from .tracing import Number, formula
 
 BLOCKS = 16
 """Blocks in a tile, and so the distance between the elements of one block."""

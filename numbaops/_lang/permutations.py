@@ -4,7 +4,7 @@ from numba import types
 
 from .._compiler.host import LANES, has_feature
 from .._compiler.value import I32, Value, call, llvm_type
-from .formula import Number, formula
+from .tracing import Number, formula
 
 
 def _has_instruction(x: Value) -> bool:

@@ -58,7 +58,7 @@ class DeviceArray:
 
     def unwrap(self) -> Any:
         """This view as a CuPy array if it came from CuPy, else as a Numba device array."""
-        from . import runtime
+        from .cuda import runtime
 
         return runtime.export(self)
 
@@ -157,30 +157,30 @@ class DeviceArray:
 
     def empty(self, shape: Any, dtype: Any) -> DeviceArray:
         """A new C-contiguous array from the same library, on the same device and stream."""
-        from . import runtime
+        from .cuda import runtime
 
         return runtime.empty(shape, dtype, self)
 
     def upload(self, host: Any) -> DeviceArray:
         """A C-contiguous copy of a host array, placed as by `empty`."""
-        from . import runtime
+        from .cuda import runtime
 
         return runtime.upload(host, self)
 
     def to_numpy(self) -> np.ndarray:
         """A C-contiguous host copy. Waits for the stream."""
-        from . import runtime
+        from .cuda import runtime
 
         return runtime.download(self.astype(self.dtype.newbyteorder("=")))
 
     def fill(self, value: Any) -> None:
-        from . import copying
+        from .cuda import copying
 
         copying.fill(self, value)
 
     def assign(self, source: DeviceArray) -> None:
         """``self[...] = source``, with NumPy's broadcasting and conversions."""
-        from . import copying
+        from .cuda import copying
 
         copying.assign(self, DeviceArray.wrap(source))
 
