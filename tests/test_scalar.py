@@ -115,7 +115,7 @@ def compiled(name):
 
     @formula
     def both_forms(a, b):
-        vector = function(a.spread(), b.spread())
+        vector = function(a.broadcast(), b.broadcast())
         last = I32(vector.llvm.type.count - 1)
         return function(a, b), vector.holding(vector.builder.extract_element(vector.llvm, last))
 

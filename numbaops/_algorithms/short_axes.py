@@ -9,8 +9,8 @@ from .._runtime.arrays import Shape, empty
 from .._runtime.kernels import kernel
 from .._runtime.shapes import ceil_div
 
-NARROW = LANES // 2  # along an axis this short, idle lanes cost more than turning the array twice
-LEAST_SIZE = 2048  # of an array that is worth turning
+NARROW = LANES // 2  # along an axis this short, idle lanes cost more than transposing the array twice
+LEAST_SIZE = 2048  # of an array that is worth transposing
 BLOCK = 1024  # elements of an item, which stay in the first-level cache
 
 
@@ -21,7 +21,7 @@ def _copy_runs(count: int, x: Flat, start: int, step: int, y: Flat, place: int, 
 
 
 @kernel
-def _turn(lo: int, hi: int, rows: int, columns: int, step: int, x: Flat, y: Flat) -> None:
+def _transpose_batch(lo: int, hi: int, rows: int, columns: int, step: int, x: Flat, y: Flat) -> None:
     """An item is `step` places along the longer axis of a matrix."""
     length = max(rows, columns)
     for item in range(lo, hi):
@@ -35,21 +35,21 @@ def _turn(lo: int, hi: int, rows: int, columns: int, step: int, x: Flat, y: Flat
 
 
 @inline
-def turn(x: Array, shape: Shape, y: Array) -> None:
+def transpose_batch(x: Array, shape: Shape, y: Array) -> None:
     """Write `x`, seen in the `shape` ``(count, rows, columns)``, to `y` as ``(count, columns, rows)``."""
     count, rows, columns = shape
     step = max(LANES, BLOCK // min(rows, columns))
     items = count * ceil_div(max(rows, columns), step)
-    _turn.over(items, 4 * min(BLOCK, rows * columns), rows, columns, step, x, y)
+    _transpose_batch.over(items, 4 * min(BLOCK, rows * columns), rows, columns, step, x, y)
 
 
 @inline
-def turned(x: Array, shape: Shape) -> Array:
-    """`turn` into a new array. None stays None."""
+def transposed_batch(x: Array, shape: Shape) -> Array:
+    """`transpose_batch` into a new array. None stays None."""
     if x is None:
         return None
     y = empty((shape[0], shape[2], shape[1]), x)
-    turn(x, shape, y)
+    transpose_batch(x, shape, y)
     return y
 
 
@@ -62,7 +62,7 @@ def wastes_lanes(lines: Shape) -> bool:
 
 @inline
 def rearranged(lines: Shape) -> tuple[Shape, tuple[int, int, int]]:
-    """The shape to `turn` an array in, and its ``(outer, length, inner)`` afterwards.
+    """The shape to give `transpose_batch` for an array, and its ``(outer, length, inner)`` afterwards.
 
     Long lines become rows. Short ones become columns, with the outer axis moved to the end.
     """

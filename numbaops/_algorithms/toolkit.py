@@ -10,7 +10,6 @@ from .._compiler.system import scratch, view_as
 from .._lang.primitives import (
     add,
     any_lane,
-    contest,
     either,
     identity,
     is_finite,
@@ -22,13 +21,14 @@ from .._lang.primitives import (
     smaller,
     sqrt,
     times,
+    update_argmax,
     wide,
 )
-from .._lang.spans import Span, alive, gather, lane_numbers, lanes, live, span, within
+from .._lang.spans import Span, gather, lane_numbers, lanes, mask_of, masked, span, within
 from .._lang.summation import finish, lane_totals, scalar_sum, vector_sum
 from .._lang.tracing import Formula, Number, formula
 from .._lang.transpose import transpose_into, transpose_square
-from .._lang.vectors import deinterleave, fold, interleave, lane, lane_max, lane_min, lane_sum, spread
+from .._lang.vectors import broadcast, deinterleave, fold, interleave, lane, lane_max, lane_min, lane_sum
 from .._runtime.kernels import kernel
 from .._runtime.shapes import ceil_div
 from .._runtime.threads import thread_count

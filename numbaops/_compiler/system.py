@@ -36,7 +36,7 @@ def scratch(shape: Any, like: Any) -> Resolved:
         with builder.goto_entry_block():
             builder.store(OBJECT(None), slot)
         vars(builder.function).setdefault("scratch_slots", []).append(slot)
-        call(builder, "free", ir.VoidType(), [builder.load(slot)])  # from a loop's previous turn
+        call(builder, "free", ir.VoidType(), [builder.load(slot)])  # from a loop's previous iteration
         memory = call(builder, "malloc", OBJECT, [builder.add(size, WORD(CACHE_LINE))])
         builder.store(memory, slot)
         with cgutils.if_unlikely(builder, cgutils.is_null(builder, memory)):

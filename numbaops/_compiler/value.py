@@ -51,7 +51,7 @@ class _VectorModel(models.PrimitiveModel):
 @lower_cast(types.Boolean, Vector)
 @lower_cast(Vector, Vector)
 def _cast_to_vector(context: Any, builder: Any, source: Any, target: Vector, value: Any) -> Any:
-    return Value.of(builder, source, value).astype(target.dtype).spread().llvm
+    return Value.of(builder, source, value).astype(target.dtype).broadcast().llvm
 
 
 def _rank(dtype: Any) -> tuple[int, int]:
@@ -138,7 +138,7 @@ class Value:
         lane = llvm_type(self.dtype)(float(number) if self.is_float else int(number))
         return self.holding(self.llvm.type([lane] * LANES) if self.is_vector else lane)
 
-    def spread(self) -> Value:
+    def broadcast(self) -> Value:
         """A vector with this value in every lane."""
         if self.is_vector:
             return self
@@ -222,7 +222,7 @@ def unify(*operands: Any) -> list[Value]:
 
     def convert(value: Value) -> Value:
         value = value.astype(leader.dtype)
-        return value.spread() if vector else value
+        return value.broadcast() if vector else value
 
     model = convert(leader)
     return [convert(item) if isinstance(item, Value) else model.constant(item) for item in operands]

@@ -16,7 +16,7 @@ def select(condition: Number, a: Number, b: Number) -> Number:
     """`a` where `condition` holds, else `b`. At least one of the two must be a run-time value."""
     a, b = unify(a, b)
     if condition.is_vector:
-        a, b = a.spread(), b.spread()
+        a, b = a.broadcast(), b.broadcast()
     return a.holding(a.builder.select(condition.llvm, a.llvm, b.llvm))
 
 
@@ -113,12 +113,12 @@ def minimum(a: Number, b: Number) -> Number:
 
 
 @formula
-def contest(
-    best: Number, winner: Number, value: Number, entrant: Number, counts: Number
+def update_argmax(
+    best: Number, winner: Number, value: Number, candidate: Number, counts: Number
 ) -> tuple[Number, Number]:
-    """A maximum and who holds it, after a value that `counts`. The first of equals, or NaN, wins."""
+    """Update a running maximum and its index, where `counts` holds. The first maximum or NaN is kept."""
     wins = counts & (best == best) & ~(value <= best)
-    return select(wins, value, best), select(wins, entrant, winner)
+    return select(wins, value, best), select(wins, candidate, winner)
 
 
 @formula

@@ -5,7 +5,7 @@
     for j in lanes(n):              # j covers 0..15, then 16..31, ..., then what is left
         y[i, j] = exp(x[i, j] - m)  # a vector load, vector arithmetic, a vector store
 
-A span's dead lanes are never touched in memory, and read as 0. There is no negative indexing.
+The lanes that a span masks off are never touched in memory, and read as 0. There is no negative indexing.
 """
 
 import operator
@@ -29,9 +29,9 @@ ALL = (1 << LANES) - 1
 class Span(NamedTuple):
     start: Number
     mask: Number
-    """One bit per live lane."""
+    """One bit per active lane."""
     full: Number
-    """Whether all lanes are live. Apart from `mask`, so that LLVM can often prove it."""
+    """Whether all lanes are active. Apart from `mask`, so that LLVM can often prove it."""
 
 
 SPAN = types.NamedTuple([types.int64, types.int64, types.boolean], Span)
@@ -43,28 +43,28 @@ def _low_bits(count: Value) -> Value:
 
 @formula
 def span(start: Number, count: Number) -> Span:
-    """The positions from `start`, of which the first `count` (any integer) are live."""
+    """The positions from `start`, of which the first `count` (any integer) are active."""
     count = count.astype(types.int64)
     return Span(start.astype(types.int64), _low_bits(count), count >= LANES)
 
 
 @formula
 def within(j: Span, lo: Number, hi: Number) -> Span:
-    """`j` with only the positions in ``[lo, hi)`` left alive. For loads: a store's live lanes come first."""
+    """`j` with only the positions in ``[lo, hi)`` active. For loads only: a store's active lanes come first."""
     mask = j.mask & _low_bits(hi - j.start) & ~_low_bits(lo - j.start)
     return Span(j.start, mask, j.full & (lo <= j.start) & (j.start + LANES <= hi))
 
 
 @formula
-def alive(j: Span) -> Number:
-    """A boolean vector: which lanes of `j` are live."""
+def mask_of(j: Span) -> Number:
+    """A boolean vector: which lanes of `j` are active."""
     return Value(j.mask.builder, types.boolean, as_mask(j.mask.builder, j.mask.llvm, LANES))
 
 
 @formula
-def live(j: Span, values: Number, otherwise: Number) -> Number:
-    """`values` in the live lanes of `j`, and `otherwise` in the dead ones."""
-    return select(alive(j), values, otherwise)
+def masked(j: Span, values: Number, otherwise: Number) -> Number:
+    """`values` in the active lanes of `j`, and `otherwise` in the others."""
+    return select(mask_of(j), values, otherwise)
 
 
 @formula
@@ -114,7 +114,7 @@ def lanes(*bounds: Any) -> Resolved:
 @lower_builtin("iternext", _Lanes)
 @iternext_impl(RefType.UNTRACKED)
 def _next_span(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
-    """In this form LLVM peels off the last turn, and the others lose their masks and branches."""
+    """In this form LLVM peels off the last iteration, and the others lose their masks and branches."""
     state = context.make_helper(builder, _Lanes(), values[0])
     words = builder.load(state.index), state.start, state.count, state.last_mask
     index, start, count, last_mask = (Value(builder, types.int64, word) for word in words)
@@ -158,17 +158,17 @@ class Access:
         if context.enable_boundscheck:
             for item, length in zip(index, shape):
                 position = lane_numbers(item).astype(types.int64) + item.start if item is self.span else item
-                check_bounds(context, position, length, alive(self.span))
+                check_bounds(context, position, length, mask_of(self.span))
 
     def _each_case(self, whole: Any, partial: Any, scattered: Any) -> None:
         builder = self.builder
         pointer = builder.bitcast(self.first, llvm_type(self.stored, vector=True).as_pointer())
 
         def neighbours() -> None:
-            with builder.if_else(self.span.full.llvm, likely=True) as (all_live, some_dead):
-                with all_live:
+            with builder.if_else(self.span.full.llvm, likely=True) as (all_active, some_masked):
+                with all_active:
                     whole(pointer)
-                with some_dead:
+                with some_masked:
                     partial(pointer)
 
         if self.contiguous:
@@ -180,7 +180,7 @@ class Access:
                 scattered(pointers(self.first, lane_numbers(self.span).astype(types.int64) * self.stride))
 
     def load(self) -> Value:
-        builder, mask, vector = self.builder, alive(self.span).llvm, llvm_type(self.stored, vector=True)
+        builder, mask, vector = self.builder, mask_of(self.span).llvm, llvm_type(self.stored, vector=True)
         slot = cgutils.alloca_once(builder, vector)
         self._each_case(
             lambda pointer: builder.store(builder.load(pointer, align=self.size), slot),
@@ -190,7 +190,7 @@ class Access:
         return Value(builder, self.stored, builder.load(slot)).astype(self.dtype)
 
     def store(self, value: Value) -> None:
-        value, mask = value.astype(self.dtype).astype(self.stored).spread(), alive(self.span)
+        value, mask = value.astype(self.dtype).astype(self.stored).broadcast(), mask_of(self.span)
         self._each_case(
             lambda pointer: self.builder.store(value.llvm, pointer, align=self.size),
             lambda pointer: store_first(value.builder, value.llvm, pointer, self.span.mask.llvm),
@@ -264,7 +264,7 @@ def gather(array: Any, positions: Any, mask: Any) -> Resolved:
 
     def emit(context: Any, builder: Any, values: list[Any]) -> Any:
         source = context.make_array(array)(context, builder, values[0])
-        index, where = Value.of(builder, positions, values[1]), Value.of(builder, mask, values[2]).spread()
+        index, where = Value.of(builder, positions, values[1]), Value.of(builder, mask, values[2]).broadcast()
         if context.enable_boundscheck:
             check_bounds(context, index, source.nitems, where)
         places = pointers(source.data, index, array.dtype)

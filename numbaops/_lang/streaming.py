@@ -41,7 +41,7 @@ def hinders_streaming(x: Array | None, y: Array) -> bool:
 @primitive
 def _store_past_cache(y: Any, index: Any, value: Any) -> Resolved:
     def emit(context: Any, builder: Any, values: list[Any]) -> None:
-        vector = Value.of(builder, value, values[2]).astype(y.dtype).spread().llvm
+        vector = Value.of(builder, value, values[2]).astype(y.dtype).broadcast().llvm
         first = builder.gep(context.make_array(y)(context, builder, values[0]).data, [values[1]])
         alignment = min(CACHE_LINE, LANES * y.dtype.bitwidth // 8)
         store = builder.store(vector, builder.bitcast(first, vector.type.as_pointer()), align=alignment)

@@ -51,7 +51,7 @@ def scalar_sum(like: Number) -> RunningSum:
 @formula
 def vector_sum(like: Number) -> RunningSum:
     """An empty sum in each lane."""
-    return scalar_sum(like.spread())
+    return scalar_sum(like.broadcast())
 
 
 @formula

@@ -62,9 +62,9 @@ def trace_as(key: Any, function: Formula, applies: Callable[..., bool] = lambda 
                 arguments = map_leaves(_narrow, arguments)
             return function(*arguments)
 
-        # A rehearsal on a function that is thrown away finds the result's type.
-        rehearsal = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), []), "rehearsal")
-        result = trace(ir.IRBuilder(rehearsal.append_basic_block()), [None] * len(argument_types))
+        # Abstract evaluation: tracing into a function that is thrown away gives the result's type.
+        scratch = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), []), "abstract")
+        result = trace(ir.IRBuilder(scratch.append_basic_block()), [None] * len(argument_types))
         return _type(result), lambda context, builder, values: _unwrap(
             context, builder, trace(builder, values)
         )
@@ -83,7 +83,7 @@ def _narrow(leaf: Any) -> Any:
 
 
 def _wrap(builder: Any, typ: Any, llvm: Any) -> Any:
-    """A compiled value as a formula sees it. In a rehearsal `llvm` is None."""
+    """A compiled value as a formula sees it. In abstract evaluation `llvm` is None."""
     if isinstance(typ, types.BaseTuple):
         parts = [None] * len(typ) if llvm is None else cgutils.unpack_tuple(builder, llvm, len(typ))
         make = typ.instance_class._make if isinstance(typ, types.BaseNamedTuple) else tuple

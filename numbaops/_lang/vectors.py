@@ -27,9 +27,9 @@ trace_as(abs, abs, _has_vector)
 
 
 @formula
-def spread(x: Number) -> Number:
+def broadcast(x: Number) -> Number:
     """A vector with `x` in every lane."""
-    return x.spread()
+    return x.broadcast()
 
 
 @formula

@@ -44,7 +44,7 @@ SHARE_WORK = 1 << 15
 
 PIECE_WORK = 1 << 18
 MAX_PIECES = 16
-PATIENCE = 1000  # turns of `_pause` before an idle worker sleeps: some hundred microseconds
+PATIENCE = 1000  # calls of `_pause` before an idle worker sleeps: some hundred microseconds
 
 # The state is rows of 16 words, so that no two threads' rows share a cache line.
 ROW = 16
@@ -111,10 +111,10 @@ def thread_count() -> int:
 
 
 @inline
-def _pause(turn: int) -> None:
+def _pause(spins: int) -> None:
     for _ in range(8):
         spin_hint()
-    if turn % 4 == 3:  # on a busy machine, the thread that we wait for may need this core
+    if spins % 4 == 3:  # on a busy machine, the thread that we wait for may need this core
         call_c("numbaops.yield")
 
 
@@ -142,18 +142,18 @@ def _work(thread: int) -> None:
 def _serve(thread: int) -> None:
     """A worker's life: spin for the next job, and sleep if none comes."""
     mine = _row(2 + thread)
-    turn = 0
+    spins = 0
     while True:
         if atomic_load(mine, STATE) == OFFERED and atomic_swap_if(mine, STATE, OFFERED, RUNNING) == OFFERED:
             _work(thread)
             atomic_swap(mine, STATE, IDLE)
-            turn = 0
-        elif turn > PATIENCE and atomic_swap_if(mine, STATE, IDLE, ASLEEP) == IDLE:
+            spins = 0
+        elif spins > PATIENCE and atomic_swap_if(mine, STATE, IDLE, ASLEEP) == IDLE:
             call_c("PyThread_acquire_lock", mine[ALARM], 1)
-            turn = 0
+            spins = 0
         else:
-            _pause(turn)
-            turn += 1
+            _pause(spins)
+            spins += 1
         if thread >= MAX_THREADS:  # never: Numba needs a function to have a way out
             return
 
@@ -196,10 +196,10 @@ def distribute(task: int, packed: int, items: int, work: int) -> int:
     for thread in range(1, shares):  # withdraw the offer, or wait for the worker that took it
         worker = _row(2 + thread)
         atomic_swap_if(worker, STATE, OFFERED, IDLE)
-        turn = 0
+        spins = 0
         while atomic_load(worker, STATE) == RUNNING:
-            _pause(turn)
-            turn += 1
+            _pause(spins)
+            spins += 1
     error = job[ERROR]
     atomic_swap(pool, BUSY, 0)
     return error

@@ -9,15 +9,15 @@ from ..._compiler.signatures import Array, Flat
 from ..._compiler.static import specialized
 from ..._compiler.tuples import each
 from ..._lang.primitives import either, like
-from ..._lang.spans import Span, lanes, live
+from ..._lang.spans import Span, lanes, masked
 from ..._lang.streaming import end_streaming, hinders_streaming, stream, streams
 from ..._lang.tracing import Formula, Number, formula
-from ..._lang.vectors import lane_sum, spread
+from ..._lang.vectors import broadcast, lane_sum
 from ..._runtime.arrays import Shape
 from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div, geometry, product
 from . import narrow, small_planes
-from .layout import ALONG_BOTH, ALONG_ROW, Layout, positions, tupled
+from .layout import ALONG_BOTH, ALONG_ROW, BroadcastLayout, positions, tupled
 
 # Both are short enough for a plain sum: at most 64 terms meet in a lane.
 CHUNK, ROWS = 64 * LANES, 32
@@ -85,12 +85,12 @@ def _read(x: Array | None, start: int, mask: int, row: int, length: int, j: Any)
     if x is None:
         return None
     row *= mask >> 1 & 1
-    return x[j + (start + row * length)] if mask & 1 else spread(x[start + row])
+    return x[j + (start + row * length)] if mask & 1 else broadcast(x[start + row])
 
 
 @inline
 def _zero(y: Array | None) -> Number:
-    return None if y is None else spread(like(0, y))
+    return None if y is None else broadcast(like(0, y))
 
 
 @inline
@@ -106,7 +106,7 @@ def _write(
     if y is None:
         return None
     if not mask & 1:
-        return total + live(j, value, 0.0)
+        return total + masked(j, value, 0.0)
     if _sums_columns(mask):
         y[j + place.block] = value if place.opens_block else value + y[j + place.block]
     else:
@@ -126,7 +126,12 @@ def _broadcast_kernel(function: Formula) -> Any:
 
     @kernel
     def map_broadcast(
-        lo: int, hi: int, layout: Layout, inputs: tuple[Flat, ...], parameters: Any, outputs: tuple[Flat, ...]
+        lo: int,
+        hi: int,
+        layout: BroadcastLayout,
+        inputs: tuple[Flat, ...],
+        parameters: Any,
+        outputs: tuple[Flat, ...],
     ) -> None:
         """An item is a chunk of each row in a block of rows."""
         length, rows = layout.lengths[:2]
@@ -164,7 +169,9 @@ def plane_size(mask: int, length: int, rows: int) -> int:
 
 
 @inline
-def map_broadcast(function: Formula, layout: Layout, inputs: Any, parameters: Any, outputs: Any) -> None:
+def map_broadcast(
+    function: Formula, layout: BroadcastLayout, inputs: Any, parameters: Any, outputs: Any
+) -> None:
     path, items, cost = _work(layout.lengths)
     if path == NARROW:
         _narrow_kernel(function).over(items, cost, layout, inputs, parameters, outputs)

@@ -8,7 +8,7 @@ from ..._compiler.tuples import load_each, store_each
 from ..._lang.tracing import Formula, Number, formula
 from ..._runtime.cuda.collectives import grid_range
 from ..._runtime.cuda.runtime import cuda, launch_flat, map_leaves
-from .layout import Layout, positions, tupled
+from .layout import BroadcastLayout, positions, tupled
 
 _TRIGONOMETRIC = "libdevice reduces a huge angle with one float64 product"
 FLOAT64_REASONS = {f"map_{name}": _TRIGONOMETRIC for name in ("sin", "cos", "sin_backward", "cos_backward")}
@@ -49,7 +49,9 @@ def plane_size(mask: int, length: int, rows: int) -> int:
     return length * rows
 
 
-def map_broadcast(function: Formula, layout: Layout, inputs: Any, parameters: Any, outputs: Any) -> None:
+def map_broadcast(
+    function: Formula, layout: BroadcastLayout, inputs: Any, parameters: Any, outputs: Any
+) -> None:
     size = math.prod(layout.lengths)
     lengths = (
         layout.lengths[:3] if size == math.prod(layout.lengths[:3]) else layout.lengths

@@ -17,7 +17,7 @@ ALONG_ROW, ALONG_COLUMNS, ALONG_PLANES = 1, 2, 4
 ALONG_BOTH = ALONG_ROW | ALONG_COLUMNS
 
 
-class Layout(NamedTuple):
+class BroadcastLayout(NamedTuple):
     lengths: Shape
     """Of the broadcast's axes, *innermost first*, with neighbours merged wherever all arrays allow."""
     inputs: tuple[int, ...]
@@ -49,7 +49,7 @@ def _merged_mask(mask: int, starts: int, rank: int) -> int:
 
 
 @geometry
-def lay_out(shape: Shape, input_shapes: Any, output_shapes: Any) -> Layout:
+def lay_out(shape: Shape, input_shapes: Any, output_shapes: Any) -> BroadcastLayout:
     inputs, outputs = (
         each(_varying_axes, (input_shapes,), shape),
         each(_varying_axes, (output_shapes,), shape),
@@ -69,7 +69,9 @@ def lay_out(shape: Shape, input_shapes: Any, output_shapes: Any) -> Layout:
         each(_merged_mask, (outputs,), starts, len(shape)),
     )
     repeats, sums = not _all_run(inputs, count), not _all_run(outputs, count)
-    return Layout(lengths, inputs, outputs, product(shape, 0, len(shape)), not (repeats or sums), sums)
+    return BroadcastLayout(
+        lengths, inputs, outputs, product(shape, 0, len(shape)), not (repeats or sums), sums
+    )
 
 
 @inline

@@ -21,7 +21,7 @@ from ..._lang.tracing import Number, formula
 from ..._lang.vectors import lane_sum
 from ..._runtime.kernels import Kernel, kernel
 from ..._runtime.shapes import ceil_div
-from .layout import ALONG_BOTH, ALONG_COLUMNS, ALONG_ROW, Layout, positions
+from .layout import ALONG_BOTH, ALONG_COLUMNS, ALONG_ROW, BroadcastLayout, positions
 
 
 @inline
@@ -47,7 +47,7 @@ def plane_size(mask: int, length: int, rows: int) -> int:
 
 
 @inline
-def _spread_rows(width: int, x: Array, step: int, length: int, rows: int, tile: Array) -> None:
+def _broadcast_rows(width: int, x: Array, step: int, length: int, rows: int, tile: Array) -> None:
     for row in range(rows):
         for start in range(0, length, LANES):
             tile[span(row * length + start, width)] = x[np.uint64(row * step)]
@@ -62,9 +62,9 @@ def _repeat(x: Array, mask: int, length: int, rows: int, tile: Array) -> None:
             for j in lanes(length):
                 tile[span(row * length + j.start, LANES)] = x[j]
     elif length <= 4:
-        _spread_rows(4, x, step, length, rows, tile)
+        _broadcast_rows(4, x, step, length, rows, tile)
     else:
-        _spread_rows(LANES, x, step, length, rows, tile)
+        _broadcast_rows(LANES, x, step, length, rows, tile)
 
 
 @compiled
@@ -134,7 +134,12 @@ def kernel_around(flat: Kernel) -> Kernel:
 
     @kernel
     def map_narrow(
-        lo: int, hi: int, layout: Layout, inputs: tuple[Flat, ...], parameters: Any, outputs: tuple[Flat, ...]
+        lo: int,
+        hi: int,
+        layout: BroadcastLayout,
+        inputs: tuple[Flat, ...],
+        parameters: Any,
+        outputs: tuple[Flat, ...],
     ) -> None:
         """An item is a block of rows."""
         length, rows = layout.lengths[:2]

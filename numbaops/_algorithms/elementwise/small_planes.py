@@ -16,13 +16,13 @@ from ..._compiler.tuples import each
 from ..._runtime.arrays import Shape
 from ..._runtime.kernels import Kernel, kernel
 from ..._runtime.shapes import ceil_div
-from .layout import ALONG_BOTH, ALONG_COLUMNS, ALONG_PLANES, ALONG_ROW, Layout, positions
+from .layout import ALONG_BOTH, ALONG_COLUMNS, ALONG_PLANES, ALONG_ROW, BroadcastLayout, positions
 from .narrow import kept_of, numbered, target_for, tile_for
 
 PLANES = 64
 
 
-class Block(NamedTuple):
+class PlaneBlock(NamedTuple):
     length: int
     rows: int
     planes: int
@@ -36,7 +36,7 @@ def suits(lengths: Shape) -> bool:
 
 
 @compiled
-def _transfer(x: Array, mask: int, block: Block, tile: Array, sums: bool) -> None:
+def _transfer(x: Array, mask: int, block: PlaneBlock, tile: Array, sums: bool) -> None:
     """Repeat `x` to fill `tile`, or if it `sums`, add `tile` down into `x`."""
     length, rows, planes, _ = block
     step = kept_of(mask, length, rows) if mask & ALONG_PLANES else 0
@@ -53,7 +53,7 @@ def _transfer(x: Array, mask: int, block: Block, tile: Array, sums: bool) -> Non
 
 
 @inline
-def _source(x: Flat | None, mask: int, start: int, slot: int, tiles: Array, block: Block) -> Any:
+def _source(x: Flat | None, mask: int, start: int, slot: int, tiles: Array, block: PlaneBlock) -> Any:
     if x is None:
         return None
     size = block.length * block.rows * block.planes
@@ -64,7 +64,7 @@ def _source(x: Flat | None, mask: int, start: int, slot: int, tiles: Array, bloc
 
 
 @inline
-def _deliver(y: Flat | None, mask: int, tile: Array, block: Block) -> None:
+def _deliver(y: Flat | None, mask: int, tile: Array, block: PlaneBlock) -> None:
     """As the wide kernel does, leave a value for each plane, and for each row unless columns are summed."""
     if y is not None and mask & ALONG_BOTH != ALONG_BOTH:
         kept = (ALONG_ROW if mask & ALONG_ROW else ALONG_COLUMNS) | ALONG_PLANES
@@ -76,14 +76,21 @@ def kernel_around(flat: Kernel) -> Kernel:
 
     @kernel
     def map_small_planes(
-        lo: int, hi: int, layout: Layout, inputs: tuple[Flat, ...], parameters: Any, outputs: tuple[Flat, ...]
+        lo: int,
+        hi: int,
+        layout: BroadcastLayout,
+        inputs: tuple[Flat, ...],
+        parameters: Any,
+        outputs: tuple[Flat, ...],
     ) -> None:
         length, rows, planes = layout.lengths[:3]
         tiles = scratch((len(inputs) + len(outputs), PLANES * length * rows), np.float64)
         read, written = numbered(layout.inputs, 0), numbered(layout.outputs, len(inputs))
         for item in range(lo, hi):
             stack, part = divmod(item, ceil_div(planes, PLANES))
-            block = Block(length, rows, min(PLANES, planes - part * PLANES), stack * planes + part * PLANES)
+            block = PlaneBlock(
+                length, rows, min(PLANES, planes - part * PLANES), stack * planes + part * PLANES
+            )
             starts = positions(layout.lengths, layout.inputs, block.first * rows * length)
             sources = each(_source, (inputs, layout.inputs, starts, read), tiles, block)
             targets = each(target_for, (outputs, layout.outputs, written), tiles, block.first * rows * length)

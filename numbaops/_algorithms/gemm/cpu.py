@@ -33,7 +33,7 @@ from .panels import (
     window,
     zeros_walk,
 )
-from .tile import PANEL_BYTES, TILE_ROWS, Walk
+from .tile import PANEL_BYTES, TILE_ROWS, Cursor
 
 DEPTH = 512  # a tile's rows of A stay in the first-level cache, and C is revisited seldom
 SLICE = 2048  # the least depth of a slice, where the depth is shared among threads
@@ -65,14 +65,14 @@ def _part(index: int, parts: int, length: int, unit: int) -> tuple[int, int]:
 
 @inline
 def _accumulate(job: Product, a: Strided, panels: Strided, c: Strided, left: int, first: bool) -> None:
-    addend, beta = Walk(address_of(c), c.strides[0], PANEL_BYTES), job.beta if first else 1.0
+    addend, beta = Cursor(address_of(c), c.strides[0], PANEL_BYTES), job.beta if first else 1.0
     if first and job.bias.size:
-        addend, beta = Walk(address_of(job.bias) + left * item_bytes(c), 0, PANEL_BYTES), 1.0
+        addend, beta = Cursor(address_of(job.bias) + left * item_bytes(c), 0, PANEL_BYTES), 1.0
     elif beta == 0:
         addend = zeros_walk()
     tiles, columns = (
-        Walk(address_of(a), a.strides[1], a.strides[2]),
-        Walk(address_of(panels), panels.strides[0], panels.strides[1]),
+        Cursor(address_of(a), a.strides[1], a.strides[2]),
+        Cursor(address_of(panels), panels.strides[0], panels.strides[1]),
     )
     multiply_tiles(c, a.shape[2], tiles, a.strides[0], columns, addend, job.alpha, beta)
 
@@ -208,8 +208,8 @@ def _suits_dots(a: Strided, b: Strided, c: Strided) -> bool:
 @compiled
 def _by_dots(job: Strided) -> None:
     (batch, m, n), k = job.c.shape, job.a.shape[2]
-    turned = Product(_flipped(job.b), _flipped(job.a), _flipped(job.c), job.bias, job.alpha, job.beta)
-    _dots.over(batch * ceil_div(max(m, n), 4), 2 * k * min(m, n), turned if n < m else job, n < m)
+    transposed = Product(_flipped(job.b), _flipped(job.a), _flipped(job.c), job.bias, job.alpha, job.beta)
+    _dots.over(batch * ceil_div(max(m, n), 4), 2 * k * min(m, n), transposed if n < m else job, n < m)
 
 
 @compiled

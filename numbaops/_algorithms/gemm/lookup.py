@@ -4,7 +4,7 @@ from ..._compiler.native import compiled
 from ..._compiler.signatures import Array, Strided
 from ..._compiler.system import address_of
 from .panels import item_bytes, panel_width, zeros_walk
-from .tile import TILE_ROWS, Lookup, Walk, multiply_tile
+from .tile import TILE_ROWS, Cursor, Lookup, multiply_tile
 
 
 @compiled
@@ -20,12 +20,12 @@ def multiply_by_lookup(
     zeros = zeros_walk()
     spacing = rows[1] - rows[0] if height > 1 else 0  # a guess at the rows that come next
     for i in range(0, height, TILE_ROWS):
-        start = Walk(address_of(row_bias) + i * size, size, 0) if row_bias.size else zeros
-        ahead = Walk(
+        start = Cursor(address_of(row_bias) + i * size, size, 0) if row_bias.size else zeros
+        ahead = Cursor(
             address_of(a) + (rows[i] + TILE_ROWS * spacing + a_steps[0]) * size, spacing * size, size
         )
         for j in range(0, columns, width):
-            target = Walk(address_of(c) + i * c.strides[0] + j * size, c.strides[0], 0)
+            target = Cursor(address_of(c) + i * c.strides[0] + j * size, c.strides[0], 0)
             multiply_tile(
                 c,
                 min(TILE_ROWS, height - i),

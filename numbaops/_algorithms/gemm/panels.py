@@ -19,7 +19,7 @@ from ..._compiler.system import CACHE_LINE, address_of, array_at, prefetch, stri
 from ..._lang.spans import lanes, span
 from ..._lang.transpose import transpose_square
 from ..._runtime.shapes import ceil_div
-from .tile import PANEL_BYTES, TILE_ROWS, Walk, multiply_tile
+from .tile import PANEL_BYTES, TILE_ROWS, Cursor, multiply_tile
 
 BLOCK_BYTES = min(max(LEVEL2_BYTES // 4, 1 << 17), 1 << 19)
 """Panels up to this size stay in the second-level cache while every row passes over them."""
@@ -88,10 +88,10 @@ def as_panels(b: Strided) -> Strided:
 def multiply_tiles(
     c: Strided,
     depth: int,
-    a: Walk,
+    a: Cursor,
     next_tile: int,
-    b: Walk,
-    addend: Walk,
+    b: Cursor,
+    addend: Cursor,
     alpha: float,
     beta: float,
 ) -> None:
@@ -100,10 +100,10 @@ def multiply_tiles(
     # With a few rows and one panel, it is `b` that streams from memory, and more of it follows.
     streams_b = rows <= 4 * TILE_ROWS and columns <= width and b.step == PANEL_BYTES
     for i in range(0, rows, TILE_ROWS):
-        tile = Walk(a.address + i // TILE_ROWS * next_tile, a.row, a.step)
-        ahead = Walk(tile.address + next_tile, a.row, a.step)
+        tile = Cursor(a.address + i // TILE_ROWS * next_tile, a.row, a.step)
+        ahead = Cursor(tile.address + next_tile, a.row, a.step)
         if streams_b:
-            ahead = Walk(
+            ahead = Cursor(
                 b.address + depth * (PANEL_BYTES + i // TILE_ROWS * PANEL_BYTES // 4), 0, PANEL_BYTES // 4
             )
         for panel in range(ceil_div(columns, width)):
@@ -113,9 +113,9 @@ def multiply_tiles(
                 min(width, columns - panel * width),
                 depth,
                 tile,
-                Walk(b.address + panel * b.row, 0, b.step),
-                Walk(address_of(c) + i * c.strides[0] + panel * PANEL_BYTES, c.strides[0], 0),
-                Walk(addend.address + i * addend.row + panel * addend.step, addend.row, 0),
+                Cursor(b.address + panel * b.row, 0, b.step),
+                Cursor(address_of(c) + i * c.strides[0] + panel * PANEL_BYTES, c.strides[0], 0),
+                Cursor(addend.address + i * addend.row + panel * addend.step, addend.row, 0),
                 zeros_walk(),
                 ahead,
                 alpha,
@@ -124,9 +124,9 @@ def multiply_tiles(
 
 
 @inline
-def zeros_walk() -> Walk:
+def zeros_walk() -> Cursor:
     """An addend, or a start, that adds nothing."""
-    return Walk(symbol_address("numbaops.zeros"), 0, 0)
+    return Cursor(symbol_address("numbaops.zeros"), 0, 0)
 
 
 @inline
@@ -136,9 +136,9 @@ def multiply_panels(a: Strided, panels: Strided, c: Strided, addend: Strided = N
     `a` has any strides, and a depth of at least 1. `c` and `addend`, which may be `c` itself, have
     adjacent columns.
     """
-    rows = Walk(address_of(a), a.strides[0], a.strides[1])
-    columns = Walk(address_of(panels), panels.strides[0], panels.strides[1])
-    earlier = zeros_walk() if addend is None else Walk(address_of(addend), addend.strides[0], PANEL_BYTES)
+    rows = Cursor(address_of(a), a.strides[0], a.strides[1])
+    columns = Cursor(address_of(panels), panels.strides[0], panels.strides[1])
+    earlier = zeros_walk() if addend is None else Cursor(address_of(addend), addend.strides[0], PANEL_BYTES)
     multiply_tiles(c, a.shape[1], rows, TILE_ROWS * rows.row, columns, earlier, 1.0, 1.0)
 
 

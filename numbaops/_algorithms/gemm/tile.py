@@ -22,7 +22,7 @@ _HEIGHTS = 1, 2, 3, 4, 6
 """Each is compiled for each width. A tile of 5 rows computes its last row twice."""
 
 
-class Walk(NamedTuple):
+class Cursor(NamedTuple):
     """A place in memory, and the bytes to the next row and to the next step along the depth."""
 
     address: int
@@ -31,7 +31,7 @@ class Walk(NamedTuple):
 
 
 class Lookup(NamedTuple):
-    """An irregular `Walk`: `row` and `step` are the addresses of int64 tables of offsets, in elements."""
+    """An irregular `Cursor`: `row` and `step` are the addresses of int64 tables of offsets, in elements."""
 
     address: int
     row: int
@@ -44,10 +44,10 @@ def multiply_tile(like: Any, *arguments: Any) -> Resolved:
 
         c[i, j] = alpha * (start[i] + Σ a[i, p] b[p, j]) + beta * addend[i, j]
 
-    for up to `TILE_ROWS` rows and `PANEL_BYTES` of columns. The five operands are `Walk`s or `Lookup`s,
+    for up to `TILE_ROWS` rows and `PANEL_BYTES` of columns. The five operands are `Cursor`s or `Lookup`s,
     whose columns are adjacent. `b` is read in whole registers. `depth` is at least 1.
 
-    `ahead` is a `Walk` over what a later tile will read. Each step prefetches from one of its first
+    `ahead` is a `Cursor` over what a later tile will read. Each step prefetches from one of its first
     eight rows in turn, so that those loads are spread over this tile's arithmetic. A tile of two vectors
     has too little arithmetic to hide them behind, and ignores it.
     """
@@ -84,7 +84,7 @@ class _Tile:
         self.vector = ir.VectorType(llvm_type(dtype), self.lanes)
         self.suffix = f"v{self.lanes}f{dtype.bitwidth}"
 
-    def write(self, height: int, width: int, walks: list[Walk], scales: list[Any]) -> None:
+    def write(self, height: int, width: int, walks: list[Cursor], scales: list[Any]) -> None:
         builder, (a, b, c, addend, start, ahead) = self.builder, walks
         rows = [WORD(i) for i in range(height - 1)] + [builder.sub(self.rows, WORD(1))]
         starts = [self._broadcast(self._at(start, i)) for i in rows]
@@ -106,18 +106,18 @@ class _Tile:
         self._finish(rows, sums, c, addend, scales)
 
     def _finish(
-        self, rows: list[Any], sums: list[list[Any]], c: Walk, addend: Walk, scales: list[Any]
+        self, rows: list[Any], sums: list[list[Any]], c: Cursor, addend: Cursor, scales: list[Any]
     ) -> None:
         builder, width = self.builder, len(sums[0])
-        alpha, beta = map(self._spread, scales)
+        alpha, beta = map(self._broadcast, scales)
         left = builder.sub(self.columns, WORD((width - 1) * self.lanes))
         last = builder.sub(builder.shl(WORD(1), left), WORD(1))
 
         def finish_row(i: Any, row_sums: list[Any], bits: Any) -> None:
             for v, total in enumerate(row_sums):
-                live = bits if v == width - 1 else None
-                earlier = builder.fmul(beta, self._load(self._at(addend, i, vector=v), live))
-                self._store(self._fma(alpha, builder.load(total), earlier), self._at(c, i, vector=v), live)
+                mask = bits if v == width - 1 else None
+                earlier = builder.fmul(beta, self._load(self._at(addend, i, vector=v), mask))
+                self._store(self._fma(alpha, builder.load(total), earlier), self._at(c, i, vector=v), mask)
 
         def finish_rows(bits: Any) -> None:
             for i, row_sums in zip(rows[:-1], sums):
@@ -143,13 +143,13 @@ class _Tile:
                 pointer = builder.gep(pointer, [builder.mul(count, stride)])
         return builder.gep(pointer, [WORD(vector * REGISTER_BYTES)])
 
-    def _spread(self, scalar: Any) -> Any:
+    def _broadcast(self, scalar: Any) -> Any:
         blank = ir.VectorType(scalar.type, self.lanes)(ir.Undefined)
         first = self.builder.insert_element(blank, scalar, I32(0))
         return self.builder.shuffle_vector(first, blank, ir.VectorType(I32, self.lanes)(None))
 
     def _broadcast(self, pointer: Any) -> Any:
-        return self._spread(
+        return self._broadcast(
             self.builder.load(self.builder.bitcast(pointer, self.vector.element.as_pointer()))
         )
 

@@ -1,6 +1,6 @@
 """The search for a bad index on the CPU."""
 
-from ..toolkit import Flat, alive, any_lane, compiled, lanes
+from ..toolkit import Flat, any_lane, compiled, lanes, mask_of
 from .formulas import is_outside
 
 
@@ -8,7 +8,7 @@ from .formulas import is_outside
 def first_outside(indices: Flat, low: int, high: int, ignore: int | None) -> int:
     """The position of the first bad index, or the number of indices."""
     for j in lanes(indices.size):
-        if any_lane(alive(j) & is_outside(indices[j], low, high, ignore)):
+        if any_lane(mask_of(j) & is_outside(indices[j], low, high, ignore)):
             for position in range(j.start, indices.size):
                 if is_outside(indices[position], low, high, ignore):
                     return position

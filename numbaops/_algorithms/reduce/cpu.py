@@ -11,7 +11,7 @@ from ..._compiler.inline import inline
 from ..._compiler.signatures import Flat
 from ..._compiler.static import specialized
 from ..._lang.primitives import like, select
-from ..._lang.spans import Span, alive, lane_numbers, lanes, within
+from ..._lang.spans import Span, lane_numbers, lanes, mask_of, within
 from ..._lang.tracing import Formula, Number, formula
 from ..._lang.vectors import lane, shuffle
 from ..._runtime.arrays import Shape
@@ -29,12 +29,12 @@ SHORT_ROW = 16  # up to here, gathering one row into each lane costs less than f
 
 @formula
 def _in_each_lane(state: State) -> State:
-    return tuple(number.spread() for number in state)
+    return tuple(number.broadcast() for number in state)
 
 
 @formula
-def _where_live(j: Span, new: State, old: State) -> State:
-    return tuple(select(alive(j), *pair) for pair in zip(new, old))
+def _where_active(j: Span, new: State, old: State) -> State:
+    return tuple(select(mask_of(j), *pair) for pair in zip(new, old))
 
 
 @formula
@@ -75,7 +75,7 @@ def _rows(reducer: Reducer) -> Any:
                     run, seen = nothing, 0
                     for j in lanes(start, min(start + ROW_RUN, stop)):
                         stepped = advance(run, read_state(source, j), seen, _positions(j, j.start, 1))
-                        run, seen = _where_live(j, stepped, run), seen + 1
+                        run, seen = _where_active(j, stepped, run), seen + 1
                     total = run if start == first else merge(total, run)
                 state = _fold(merge, total)
             write_state(target, item, finish(state, parameter) if stage.last else state)
@@ -90,13 +90,20 @@ def _columns(reducer: Reducer) -> Any:
 
     @kernel
     def columns(
-        lo: int, hi: int, stage: Stage, source: Flat, target: Flat, parameter: Any, tile: int, turned: bool
+        lo: int,
+        hi: int,
+        stage: Stage,
+        source: Flat,
+        target: Flat,
+        parameter: Any,
+        tile: int,
+        transposed: bool,
     ) -> None:
-        """If `turned`, the source is ``(inner, length)``: short rows, which are gathered."""
+        """If `transposed`, the source is ``(inner, length)``: short rows, which are gathered."""
         _, length, inner, blocks, last = stage
         slab = source[0].size // stage.outer  # less than `length` rows, if `plan` left the last one ragged
         whole_rows = slab // inner
-        row_stride, lane_stride = (1, length) if turned else (inner, 1)
+        row_stride, lane_stride = (1, length) if transposed else (inner, 1)
         tiles = ceil_div(inner, tile)
         line, part = divmod(lo, tiles)
         outer, block = divmod(line, blocks)
@@ -110,14 +117,18 @@ def _columns(reducer: Reducer) -> Any:
                     for k in range(start, min(end, whole_rows)):
                         offset = outer * slab + k * row_stride
                         at = _positions(j, j.start * lane_stride, lane_stride) + offset
-                        x = gather_state(source, at, alive(j)) if turned else read_state(source, j + offset)
+                        x = (
+                            gather_state(source, at, mask_of(j))
+                            if transposed
+                            else read_state(source, j + offset)
+                        )
                         run = advance(run, x, k - start, at)
                     if end > whole_rows:
                         i = within(j + (outer * slab + whole_rows * inner), 0, (outer + 1) * slab)
                         stepped = advance(
                             run, read_state(source, i), whole_rows - start, _positions(i, i.start, 1)
                         )
-                        run = _where_live(i, stepped, run)
+                        run = _where_active(i, stepped, run)
                     if start > first:
                         run = merge(read_state(target, j + results), run)
                     write_state(target, j + results, finish(run, parameter) if last and end == stop else run)
@@ -146,14 +157,14 @@ def plan(shape: Shape, kept: Shape, first: bool) -> tuple[Stage, Shape]:
 
 @geometry
 def _tiling(stage: Stage) -> tuple[Stage, int, int, int, bool]:
-    """For `_columns`: the stage, its items and the cost of each, `tile` and `turned`."""
-    turned = stage.inner == 1 and stage.blocks == 1
-    if turned:
+    """For `_columns`: the stage, its items and the cost of each, `tile` and `transposed`."""
+    transposed = stage.inner == 1 and stage.blocks == 1
+    if transposed:
         stage = Stage(1, stage.length, stage.outer, 1, stage.last)
     lines = stage.outer * stage.blocks
-    tile = 1024 if lines >= 8 and not turned else 256  # a page of each row, unless threads would idle
+    tile = 1024 if lines >= 8 and not transposed else 256  # a page of each row, unless threads would idle
     cost = (min(stage.length, COLUMN_BLOCK) + 1) * max(min(stage.inner, tile), LANES)
-    return stage, lines * ceil_div(stage.inner, tile), cost, tile, turned
+    return stage, lines * ceil_div(stage.inner, tile), cost, tile, transposed
 
 
 @inline
@@ -162,11 +173,13 @@ def reduce_elements(reducer: Reducer, stage: Stage, source: Planes, target: Plan
         cost = len(target) * (min(stage.length, ROW_BLOCK) + 4 * LANES)
         _rows(reducer).over(stage.outer * stage.blocks, cost, stage, source, target, parameter)
     else:
-        stage, items, cost, tile, turned = _tiling(stage)
-        _columns(reducer).over(items, len(target) * cost, stage, source, target, parameter, tile, turned)
+        stage, items, cost, tile, transposed = _tiling(stage)
+        _columns(reducer).over(items, len(target) * cost, stage, source, target, parameter, tile, transposed)
 
 
 @inline
 def reduce_states(reducer: Reducer, stage: Stage, source: Planes, target: Planes, parameter: Any) -> None:
-    stage, items, cost, tile, turned = _tiling(stage)
-    _merging_columns(reducer).over(items, len(target) * cost, stage, source, target, parameter, tile, turned)
+    stage, items, cost, tile, transposed = _tiling(stage)
+    _merging_columns(reducer).over(
+        items, len(target) * cost, stage, source, target, parameter, tile, transposed
+    )

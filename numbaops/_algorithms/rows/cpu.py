@@ -20,7 +20,7 @@ from ..._lang.vectors import fold
 from ..._runtime.arrays import Shape
 from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div
-from ..short_axes import LEAST_SIZE, rearranged, turn, turned, wastes_lanes
+from ..short_axes import LEAST_SIZE, rearranged, transpose_batch, transposed_batch, wastes_lanes
 
 LOOKAHEAD = 8  # rows; a tile's part of each is too short for the hardware to follow
 TILE_ELEMENTS = 1 << 13  # the strips stay near the first-level cache
@@ -109,6 +109,6 @@ def map_lines(
         _map_as_laid(line, cost, lines, a, b, y)
     else:
         matrices, better = rearranged(lines)
-        lined_up = turned(a, matrices)
-        _map_as_laid(line, cost, better, lined_up, turned(b, matrices), lined_up)
-        turn(lined_up, lined_up.shape, y)
+        transposed = transposed_batch(a, matrices)
+        _map_as_laid(line, cost, better, transposed, transposed_batch(b, matrices), transposed)
+        transpose_batch(transposed, transposed.shape, y)

@@ -31,7 +31,7 @@ from ..._dispatch.front import (
     result,
 )
 from .._shared.reduction_option import check_loss_grad, loss_result
-from .formulas import COUNT, MASS, Goal, Lines
+from .formulas import COUNT, MASS, Lines, Target
 
 __all__ = [
     "accuracy",
@@ -55,7 +55,7 @@ def _layout(name: str, shape: Shape) -> tuple[Lines, Shape, int]:
 
 
 @inline
-def _goal(
+def _pack_target(
     x: Array,
     target: Array,
     weight: Array | None,
@@ -63,7 +63,7 @@ def _goal(
     smoothing: float,
     lines: Lines,
     terms: Shape,
-) -> Goal:
+) -> Target:
     """What the logits are compared with, checked but for the range of the labels."""
     labels, probabilities = _labels_or_probabilities(target)
     check_shape("a target of indices", labels, terms)
@@ -84,12 +84,12 @@ def _by_type(target: Any) -> Any:
 
 
 @inline
-def _measured(x: Array, labels: Array | None, goal: Goal, lines: Lines) -> Array:
+def _measured(x: Array, labels: Array | None, packed_target: Target, lines: Lines) -> Array:
     """The table of `formulas`, from one pass over the logits."""
     if labels is not None:
-        check_indices("target", labels, 0, lines[1], goal[3])
+        check_indices("target", labels, 0, lines[1], packed_target[3])
     table = empty((MASS + 1, lines[0] * lines[2]), x)
-    device(x).measure(x, goal, lines, table)
+    device(x).measure(x, packed_target, lines, table)
     return table
 
 
@@ -122,9 +122,9 @@ def cross_entropy(
     array([1., 2.])
     """
     lines, terms, _ = _layout("logits", logits.shape)
-    goal = _goal(logits, target, weight, ignore_index, label_smoothing, lines, terms)
+    packed_target = _pack_target(logits, target, weight, ignore_index, label_smoothing, lines, terms)
     loss = loss_result(out, reduction, terms, logits)
-    table = _measured(logits, goal[0], goal, lines)
+    table = _measured(logits, packed_target[0], packed_target, lines)
     device(logits).reduce_terms(table, bool(reduction == "mean"), loss)
     return loss, table
 
@@ -151,15 +151,17 @@ def cross_entropy_backward(
     A position that is ignored, or whose logits are all ``-inf``, gets zeros.
     """
     lines, terms, positions = _layout("logits", logits.shape)
-    goal = _goal(logits, target, weight, ignore_index, label_smoothing, lines, terms)
+    packed_target = _pack_target(logits, target, weight, ignore_index, label_smoothing, lines, terms)
     check_loss_grad(grad, reduction, terms)
     dlogits = result(out, logits.shape, logits)
     if saved is None:
-        table = _measured(logits, goal[0], goal, lines)
+        table = _measured(logits, packed_target[0], packed_target, lines)
     else:  # the backward compares with the labels but never follows them, so they need no second check
         check_saved(saved, (MASS + 1, positions), logits)
         table = saved
-    device(logits).differentiate(grad, logits, goal, lines, table, bool(reduction == "mean"), dlogits)
+    device(logits).differentiate(
+        grad, logits, packed_target, lines, table, bool(reduction == "mean"), dlogits
+    )
     return dlogits
 
 

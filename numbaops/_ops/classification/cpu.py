@@ -6,14 +6,14 @@ Where the classes are the last axis ("rows"), a vector holds neighbouring classe
 
 import numpy as np
 
-from ..._algorithms.short_axes import LEAST_SIZE, rearranged, turn, turned, wastes_lanes
+from ..._algorithms.short_axes import LEAST_SIZE, rearranged, transpose_batch, transposed_batch, wastes_lanes
 from ..._algorithms.toolkit import (
     LANES,
     Array,
     Flat,
     Number,
     Span,
-    alive,
+    broadcast,
     ceil_div,
     compiled,
     finish,
@@ -28,10 +28,10 @@ from ..._algorithms.toolkit import (
     lanes,
     larger,
     like,
-    live,
+    mask_of,
+    masked,
     scratch,
     select,
-    spread,
     vector_sum,
 )
 from ..._lang.maths.shifting import lowest, shifted
@@ -41,8 +41,8 @@ from .formulas import (
     PEAK,
     REST,
     TERM,
-    Goal,
     Lines,
+    Target,
     class_mass,
     counts,
     logit_gradient,
@@ -88,10 +88,10 @@ def _is_one_hot(labels: Flat | None, floor: float) -> bool:
 
 
 @inline
-def _complete(x: Flat, labels: Flat, goal: Goal, lines: Lines, at: Span, table: Array) -> None:
+def _complete(x: Flat, labels: Flat, target: Target, lines: Lines, at: Span, table: Array) -> None:
     """Finish these columns of the table. Unless `_is_one_hot`, MASS is set, and TERM holds the penalties."""
-    _, _, weight, ignore_index, mix = goal
-    counted = alive(at) & counts(labels[at], ignore_index)
+    _, _, weight, ignore_index, mix = target
+    counted = mask_of(at) & counts(labels[at], ignore_index)
     if labels is None:
         table[COUNT, at] = 1.0
     else:
@@ -105,37 +105,41 @@ def _complete(x: Flat, labels: Flat, goal: Goal, lines: Lines, at: Span, table: 
 
 
 @kernel
-def _measure_rows(lo: int, hi: int, x: Flat, goal: Goal, lines: Lines, table: Array) -> None:
-    labels, probabilities, weight, _, mix = goal
+def _measure_rows(lo: int, hi: int, x: Flat, target: Target, lines: Lines, table: Array) -> None:
+    labels, probabilities, weight, _, mix = target
     classes = lines[1]
-    peaks = spread(lowest(x))
+    peaks = broadcast(lowest(x))
     for j in lanes(classes):
-        peaks = larger(live(j, x[j + lo * classes], -np.inf), peaks)
+        peaks = larger(masked(j, x[j + lo * classes], -np.inf), peaks)
     for at in lanes(lo, hi):
         for i in range(at.start, min(at.start + LANES, hi)):
             row, next_row = i * classes, min(i + 1, hi - 1) * classes
-            peak, peaks = fold(larger, peaks), spread(lowest(x))
-            below, ties = vector_sum(x), spread(like(0.0, x))
+            peak, peaks = fold(larger, peaks), broadcast(lowest(x))
+            below, ties = vector_sum(x), broadcast(like(0.0, x))
             for j in lanes(classes):  # the next row arrives from memory behind this one's exponentials
-                peaks = larger(live(j, x[j + next_row], -np.inf), peaks)
+                peaks = larger(masked(j, x[j + next_row], -np.inf), peaks)
                 term, tie = split_exp(x[j + row], peak)
-                below += live(j, term, 0.0)
-                ties += live(j, tie, 0.0)
+                below += masked(j, term, 0.0)
+                ties += masked(j, tie, 0.0)
             table[PEAK, i], table[REST, i] = peak, rest_of(finish(below), lane_sum(ties))
             if not _is_one_hot(labels, mix[1]):
                 masses, penalties, label = vector_sum(x), vector_sum(x), get(labels, i)
                 for j in lanes(classes):
                     number = lane_numbers(j) + j.start
-                    mass = live(j, class_mass(x, number, label, probabilities[j + row], weight[j], mix), 0.0)
+                    mass = masked(
+                        j, class_mass(x, number, label, probabilities[j + row], weight[j], mix), 0.0
+                    )
                     masses += mass
                     penalties += penalty(mass, shifted(x[j + row], peak))
                 table[MASS, i], table[TERM, i] = finish(masses), finish(penalties)
-        _complete(x, labels, goal, lines, at, table)
+        _complete(x, labels, target, lines, at, table)
 
 
 @kernel
-def _measure_columns(lo: int, hi: int, x: Flat, goal: Goal, lines: Lines, width: int, table: Array) -> None:
-    labels, probabilities, weight, _, mix = goal
+def _measure_columns(
+    lo: int, hi: int, x: Flat, target: Target, lines: Lines, width: int, table: Array
+) -> None:
+    labels, probabilities, weight, _, mix = target
     _, classes, inner = lines
     tile = scratch((classes, width), x)  # in place, the classes of a position would share a few cache sets
     for item in range(lo, hi):
@@ -146,7 +150,7 @@ def _measure_columns(lo: int, hi: int, x: Flat, goal: Goal, lines: Lines, width:
                 tile[c, j] = x[j + (corner + c * inner)]
         for j in lanes(stop - start):
             at = j + (outer * inner + start)
-            peak, below, ties = spread(lowest(x)), vector_sum(x), spread(like(0.0, x))
+            peak, below, ties = broadcast(lowest(x)), vector_sum(x), broadcast(like(0.0, x))
             for c in range(classes):
                 peak = larger(tile[c, j], peak)
             for c in range(classes):
@@ -163,33 +167,33 @@ def _measure_columns(lo: int, hi: int, x: Flat, goal: Goal, lines: Lines, width:
                     masses += mass
                     penalties += penalty(mass, shifted(tile[c, j], peak))
                 table[MASS, at], table[TERM, at] = lane_totals(masses), lane_totals(penalties)
-            _complete(x, labels, goal, lines, at, table)
+            _complete(x, labels, target, lines, at, table)
 
 
 @inline
-def _turns(x: Array, goal: Goal, lines: Lines) -> bool:
+def _transposes(x: Array, target: Target, lines: Lines) -> bool:
     """Whether short rows with labels are to be made columns, which keeps the positions in their order."""
-    return goal[1] is None and lines[2] == 1 and x.size >= LEAST_SIZE and wastes_lanes(lines)
+    return target[1] is None and lines[2] == 1 and x.size >= LEAST_SIZE and wastes_lanes(lines)
 
 
 @inline
-def measure(x: Array, goal: Goal, lines: Lines, table: Array) -> None:
-    if _turns(x, goal, lines):
+def measure(x: Array, target: Target, lines: Lines, table: Array) -> None:
+    if _transposes(x, target, lines):
         matrix, columns = rearranged(lines)
-        _measure(turned(x, matrix), goal, columns, table)
+        _measure(transposed_batch(x, matrix), target, columns, table)
     else:
-        _measure(x, goal, lines, table)
+        _measure(x, target, lines, table)
 
 
 @inline
-def _measure(x: Array, goal: Goal, lines: Lines, table: Array) -> None:
+def _measure(x: Array, target: Target, lines: Lines, table: Array) -> None:
     outer, classes, inner = lines
     if inner == 1:
-        _measure_rows.over(outer, 3 * (classes + 4 * LANES), x, goal, lines, table)
+        _measure_rows.over(outer, 3 * (classes + 4 * LANES), x, target, lines, table)
     elif inner > 1:
         width = LANES * min(ceil_div(inner, LANES), ceil_div(TILE_ELEMENTS, (classes + 1) * LANES))
         _measure_columns.over(
-            outer * ceil_div(inner, width), 4 * classes * width, x, goal, lines, width, table
+            outer * ceil_div(inner, width), 4 * classes * width, x, target, lines, width, table
         )
 
 
@@ -219,9 +223,9 @@ def _mean_scale(table: Array) -> float:
 
 @kernel
 def _differentiate_rows(
-    lo: int, hi: int, grad: Flat, x: Flat, goal: Goal, classes: int, table: Array, scale: float, dx: Flat
+    lo: int, hi: int, grad: Flat, x: Flat, target: Target, classes: int, table: Array, scale: float, dx: Flat
 ) -> None:
-    labels, probabilities, weight, ignore_index, mix = goal
+    labels, probabilities, weight, ignore_index, mix = target
     for i in range(lo, hi):
         label, peak, rest, total_mass = get(labels, i), table[PEAK, i], table[REST, i], table[MASS, i]
         counted, gain = counts(label, ignore_index), position_gain(grad[min(i, grad.size - 1)], scale, rest)
@@ -233,16 +237,16 @@ def _differentiate_rows(
 
 @kernel
 def _differentiate_columns(
-    lo: int, hi: int, grad: Flat, x: Flat, goal: Goal, lines: Lines, table: Array, scale: float, dx: Flat
+    lo: int, hi: int, grad: Flat, x: Flat, target: Target, lines: Lines, table: Array, scale: float, dx: Flat
 ) -> None:
-    labels, probabilities, weight, ignore_index, mix = goal
+    labels, probabilities, weight, ignore_index, mix = target
     _, classes, inner = lines
     gains = scratch(STREAM_WIDTH, x)
     for item in range(lo, hi):
         outer, start, stop = _tile(item, inner, STREAM_WIDTH)
         first = outer * inner + start
         for j in lanes(stop - start):
-            upstream = grad[j + first] if grad.size > 1 else spread(grad[0])
+            upstream = grad[j + first] if grad.size > 1 else broadcast(grad[0])
             gains[j] = position_gain(upstream, scale, table[REST, j + first])
         for c in range(classes):
             for j in lanes(stop - start):
@@ -254,28 +258,28 @@ def _differentiate_columns(
 
 @inline
 def differentiate(
-    grad: Array, x: Array, goal: Goal, lines: Lines, table: Array, mean: bool, dx: Array
+    grad: Array, x: Array, target: Target, lines: Lines, table: Array, mean: bool, dx: Array
 ) -> None:
     scale = _mean_scale(table) if mean else 1.0
-    if _turns(x, goal, lines):
+    if _transposes(x, target, lines):
         matrix, columns = rearranged(lines)
-        lined_up = turned(x, matrix)
-        _differentiate(grad, lined_up, goal, columns, table, scale, lined_up)
-        turn(lined_up, lined_up.shape, dx)
+        transposed = transposed_batch(x, matrix)
+        _differentiate(grad, transposed, target, columns, table, scale, transposed)
+        transpose_batch(transposed, transposed.shape, dx)
     else:
-        _differentiate(grad, x, goal, lines, table, scale, dx)
+        _differentiate(grad, x, target, lines, table, scale, dx)
 
 
 @inline
 def _differentiate(
-    grad: Array, x: Array, goal: Goal, lines: Lines, table: Array, scale: float, dx: Array
+    grad: Array, x: Array, target: Target, lines: Lines, table: Array, scale: float, dx: Array
 ) -> None:
     outer, classes, inner = lines
     if inner == 1:
-        _differentiate_rows.over(outer, 4 * (classes + LANES), grad, x, goal, classes, table, scale, dx)
+        _differentiate_rows.over(outer, 4 * (classes + LANES), grad, x, target, classes, table, scale, dx)
     else:
         tiles, cost = outer * ceil_div(inner, STREAM_WIDTH), 4 * classes * min(inner, STREAM_WIDTH)
-        _differentiate_columns.over(tiles, cost, grad, x, goal, lines, table, scale, dx)
+        _differentiate_columns.over(tiles, cost, grad, x, target, lines, table, scale, dx)
 
 
 @kernel
@@ -316,9 +320,9 @@ def _rank_rows(lo: int, hi: int, x: Array, labels: Flat, k: int, ignore_index: i
     for i in range(lo, hi):
         table[TERM, i] = table[COUNT, i] = 0
         if labels[i] != ignore_index:
-            label, score, ahead = labels[i], x[i, labels[i]], spread(np.int32(0))
+            label, score, ahead = labels[i], x[i, labels[i]], broadcast(np.int32(0))
             for j in lanes(x.shape[1]):
-                ahead += alive(j) & outranks(x[i, j], lane_numbers(j) + j.start, score, label)
+                ahead += mask_of(j) & outranks(x[i, j], lane_numbers(j) + j.start, score, label)
             table[TERM, i], table[COUNT, i] = lane_sum(ahead) < k, 1
 
 
@@ -329,8 +333,8 @@ def _rank_columns(lo: int, hi: int, x: Array, labels: Flat, k: int, ignore_index
         outer, start, stop = _tile(item, inner, STREAM_WIDTH)
         for j in lanes(start, stop):
             at = j + outer * inner
-            label, ahead = labels[at], spread(np.int32(0))
-            counted = alive(at) & (label != ignore_index)
+            label, ahead = labels[at], broadcast(np.int32(0))
+            counted = mask_of(at) & (label != ignore_index)
             score = _label_scores(x, x.shape, at, label, counted)
             for c in range(classes):
                 ahead += outranks(x[outer, c, j], c, score, label)

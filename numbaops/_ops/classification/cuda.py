@@ -21,8 +21,8 @@ from .formulas import (
     PEAK,
     REST,
     TERM,
-    Goal,
     Lines,
+    Target,
     class_mass,
     counts,
     logit_gradient,
@@ -37,8 +37,8 @@ from .formulas import (
 )
 
 
-def _shaped(goal: Goal, lines: Lines) -> Goal:
-    labels, probabilities, weight, ignore_index, mix = goal
+def _shaped(target: Target, lines: Lines) -> Target:
+    labels, probabilities, weight, ignore_index, mix = target
     return reshaped(labels, (lines[0] * lines[2],)), reshaped(probabilities, lines), weight, ignore_index, mix
 
 
@@ -47,8 +47,8 @@ def _measure_kernel(team: Team) -> Any:
     items, share, team_sum, team_max, _ = team
 
     @cuda.jit
-    def measure_positions(x: Array, goal: Goal, table: Array) -> None:
-        labels, probabilities, weight, ignore_index, mix = goal
+    def measure_positions(x: Array, target: Target, table: Array) -> None:
+        labels, probabilities, weight, ignore_index, mix = target
         outer, classes, inner = x.shape
         for at in items(outer * inner):
             o, i, label = at // inner, at % inner, get(labels, at)
@@ -84,9 +84,9 @@ def _of_label(weight: Array | None, label: int | None) -> Any:
     return None if label is None else get(weight, label)
 
 
-def measure(x: Array, goal: Goal, lines: Lines, table: Array) -> None:
+def measure(x: Array, target: Target, lines: Lines, table: Array) -> None:
     team = team_for(lines[1], lines[2])
-    team.launch(_measure_kernel(team), table.shape[1], x.reshape(lines), _shaped(goal, lines), table)
+    team.launch(_measure_kernel(team), table.shape[1], x.reshape(lines), _shaped(target, lines), table)
 
 
 def _totals(table: Array, mean: bool) -> Array:
@@ -112,8 +112,8 @@ def reduce_terms(table: Array, mean: bool, loss: Array) -> None:
 
 
 @cuda.jit
-def _differentiate(grad: Array, x: Array, goal: Goal, table: Array, totals: Array, dx: Array) -> None:
-    labels, probabilities, weight, ignore_index, mix = goal
+def _differentiate(grad: Array, x: Array, target: Target, table: Array, totals: Array, dx: Array) -> None:
+    labels, probabilities, weight, ignore_index, mix = target
     _, classes, inner = x.shape
     scale = mean_of(x.dtype.type(1), totals[COUNT])
     for element in grid_range(x.size):
@@ -127,9 +127,9 @@ def _differentiate(grad: Array, x: Array, goal: Goal, table: Array, totals: Arra
 
 
 def differentiate(
-    grad: Array, x: Array, goal: Goal, lines: Lines, table: Array, mean: bool, dx: Array
+    grad: Array, x: Array, target: Target, lines: Lines, table: Array, mean: bool, dx: Array
 ) -> None:
-    inputs = grad.ravel(), x.reshape(lines), _shaped(goal, lines), table, _totals(table, mean)
+    inputs = grad.ravel(), x.reshape(lines), _shaped(target, lines), table, _totals(table, mean)
     launch_flat(_differentiate, x.size, *inputs, dx.reshape(lines))
 
 

@@ -26,7 +26,7 @@ Lines = tuple[int, int, int]
 Mix = tuple[float, float]
 """Label smoothing, as ``(kept, floor)``: a target probability `t` becomes ``kept * t + floor``."""
 
-Goal = tuple[Flat, Flat, Flat, int, Mix]
+Target = tuple[Flat, Flat, Flat, int, Mix]
 """``(labels, probabilities, weight, ignore_index, mix)``. `weight` may be None; one of the first two is."""
 
 

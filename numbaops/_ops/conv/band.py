@@ -12,7 +12,6 @@ from typing import NamedTuple
 from ..._algorithms.toolkit import (
     LANES,
     Array,
-    alive,
     ceil_div,
     compiled,
     deinterleave,
@@ -21,6 +20,7 @@ from ..._algorithms.toolkit import (
     lane_numbers,
     lanes,
     like,
+    mask_of,
     span,
 )
 from ..._compiler.system import CACHE_LINE, address_of, array_at, prefetch
@@ -148,7 +148,7 @@ def _pack_planes(image: Array, rows: Run, columns: Run, band: Band, packed: Arra
                         row[span(low, reach - low)], row[span(low + LANES, reach - low - LANES)]
                     )[0]
                 else:
-                    values = gather(row, (like(lane_numbers(j), stride) + j.start) * stride, alive(j))
+                    values = gather(row, (like(lane_numbers(j), stride) + j.start) * stride, mask_of(j))
                 packed[span(place + j.start, LANES)] = values
 
 

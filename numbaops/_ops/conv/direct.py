@@ -13,6 +13,7 @@ from ..._algorithms.toolkit import (
     LANES,
     Array,
     Strided,
+    broadcast,
     ceil_div,
     compiled,
     inline,
@@ -24,13 +25,12 @@ from ..._algorithms.toolkit import (
     scratch,
     select,
     span,
-    spread,
     thread_count,
     view_as,
 )
 from ..._lang.bundles import load_vectors, plus_products, store_vectors
 from .band import Band, Block, block_of, even_share, list_taps, pack_band, plan_band
-from .filters import Filters, as_given, from_filter, list_weights, turned, turned_size
+from .filters import Filters, as_given, from_filter, list_weights, transposed_filters, transposed_size
 from .geometry import Axis, Sweep, Window, phase_count, sweep_of
 
 BAND_BYTES = BLOCK_BYTES * 3 // 2  # every filter passes over the band, so it stays in the second-level cache
@@ -42,7 +42,7 @@ FEW_TAPS, RUN = 64, 4 * LANES  # of `_apply_one_filter`
 FLOPS_PER_WORK = 8
 
 
-class Plan(NamedTuple):
+class DirectJob(NamedTuple):
     window: Window
     transposed: bool
     band: Band
@@ -58,7 +58,7 @@ def _apply_one_filter(
     weights: Array, steps: Array, packed: Array, taps: Array, bias: Array, y: Array
 ) -> None:
     """For a depthwise layer, where a tile would be all set-up. It reads and writes whole `RUN`s."""
-    start = spread(bias[0] if bias.size else like(0, y))
+    start = broadcast(bias[0] if bias.size else like(0, y))
     for first in range(0, y.size - RUN + 1, RUN):
         j, totals = span(first, LANES), (start, start, start, start)
         for p in range(steps.size):
@@ -110,7 +110,14 @@ def _multiply(
 
 @inline
 def _fill_block(
-    plan: Plan, phase: Phase, block: Block, x: Array, filters: Filters, bias: Array, y: Array, spaces: tuple
+    plan: DirectJob,
+    phase: Phase,
+    block: Block,
+    x: Array,
+    filters: Filters,
+    bias: Array,
+    y: Array,
+    spaces: tuple,
 ) -> None:
     """`x` is a group of an image. The filters, `bias` and `y` are those of one share of its outputs."""
     (down, across), band, (packed, sums) = phase[:2], plan.band, spaces
@@ -146,7 +153,7 @@ def _fill_block(
 
 
 @kernel
-def _convolve(lo: int, hi: int, plan: Plan, x: Array, filters: Filters, bias: Array, y: Array) -> None:
+def _convolve(lo: int, hi: int, plan: DirectJob, x: Array, filters: Filters, bias: Array, y: Array) -> None:
     """An item is a share of the filters, for one block of a group of an image."""
     window, transposed, band, step, parts, _ = plan
     (_, channels, height, width), area = y.shape, window.down.taps * window.across.taps
@@ -213,8 +220,8 @@ def convolve(window: Window, transposed: bool, x: Array, weight: Array, bias: Ar
     if blocks * parts < 4 * threads:  # so few would leave threads idle: several of them pack each block
         parts = min(parts * threads // math.gcd(blocks * parts, threads), ceil_div(outputs, TILE_ROWS))
     work = y.size * (2 + inputs * down.taps * across.taps // FLOPS_PER_WORK) // (blocks * parts)
-    buffer = scratch(turned_size(weight) if transposed else 0, x)
-    filters = turned(window, weight, buffer) if transposed else as_given(window, weight)
+    buffer = scratch(transposed_size(weight) if transposed else 0, x)
+    filters = transposed_filters(window, weight, buffer) if transposed else as_given(window, weight)
     one_filter = outputs == 1 and step == inputs and inputs * weight.shape[2] * weight.shape[3] <= FEW_TAPS
-    plan = Plan(window, transposed, band, step, parts, one_filter)
+    plan = DirectJob(window, transposed, band, step, parts, one_filter)
     _convolve.over(blocks * parts, work + 256, plan, x, filters, bias, y)

@@ -37,7 +37,7 @@ DEPTH = 128  # pixels whose transposed gradient stays in the first-level cache
 DOTS = 9 if REGISTER_BYTES == 64 else 3  # taps whose sums fit in the registers
 
 
-class Plan(NamedTuple):
+class WeightJob(NamedTuple):
     down: Sweep
     across: Sweep
     band: Band
@@ -89,7 +89,7 @@ def _add_products(
 
 
 @kernel
-def _weight_gradient(lo: int, hi: int, plan: Plan, x: Array, grad: Array, partial: Array) -> None:
+def _weight_gradient(lo: int, hi: int, plan: WeightJob, x: Array, grad: Array, partial: Array) -> None:
     """An item is some filters and channels of a group, summed over one part's share of the blocks."""
     down, across, band, groups, share, by_dots = plan
     inputs, outputs, area = x.shape[1] // groups, grad.shape[1] // groups, down.taps * across.taps
@@ -143,6 +143,6 @@ def weight_gradient(window: Window, by_dots: bool, x: Array, grad: Array, dweigh
     parts = part_count(items, len(x) * band.down.blocks * band.across.blocks, grad)
     partial = scratch(parts_shape(parts, dweight), x)
     work = grad.size * (2 + inputs * area // FLOPS_PER_WORK) // (items * parts)
-    plan = Plan(down, across, band, window.groups, share, by_dots)
+    plan = WeightJob(down, across, band, window.groups, share, by_dots)
     _weight_gradient.over(items * parts, work + 256, plan, x, grad, parts_or_total(partial, dweight))
     add_parts(partial, dweight)

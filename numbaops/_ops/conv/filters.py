@@ -34,14 +34,14 @@ def from_filter(filters: Filters, group: int, skipped: int) -> Filters:
 
 
 @inline
-def turned_size(weight: Array) -> int:
-    """The elements of scratch that `turned` needs."""
+def transposed_size(weight: Array) -> int:
+    """The elements of scratch that `transposed_filters` needs."""
     inputs, outputs, height, width = weight.shape
     return inputs * ceil_div(outputs, TILE_ROWS) * TILE_ROWS * height * width
 
 
 @kernel
-def _turn(lo: int, hi: int, weight: Array, tiles: Array) -> None:
+def _transpose(lo: int, hi: int, weight: Array, tiles: Array) -> None:
     _, count, area, inputs, _ = tiles.shape
     for item in range(lo, hi):
         group, tile = divmod(item, count)
@@ -54,7 +54,7 @@ def _turn(lo: int, hi: int, weight: Array, tiles: Array) -> None:
 
 
 @inline
-def turned(window: Window, weight: Array, buffer: Flat) -> Filters:
+def transposed_filters(window: Window, weight: Array, buffer: Flat) -> Filters:
     """A transposed convolution's weights, copied so that each tap of a tile is one run.
 
     In place, a filter's channels are so far apart that they fall on a few of the caches' sets.
@@ -63,7 +63,7 @@ def turned(window: Window, weight: Array, buffer: Flat) -> Filters:
     inputs, count, area = channels // window.groups, ceil_div(outputs, TILE_ROWS), height * width
     tiles = view_as(buffer, (window.groups, count, area, inputs, TILE_ROWS))
     source = view_as(weight, (channels, outputs, area))
-    _turn.over(window.groups * count, 8 * inputs * area * TILE_ROWS, source, tiles)
+    _transpose.over(window.groups * count, 8 * inputs * area * TILE_ROWS, source, tiles)
     return Filters(buffer, buffer.size // window.groups, 1, TILE_ROWS, inputs * TILE_ROWS)
 
 

@@ -163,7 +163,9 @@ def window_2d(
 
 
 @inline
-def _spread(index: int, axis: Axis, x: Shape, weight: Shape, extra: Two, output_size: Two | None) -> int:
+def _transposed_length(
+    index: int, axis: Axis, x: Shape, weight: Shape, extra: Two, output_size: Two | None
+) -> int:
     """The size of a transposed convolution's result along the axis `index`, -2 or -1."""
     _check_axis(axis, x, weight)
     if not 0 <= extra[index] < max(axis.stride, axis.dilation):
@@ -196,6 +198,6 @@ def transposed_window(
     _check_channels(x, weight, groups, True)
     down = Axis(weight[2], stride[0], padding[0], dilation[0])
     across = Axis(weight[3], stride[1], padding[1], dilation[1])
-    height = _spread(-2, down, x, weight, output_padding, output_size)
-    width = _spread(-1, across, x, weight, output_padding, output_size)
+    height = _transposed_length(-2, down, x, weight, output_padding, output_size)
+    width = _transposed_length(-1, across, x, weight, output_padding, output_size)
     return Window(down, across, groups), (x[0], weight[1] * groups, height, width)

@@ -137,8 +137,8 @@ def convolve(window: Window, transposed: bool, x: Array, weight: Array, bias: Ar
     blocks, threads, parts = _block_count(strips, tiling, TILES if shares else MORE_TILES), thread_count(), 1
     if blocks < 4 * threads:  # so few that the threads must get equal numbers of items
         parts = 1 if shares else min(outputs, threads // math.gcd(blocks, threads))
-        turn = threads // math.gcd(parts, threads)
-        blocks = min(strips, ceil_div(blocks, turn) * turn)
+        multiple = threads // math.gcd(parts, threads)
+        blocks = min(strips, ceil_div(blocks, multiple) * multiple)
     spoiled = scratch(1, np.int64)
     spoiled[0] = 0
     work = strips * tiling.across * inputs * outputs * SLAB_WORK // (blocks * parts)

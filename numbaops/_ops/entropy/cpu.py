@@ -6,6 +6,7 @@ from ..._algorithms.toolkit import (
     LANES,
     Array,
     Flat,
+    broadcast,
     ceil_div,
     finish,
     fold,
@@ -15,10 +16,9 @@ from ..._algorithms.toolkit import (
     lane_totals,
     lanes,
     larger,
-    live,
+    masked,
     put,
     span,
-    spread,
     vector_sum,
 )
 from ..._lang.maths.shifting import lowest
@@ -29,13 +29,13 @@ from .formulas import logit_gradient, summarized, weights
 @kernel
 def _rows(lo: int, hi: int, x: Array, entropy: Flat | None, grad: Flat | None, dx: Array | None) -> None:
     for i in range(lo, hi):
-        peaks = spread(lowest(x))
+        peaks = broadcast(lowest(x))
         for j in lanes(x.shape[1]):
-            peaks = larger(live(j, x[i, j], -np.inf), peaks)
+            peaks = larger(masked(j, x[i, j], -np.inf), peaks)
         peak = fold(larger, peaks)
         ties = rest = scores = vector_sum(x)
         for j in lanes(x.shape[1]):
-            terms = weights(live(j, x[i, j], -np.inf), peak)
+            terms = weights(masked(j, x[i, j], -np.inf), peak)
             ties, rest, scores = ties + terms[0], rest + terms[1], scores + terms[2]
         line = summarized(finish(ties), finish(rest), finish(scores))
         put(entropy, i, line.entropy)
@@ -50,7 +50,7 @@ def _columns(lo: int, hi: int, x: Array, entropy: Flat, grad: Flat, dx: Array | 
     _, length, inner = x.shape
     for item in range(lo, hi):
         i, start = item // ceil_div(inner, LANES), item % ceil_div(inner, LANES) * LANES
-        j, peak = span(start, inner - start), spread(lowest(x))
+        j, peak = span(start, inner - start), broadcast(lowest(x))
         for k in range(length):
             peak = larger(x[i, k, j], peak)
         ties = rest = scores = vector_sum(x)

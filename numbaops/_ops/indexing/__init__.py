@@ -77,7 +77,7 @@ def take_along_axis_backward(
     check_shape("grad", grad, shape)
     dx = result(out, x.shape, x)
     if grad.size:
-        device(x).add_back(grad, indices, walk, dx)
+        device(x).scatter_add(grad, indices, walk, dx)
     else:
         fill(dx, 0)
     return dx

@@ -9,8 +9,8 @@ from ..._algorithms.toolkit import (
     Array,
     Flat,
     Number,
-    alive,
     any_lane,
+    broadcast,
     inline,
     kernel,
     lane,
@@ -18,11 +18,11 @@ from ..._algorithms.toolkit import (
     lanes,
     larger,
     like,
-    live,
+    mask_of,
+    masked,
     scratch,
     select,
     span,
-    spread,
     view_as,
 )
 from .walks import Walk, row_starts, source_of
@@ -46,7 +46,7 @@ def take(x: Array, indices: Array, walk: Walk, y: Array) -> None:
 
 
 @kernel
-def _add_back(lo: int, hi: int, grad: Flat, indices: Flat, walk: Walk, dx: Flat) -> None:
+def _scatter_add(lo: int, hi: int, grad: Flat, indices: Flat, walk: Walk, dx: Flat) -> None:
     columns, size = walk.shape[-1], dx.size // walk.groups
     rows = grad.size // (columns * walk.groups)
     totals = scratch(size, np.float64)  # a float32 sum of many repeats would stall
@@ -62,17 +62,17 @@ def _add_back(lo: int, hi: int, grad: Flat, indices: Flat, walk: Walk, dx: Flat)
 
 
 @inline
-def add_back(grad: Array, indices: Array, walk: Walk, dx: Array) -> None:
-    _add_back.over(walk.groups, (8 * grad.size + 2 * dx.size) // walk.groups, grad, indices, walk, dx)
+def scatter_add(grad: Array, indices: Array, walk: Walk, dx: Array) -> None:
+    _scatter_add.over(walk.groups, (8 * grad.size + 2 * dx.size) // walk.groups, grad, indices, walk, dx)
 
 
 @inline
 def _lower_bound(line: Array, k: int) -> Number:
     """A value that `k` elements reach: the k-th largest of the lanes' maxima, or ``-inf``."""
-    peaks = spread(like(-np.inf, line))
+    peaks = broadcast(like(-np.inf, line))
     for j in lanes(line.size):
-        peaks = larger(live(j, line[j], -np.inf), peaks)
-    reached = spread(like(0.0, line))
+        peaks = larger(masked(j, line[j], -np.inf), peaks)
+    reached = broadcast(like(0.0, line))
     for i in range(LANES):
         reached = select(lane(peaks, i) >= peaks, reached + 1, reached)
     return lane_max(select(reached >= k, peaks, -np.inf))
@@ -83,7 +83,7 @@ def _insert_top(line: Array, k: int, order: Array) -> None:
     """Keep the best `k` in order. Few spans hold anything above the bound, and the rest are skipped."""
     bound, count = _lower_bound(line, k), 0
     for j in lanes(line.size):
-        if not any_lane(alive(j) & ~(line[j] < bound)):
+        if not any_lane(mask_of(j) & ~(line[j] < bound)):
             continue
         for position in range(j.start, min(j.start + LANES, line.size)):
             if line[position] < bound:

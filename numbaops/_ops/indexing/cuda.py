@@ -43,7 +43,7 @@ def _find_sources(indices: Array, walk: Walk, sources: Array) -> None:
         sources[item] = _source(walk, indices, item)
 
 
-def add_back(grad: Array, indices: Array, walk: Walk, dx: Array) -> None:
+def scatter_add(grad: Array, indices: Array, walk: Walk, dx: Array) -> None:
     """The flattened `x` is a table of one feature, and the sources are ids into it."""
     sources = grad.empty((grad.size,), np.int64)
     launch_flat(_find_sources, grad.size, indices.ravel(), walk, sources)

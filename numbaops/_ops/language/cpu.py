@@ -6,6 +6,7 @@ from ..._algorithms.toolkit import (
     LANES,
     Array,
     Number,
+    broadcast,
     compiled,
     finish,
     fold,
@@ -14,12 +15,11 @@ from ..._algorithms.toolkit import (
     lane_totals,
     lanes,
     larger,
-    live,
+    masked,
     scalar_sum,
     scratch,
     select,
     span,
-    spread,
     vector_sum,
 )
 from ..._lang.maths import exp_nonpositive, log
@@ -30,9 +30,9 @@ from .formulas import Normalizer, cached_loss, log_probability, probability, res
 @inline
 def _peak(row: Array) -> Number:
     """The maximum. It may pass over a NaN, which the sum then spreads."""
-    peak = spread(lowest(row))
+    peak = broadcast(lowest(row))
     for j in lanes(row.size):
-        peak = larger(live(j, row[j], -np.inf), peak)
+        peak = larger(masked(j, row[j], -np.inf), peak)
     return fold(larger, peak)
 
 
@@ -41,7 +41,7 @@ def _normalizer(row: Array, exponentials: Array) -> Normalizer:
     """The terms of the sum go to `exponentials`, which may be None or `row` itself."""
     peak, total = _peak(row), vector_sum(row)
     for j in lanes(row.size):
-        exponentials[j] = term = live(j, exp_nonpositive(shifted(row[j], peak)), 0.0)
+        exponentials[j] = term = masked(j, exp_nonpositive(shifted(row[j], peak)), 0.0)
         total += term
     return peak, finish(total)
 
@@ -154,7 +154,7 @@ def _mix(lo: int, hi: int, logits: Array, prior: Array, normalizers: Array, y: A
         for k in range(components):
             offsets[k] = _offset(prior[n], pairs, k)
         for j in lanes(classes):
-            peak, total = spread(lowest(y)), vector_sum(y)
+            peak, total = broadcast(lowest(y)), vector_sum(y)
             for k in range(components):
                 parts[k, whole] = part = shifted(logits[n, k, j], pairs[k, 0]) + offsets[k]
                 peak = larger(part, peak)
@@ -189,7 +189,7 @@ def _mix_backward(
             offset, total = _offset(prior[n], pairs, k), vector_sum(y)
             for j in lanes(classes):
                 drow[j] = term = grad[n, j] * responsibility(shifted(row[j], peak) + offset, y[n, j])
-                total += live(j, term, 0.0)
+                total += masked(j, term, 0.0)
             dprior[n, k] = share = finish(total)
             all_shares += share
             factor = share * inverse_total(pairs[k, 1])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._algorithms.toolkit import Array, inline, kernel, lanes, scratch, select, spread, within
+from ..._algorithms.toolkit import Array, broadcast, inline, kernel, lanes, scratch, select, within
 from .formulas import covered, cropped, pasted, set_bits, share
 
 
@@ -35,7 +35,7 @@ def _pack(lo: int, hi: int, masks: Array, packed: Array) -> None:
     pixels, eighth = masks.shape[1], packed.shape[1]
     for n in range(lo, hi):
         for j in lanes(eighth):
-            bits = spread(np.uint8(0))
+            bits = broadcast(np.uint8(0))
             for k in range(8):
                 bits = select(masks[n, within(j + k * eighth, 0, pixels)], bits | (1 << k), bits)
             packed[n, j] = bits

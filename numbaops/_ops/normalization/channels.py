@@ -17,12 +17,12 @@ from ..._dispatch.front import (
     or_empty,
     several,
 )
-from .plans import Plan, batch_plan, group_plan
+from .plans import Normalization, batch_plan, group_plan
 from .steps import Gradients, check_parameters, device, differentiate, gradients, normalized, statistics
 
 
 @inline
-def _checked_plan(x: Array, mean: Array | None, var: Array | None, eps: float) -> Plan:
+def _checked_plan(x: Array, mean: Array | None, var: Array | None, eps: float) -> Normalization:
     plan = batch_plan(x.shape, eps, mean is not None or var is not None)
     if (mean is None) != (var is None):
         fail(ValueError, "mean and var must be given together")

@@ -10,7 +10,6 @@ from ..._algorithms.toolkit import (
     Flat,
     Number,
     Span,
-    alive,
     any_lane,
     ceil_div,
     finish,
@@ -20,7 +19,8 @@ from ..._algorithms.toolkit import (
     kernel,
     lanes,
     like,
-    live,
+    mask_of,
+    masked,
     scalar_sum,
     scratch,
     select,
@@ -32,8 +32,8 @@ from ..._dispatch.front import empty
 from ..._lang.summation import RUN, two_sum
 from .formulas import (
     ATTEMPTS,
-    Layout,
-    Rule,
+    GroupLayout,
+    Scaling,
     Stats,
     framed,
     given,
@@ -59,7 +59,7 @@ def _or(parameter: Array, index: Number, default: float) -> Number:
 
 
 @inline
-def _group_stats(x: Array, group: int, rule: Rule, known: bool, saved: Array) -> Stats:
+def _group_stats(x: Array, group: int, rule: Scaling, known: bool, saved: Array) -> Stats:
     """The statistics of ``x[:, group, :]``: from `saved` if they are `known`, else measured and put there."""
     if known:
         return load_stats(saved, group)
@@ -68,7 +68,7 @@ def _group_stats(x: Array, group: int, rule: Rule, known: bool, saved: Array) ->
         total, squares = vector_sum(x), vector_sum(x)
         for n in range(x.shape[0]):
             for j in lanes(x.shape[2]):
-                d = live(j, framed(x[n, group, j], stats), 0.0)
+                d = masked(j, framed(x[n, group, j], stats), 0.0)
                 total += d
                 squares += d * d
         stats, again = refined(stats, finish(total), finish(squares), attempt == 0, rule)
@@ -86,7 +86,15 @@ def _fetch_next_row(x: Array, i: int, j: Span) -> None:
 
 @kernel
 def _rows(
-    lo: int, hi: int, at: Layout, rule: Rule, flat: Flat, weight: Flat, bias: Flat, saved: Array, y: Flat
+    lo: int,
+    hi: int,
+    at: GroupLayout,
+    rule: Scaling,
+    flat: Flat,
+    weight: Flat,
+    bias: Flat,
+    saved: Array,
+    y: Flat,
 ) -> None:
     x = view_as(flat, (1, at.groups, at.inner))
     for i in range(lo, hi):
@@ -101,8 +109,8 @@ def _rows(
 def _rows_backward(
     lo: int,
     hi: int,
-    at: Layout,
-    rule: Rule,
+    at: GroupLayout,
+    rule: Scaling,
     known: bool,
     arrays: tuple[Flat, ...],
     saved: Array,
@@ -120,7 +128,7 @@ def _rows_backward(
             constants = standard(stats, rule)
             dz_sum, dz_z_sum = vector_sum(x), vector_sum(x)
             for j in lanes(at.inner):
-                g, z = grad[0, i, j], live(j, standardized(x[0, i, j], constants), 0.0)
+                g, z = grad[0, i, j], masked(j, standardized(x[0, i, j], constants), 0.0)
                 dz = weighted(g, _or(weight, j, 1.0))
                 dz_sum += dz
                 dz_z_sum += dz * z
@@ -138,7 +146,15 @@ def _rows_backward(
 
 @kernel
 def _planes(
-    lo: int, hi: int, at: Layout, rule: Rule, flat: Flat, weight: Flat, bias: Flat, saved: Array, y: Flat
+    lo: int,
+    hi: int,
+    at: GroupLayout,
+    rule: Scaling,
+    flat: Flat,
+    weight: Flat,
+    bias: Flat,
+    saved: Array,
+    y: Flat,
 ) -> None:
     members = at.inner // at.run
     grouped = view_as(flat, (at.outer, at.groups, at.inner))
@@ -155,7 +171,14 @@ def _planes(
 
 @kernel
 def _planes_backward(
-    lo: int, hi: int, at: Layout, rule: Rule, known: bool, arrays: tuple[Flat, ...], saved: Array, sums: Array
+    lo: int,
+    hi: int,
+    at: GroupLayout,
+    rule: Scaling,
+    known: bool,
+    arrays: tuple[Flat, ...],
+    saved: Array,
+    sums: Array,
 ) -> None:
     members, weight = at.inner // at.run, arrays[3]
     shape = at.outer, at.groups, members, at.run
@@ -171,7 +194,7 @@ def _planes_backward(
                 for j in lanes(at.run):
                     g = grad[n, group, k, j]
                     grad_sum += g
-                    grad_z_sum += g * live(j, standardized(x[n, group, k, j], constants), 0.0)
+                    grad_z_sum += g * masked(j, standardized(x[n, group, k, j], constants), 0.0)
             channel, dweight, dbias = first_channel + k, finish(grad_z_sum), finish(grad_sum)
             if sums.size:
                 sums[0, repeat, channel], sums[1, repeat, channel] = dweight, dbias
@@ -220,7 +243,7 @@ def _sum_columns(grad: Array, x: Array, b: int, start: int, saved: Array, sums: 
 
 
 @inline
-def _measure_columns(x: Array, b: int, start: int, rule: Rule, saved: Array, sums: Array) -> None:
+def _measure_columns(x: Array, b: int, start: int, rule: Scaling, saved: Array, sums: Array) -> None:
     """Measuring a settled column again changes nothing, so its neighbours cannot affect it."""
     first_group = b * x.shape[2] + start
     for j in lanes(sums.shape[1]):
@@ -232,13 +255,13 @@ def _measure_columns(x: Array, b: int, start: int, rule: Rule, saved: Array, sum
             stats = load_stats(saved, j + first_group)
             stats, again = refined(stats, sums[0, j], sums[1, j], attempt == 0, rule)
             store_stats(saved, j + first_group, stats)
-            unsettled |= any_lane(again & alive(j))
+            unsettled |= any_lane(again & mask_of(j))
         if not unsettled:
             break
 
 
 @inline
-def _strip(at: Layout, width: int, item: int, space: Array) -> tuple[int, int, Array]:
+def _strip(at: GroupLayout, width: int, item: int, space: Array) -> tuple[int, int, Array]:
     """An item's place in the batch, its first column, and room for its sums."""
     b, strip = divmod(item, ceil_div(at.groups, width))
     return b, strip * width, view_as(space, (4, min(width, at.groups - strip * width)))
@@ -248,8 +271,8 @@ def _strip(at: Layout, width: int, item: int, space: Array) -> tuple[int, int, A
 def _columns(
     lo: int,
     hi: int,
-    at: Layout,
-    rule: Rule,
+    at: GroupLayout,
+    rule: Scaling,
     flat: Flat,
     weight: Flat,
     bias: Flat,
@@ -275,8 +298,8 @@ def _columns(
 def _columns_backward(
     lo: int,
     hi: int,
-    at: Layout,
-    rule: Rule,
+    at: GroupLayout,
+    rule: Scaling,
     known: bool,
     arrays: tuple[Flat, ...],
     saved: Array,
@@ -317,24 +340,26 @@ def _update(lo: int, hi: int, mean: Flat, var: Flat, saved: Array, momentum: flo
 
 
 @inline
-def _in_rows(at: Layout) -> bool:
+def _in_rows(at: GroupLayout) -> bool:
     return at.batch == at.outer == at.run == 1 and at.channels == at.inner
 
 
 @inline
-def _in_columns(at: Layout) -> bool:
+def _in_columns(at: GroupLayout) -> bool:
     return at.inner == 1 and at.channels == at.groups
 
 
 @inline
-def _strip_width(at: Layout) -> int:
+def _strip_width(at: GroupLayout) -> int:
     """As wide as fits the cache, but two cache lines at least, and leaving a strip for a second thread."""
     fitting = min(min(STRIP_ELEMENTS // at.outer, 1024), ceil_div(at.groups, 1 if at.batch > 1 else 2))
     return LANES * max(2, ceil_div(fitting, LANES))
 
 
 @inline
-def forward(at: Layout, rule: Rule, x: Array, weight: Array, bias: Array, saved: Array, y: Array) -> None:
+def forward(
+    at: GroupLayout, rule: Scaling, x: Array, weight: Array, bias: Array, saved: Array, y: Array
+) -> None:
     """Fill `saved`, unless the rule is fixed, and `y`, unless it is absent."""
     cost = 2 * at.outer * (at.inner + LANES) + 4 * LANES
     if _in_rows(at):
@@ -348,7 +373,7 @@ def forward(at: Layout, rule: Rule, x: Array, weight: Array, bias: Array, saved:
 
 
 @inline
-def backward(at: Layout, rule: Rule, known: bool, arrays: tuple[Array, ...], saved: Array) -> Array:
+def backward(at: GroupLayout, rule: Scaling, known: bool, arrays: tuple[Array, ...], saved: Array) -> Array:
     """Fill dx, where `arrays` are ``(grad, x, dx, weight, bias)``. `saved` is filled unless `known`.
 
     Gives the ``(2, blocks, channels)`` partial sums of the gradients of the weight and the bias.

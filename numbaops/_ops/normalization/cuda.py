@@ -15,8 +15,8 @@ from ..._runtime.cuda.teams import Team, team_for
 from . import formulas
 from .formulas import (
     ATTEMPTS,
-    Layout,
-    Rule,
+    GroupLayout,
+    Scaling,
     Stats,
     framed,
     given,
@@ -37,7 +37,7 @@ _store_stats = cuda.jit(device=True)(formulas.store_stats)
 
 
 @cuda.jit(device=True)
-def _position(at: Layout, group: int, k: int) -> int:
+def _position(at: GroupLayout, group: int, k: int) -> int:
     """Where element `k` of a group lies in the flat input."""
     if at.outer == 1:
         return group * at.inner + k
@@ -46,7 +46,7 @@ def _position(at: Layout, group: int, k: int) -> int:
 
 
 @cuda.jit(device=True)
-def _parameter(values: Array, at: Layout, position: int, default: float) -> Number:
+def _parameter(values: Array, at: GroupLayout, position: int, default: float) -> Number:
     return values[position // at.run % at.channels] if values.size else like(default, values)
 
 
@@ -55,7 +55,7 @@ def _group_kernels(team: Team) -> tuple[Any, Any]:
     items, share, team_sum, _, _ = team
 
     @cuda.jit(device=True)
-    def group_stats(at: Layout, rule: Rule, known: bool, x: Array, saved: Array, group: int) -> Stats:
+    def group_stats(at: GroupLayout, rule: Scaling, known: bool, x: Array, saved: Array, group: int) -> Stats:
         if known:
             return _load_stats(saved, group)
         stats = unmeasured(x)
@@ -74,7 +74,7 @@ def _group_kernels(team: Team) -> tuple[Any, Any]:
         return stats
 
     @cuda.jit
-    def norm_forward(at: Layout, rule: Rule, arrays: tuple[Array, ...], saved: Array) -> None:
+    def norm_forward(at: GroupLayout, rule: Scaling, arrays: tuple[Array, ...], saved: Array) -> None:
         x, weight, bias, y = arrays
         for group in items(at.batch * at.groups):
             constants = standard(group_stats(at, rule, rule.fixed, x, saved, group), rule)
@@ -84,7 +84,9 @@ def _group_kernels(team: Team) -> tuple[Any, Any]:
                 y[e] = z * _parameter(weight, at, e, 1.0) + _parameter(bias, at, e, 0.0)
 
     @cuda.jit
-    def norm_backward(at: Layout, rule: Rule, known: bool, arrays: tuple[Array, ...], saved: Array) -> None:
+    def norm_backward(
+        at: GroupLayout, rule: Scaling, known: bool, arrays: tuple[Array, ...], saved: Array
+    ) -> None:
         grad, x, dx, weight = arrays
         for group in items(at.batch * at.groups):
             stats = group_stats(at, rule, known, x, saved, group)
@@ -109,7 +111,7 @@ def _parameter_kernel(team: Team) -> Any:
 
     @cuda.jit
     def norm_parameter_gradients(
-        at: Layout, rule: Rule, grad: Array, x: Array, saved: Array, partials: Array, block_rows: int
+        at: GroupLayout, rule: Scaling, grad: Array, x: Array, saved: Array, partials: Array, block_rows: int
     ) -> None:
         rows, channels, run = x.shape
         for item in items(partials.shape[1] * channels):
@@ -140,7 +142,7 @@ def _update(mean: Array, var: Array, saved: Array, momentum: float, unbias: floa
         mean[c], var[c] = running(mean[c], var[c], _load_stats(saved, c), momentum, unbias)
 
 
-def _team(at: Layout) -> Team:
+def _team(at: GroupLayout) -> Team:
     """A thread per column coalesces, but a few long columns would leave most of the GPU idle."""
     size = at.outer * at.inner
     if at.inner == 1 and (size <= 64 or at.batch * at.groups >= 4096):
@@ -148,12 +150,14 @@ def _team(at: Layout) -> Team:
     return team_for(size)
 
 
-def forward(at: Layout, rule: Rule, x: Array, weight: Array, bias: Array, saved: Array, y: Array) -> None:
+def forward(
+    at: GroupLayout, rule: Scaling, x: Array, weight: Array, bias: Array, saved: Array, y: Array
+) -> None:
     team, arrays = _team(at), tuple(array.ravel() for array in (x, weight, bias, y))
     team.launch(_group_kernels(team)[0], at.batch * at.groups, at, rule, arrays, saved)
 
 
-def backward(at: Layout, rule: Rule, known: bool, arrays: tuple[Array, ...], saved: Array) -> Array:
+def backward(at: GroupLayout, rule: Scaling, known: bool, arrays: tuple[Array, ...], saved: Array) -> Array:
     grad, x, dx, weight, bias = (array.ravel() for array in arrays)
     team = _team(at)
     team.launch(_group_kernels(team)[1], at.batch * at.groups, at, rule, known, (grad, x, dx, weight), saved)

@@ -4,7 +4,7 @@ Each norm splits its input into groups, standardises each, and applies a weight 
 
     z = (x - mean) / max(sqrt(variance + eps), floor),    y = z * weight + bias
 
-A `Layout` says which elements form a group, and a `Rule` which of these terms there are.
+A `GroupLayout` says which elements form a group, and a `Scaling` which of these terms there are.
 
 One pass sums ``d = x * scale - center`` and ``d²``, at first with scale 1 and centre 0. That
 settles ordinary data. Where the squares overflow or vanish, or the mean is so large that the
@@ -21,7 +21,7 @@ from ..._lang.tracing import Number, formula
 ATTEMPTS = 5  # a change of scale, then enough moves for the centre to reach a constant group's value
 
 
-class Layout(NamedTuple):
+class GroupLayout(NamedTuple):
     """The input as ``(batch, outer, groups, inner)``, where ``x[b, :, g, :]`` is one group.
 
     The element at the flat position ``e`` meets ``weight[e // run % channels]``.
@@ -35,7 +35,7 @@ class Layout(NamedTuple):
     channels: int
 
 
-class Rule(NamedTuple):
+class Scaling(NamedTuple):
     share: float
     """What a group's sums are multiplied by: one over its size for a mean, 1 for a norm."""
     eps: float
@@ -99,7 +99,9 @@ def framed(x: Number, stats: Stats | Standard) -> Number:
 
 
 @formula
-def refined(stats: Stats, total: Number, squares: Number, first: Number, rule: Rule) -> tuple[Stats, Number]:
+def refined(
+    stats: Stats, total: Number, squares: Number, first: Number, rule: Scaling
+) -> tuple[Stats, Number]:
     """The statistics from the sums of `framed` values and their squares, and whether to measure again."""
     step, least = (2.0**84, 2.0**-76) if total.is_single else (2.0**600, 2.0**-900)
     mean, power = select(rule.centered, total * rule.share, 0.0), squares * rule.share
@@ -115,12 +117,12 @@ def refined(stats: Stats, total: Number, squares: Number, first: Number, rule: R
 
 
 @formula
-def _deviation(stats: Stats, rule: Rule) -> Number:
+def _deviation(stats: Stats, rule: Scaling) -> Number:
     return sqrt(stats.variance + rule.eps * stats.scale * stats.scale)
 
 
 @formula
-def standard(stats: Stats, rule: Rule) -> Standard:
+def standard(stats: Stats, rule: Scaling) -> Standard:
     """A group with no deviation at all, as when eps is 0, standardises to zeros."""
     deviation = maximum(_deviation(stats, rule), rule.floor * stats.scale)
     inverse = select(deviation == 0.0, 0.0, 1.0 / deviation)
@@ -139,7 +141,7 @@ def weighted(grad: Number, weight: Number) -> Number:
 
 
 @formula
-def slope(dz_sum: Number, dz_z_sum: Number, stats: Stats, rule: Rule) -> Slope:
+def slope(dz_sum: Number, dz_z_sum: Number, stats: Stats, rule: Scaling) -> Slope:
     """A divisor that is held at its floor does not depend on the input."""
     held = _deviation(stats, rule) < rule.floor * stats.scale
     return Slope(
@@ -150,7 +152,7 @@ def slope(dz_sum: Number, dz_z_sum: Number, stats: Stats, rule: Rule) -> Slope:
 
 
 @formula
-def input_gradient(dz: Number, z: Number, constants: Slope, rule: Rule) -> Number:
+def input_gradient(dz: Number, z: Number, constants: Slope, rule: Scaling) -> Number:
     return constants.gain * select(rule.fixed, dz, dz - constants.mean - z * constants.projection)
 
 

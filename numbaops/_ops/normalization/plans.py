@@ -1,4 +1,4 @@
-"""Each norm as a `Layout` and a `Rule`, from its checked shapes and options."""
+"""Each norm as a `GroupLayout` and a `Scaling`, from its checked shapes and options."""
 
 import math
 from typing import NamedTuple
@@ -14,19 +14,19 @@ from ..._dispatch.front import (
     length_of,
     product,
 )
-from .formulas import Layout, Rule
+from .formulas import GroupLayout, Scaling
 
 
-class Plan(NamedTuple):
-    layout: Layout
-    rule: Rule
+class Normalization(NamedTuple):
+    layout: GroupLayout
+    rule: Scaling
 
 
 @inline
-def _by_variance(count: int, eps: float, centered: bool, fixed: bool) -> Rule:
+def _by_variance(count: int, eps: float, centered: bool, fixed: bool) -> Scaling:
     check_magnitude("eps", eps)
     # The floor is implied by eps, but unlike eps it survives the scaling of a huge group.
-    return Rule(1.0 / max(count, 1), eps, 0.0 if fixed else math.sqrt(eps), centered, fixed)
+    return Scaling(1.0 / max(count, 1), eps, 0.0 if fixed else math.sqrt(eps), centered, fixed)
 
 
 @inline
@@ -37,44 +37,51 @@ def _around_channels(shape: Shape) -> tuple[int, int, int]:
 
 
 @geometry
-def last_axis_plan(shape: Shape, eps: float, centered: bool) -> Plan:
+def last_axis_plan(shape: Shape, eps: float, centered: bool) -> Normalization:
     if len(shape) == 0:
         fail(ValueError, "x must have shape (..., D), not {}", shape)
     rows, length, _ = around_axis(shape, -1)
-    return Plan(Layout(1, 1, rows, length, 1, length), _by_variance(length, eps, centered, False))
-
-
-@geometry
-def batch_plan(shape: Shape, eps: float, fixed: bool) -> Plan:
-    batch, channels, plane = _around_channels(shape)
-    if batch * plane == 1 and not fixed:
-        fail(ValueError, "x has shape {}, but batch statistics need more than one value per channel", shape)
-    return Plan(
-        Layout(1, batch, channels, plane, plane, channels), _by_variance(batch * plane, eps, True, fixed)
+    return Normalization(
+        GroupLayout(1, 1, rows, length, 1, length), _by_variance(length, eps, centered, False)
     )
 
 
 @geometry
-def group_plan(shape: Shape, num_groups: int, eps: float) -> Plan:
+def batch_plan(shape: Shape, eps: float, fixed: bool) -> Normalization:
+    batch, channels, plane = _around_channels(shape)
+    if batch * plane == 1 and not fixed:
+        fail(ValueError, "x has shape {}, but batch statistics need more than one value per channel", shape)
+    return Normalization(
+        GroupLayout(1, batch, channels, plane, plane, channels), _by_variance(batch * plane, eps, True, fixed)
+    )
+
+
+@geometry
+def group_plan(shape: Shape, num_groups: int, eps: float) -> Normalization:
     batch, channels, plane = _around_channels(shape)
     if num_groups < 1 or channels % num_groups or num_groups > max(channels, 1):
         fail(
             ValueError, "num_groups is {}, but must divide the channels of x, of shape {}", num_groups, shape
         )
     size = channels // num_groups * plane
-    return Plan(Layout(1, 1, batch * num_groups, size, plane, channels), _by_variance(size, eps, True, False))
+    return Normalization(
+        GroupLayout(1, 1, batch * num_groups, size, plane, channels), _by_variance(size, eps, True, False)
+    )
 
 
 @geometry
-def unit_length_plan(shape: Shape, axis: int, eps: float) -> Plan:
+def unit_length_plan(shape: Shape, axis: int, eps: float) -> Normalization:
     outer, length, inner = around_axis(shape, axis)
     check_magnitude("eps", eps)
-    rows, columns = Layout(1, 1, outer, length, 1, length), Layout(outer, length, inner, 1, 1, inner)
-    return Plan(rows if inner == 1 else columns, Rule(1.0, 0.0, eps, False, False))
+    rows, columns = (
+        GroupLayout(1, 1, outer, length, 1, length),
+        GroupLayout(outer, length, inner, 1, 1, inner),
+    )
+    return Normalization(rows if inner == 1 else columns, Scaling(1.0, 0.0, eps, False, False))
 
 
 @geometry
-def weight_plan(shape: Shape, gain_shape: Shape, axis: int) -> Plan:
+def weight_plan(shape: Shape, gain_shape: Shape, axis: int) -> Normalization:
     axis = checked_axis(axis, len(shape))
     outer, length, inner = around_axis(shape, axis)
     kept = len(gain_shape) == len(shape) and length_of(gain_shape, axis) == length
@@ -87,4 +94,6 @@ def weight_plan(shape: Shape, gain_shape: Shape, axis: int) -> Plan:
             length,
             axis,
         )
-    return Plan(Layout(1, outer, length, inner, inner, length), Rule(1.0, 0.0, 0.0, False, False))
+    return Normalization(
+        GroupLayout(1, outer, length, inner, inner, length), Scaling(1.0, 0.0, 0.0, False, False)
+    )

@@ -1,4 +1,4 @@
-"""The checks and steps that all the norms share, given a `Plan`."""
+"""The checks and steps that all the norms share, given a `Normalization`."""
 
 from ..._algorithms.reduce import sum_axis
 from ..._dispatch.front import (
@@ -16,7 +16,7 @@ from ..._dispatch.front import (
     result,
     several,
 )
-from .plans import Plan
+from .plans import Normalization
 
 device = backends(__name__)
 
@@ -25,13 +25,13 @@ Gradients = tuple[Array, Array | None, Array | None]
 
 
 @inline
-def check_parameters(plan: Plan, weight: Array | None, bias: Array | None) -> None:
+def check_parameters(plan: Normalization, weight: Array | None, bias: Array | None) -> None:
     check_shape("weight", weight, (plan.layout.channels,))
     check_shape("bias", bias, (plan.layout.channels,))
 
 
 @inline
-def statistics(plan: Plan, x: Array, saved: Saved) -> Array:
+def statistics(plan: Normalization, x: Array, saved: Saved) -> Array:
     """The checked `saved`, or room for the statistics."""
     shape = 4, plan.layout.batch * plan.layout.groups
     if saved is None:
@@ -42,7 +42,7 @@ def statistics(plan: Plan, x: Array, saved: Saved) -> Array:
 
 @inline
 def normalized(
-    plan: Plan, x: Array, weight: Array | None, bias: Array | None, stats: Array, out: Out
+    plan: Normalization, x: Array, weight: Array | None, bias: Array | None, stats: Array, out: Out
 ) -> tuple[Array, Saved]:
     check_parameters(plan, weight, bias)
     y = result(out, x.shape, x)
@@ -66,7 +66,7 @@ def _clear(total: Array | None) -> None:
 
 @inline
 def differentiate(
-    plan: Plan,
+    plan: Normalization,
     grad: Array,
     x: Array,
     weight: Array | None,
@@ -91,7 +91,13 @@ def differentiate(
 
 @inline
 def gradients(
-    plan: Plan, grad: Array, x: Array, weight: Array | None, bias: Array | None, saved: Saved, out: Out
+    plan: Normalization,
+    grad: Array,
+    x: Array,
+    weight: Array | None,
+    bias: Array | None,
+    saved: Saved,
+    out: Out,
 ) -> Gradients:
     check_parameters(plan, weight, bias)
     stats = statistics(plan, x, saved)

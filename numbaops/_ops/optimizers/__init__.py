@@ -36,7 +36,7 @@ from .formulas import (
     Descent,
     Gains,
     Moments,
-    Sweep,
+    UpdatePass,
 )
 from .table import Table
 
@@ -80,13 +80,13 @@ def _moments(
 
 
 @inline
-def _step(sweep: Sweep, table: Table, settings: Any) -> None:
+def _step(sweep: UpdatePass, table: Table, settings: Any) -> None:
     device(table.like).update(sweep, table, None, settings)
     release(table)
 
 
 @inline
-def _measured_step(first: Sweep, second: Sweep, table: Table, settings: Any) -> None:
+def _measured_step(first: UpdatePass, second: UpdatePass, table: Table, settings: Any) -> None:
     """Measure a scale for each parameter with one sweep, and use it in another."""
     scales = empty(table.entries.shape[:1], table.like)
     device(scales).measure(first, table, scales, settings)

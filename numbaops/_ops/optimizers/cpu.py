@@ -11,6 +11,7 @@ from ..._algorithms.toolkit import (
     Array,
     Flat,
     Span,
+    broadcast,
     compiled,
     finish,
     formula,
@@ -19,16 +20,15 @@ from ..._algorithms.toolkit import (
     lane_sum,
     lanes,
     like,
-    live,
+    masked,
     scratch,
     specialized,
-    spread,
     vector_sum,
     wide,
 )
 from ..._compiler.system import array_at
 from ..._dispatch.front import empty, replaced
-from .formulas import CLIP, Sweep, sums_of, written_bits
+from .formulas import CLIP, UpdatePass, sums_of, written_bits
 from .table import (
     ADDRESS,
     BLOCK,
@@ -107,12 +107,12 @@ def _open(entry: Array, start: int, count: int, buffer: Array) -> Array:
 
 
 @formula
-def _live_terms(j: Span, terms: State) -> State:
-    return tuple(live(j, term, -0.0) for term in terms)
+def _active_terms(j: Span, terms: State) -> State:
+    return tuple(masked(j, term, -0.0) for term in terms)
 
 
 @specialized
-def _sweeper(sweep: Sweep) -> Any:
+def _sweeper(sweep: UpdatePass) -> Any:
     roles, apply, sums, _ = sweep
     width = len(roles)
 
@@ -126,7 +126,7 @@ def _sweeper(sweep: Sweep) -> Any:
         settings: Any,
         partials: Array | None,
     ) -> None:
-        buffers, zeros = scratch((width, BLOCK), model), repeated(spread(like(0, model)), sums)
+        buffers, zeros = scratch((width, BLOCK), model), repeated(broadcast(like(0, model)), sums)
         for block in range(lo, hi):
             a, start, count = locate(entries, block)
             scale = scale_of(scales, a)
@@ -138,7 +138,7 @@ def _sweeper(sweep: Sweep) -> Any:
                 for j in lanes(first, min(first + RUN, count)):
                     values, terms = apply(read_state(views, j), scale, settings)
                     write_state(views, j, values)
-                    run, written = add_states(run, _live_terms(j, terms)), written_bits(values, block)
+                    run, written = add_states(run, _active_terms(j, terms)), written_bits(values, block)
                 totals = add_states(totals, run)
             for k in range(width):
                 if written >> k & 1 and entries[a, roles[k], RANK] != CONTIGUOUS:
@@ -151,7 +151,7 @@ def _sweeper(sweep: Sweep) -> Any:
 
 
 @specialized
-def _measurer(sweep: Sweep) -> Any:
+def _measurer(sweep: UpdatePass) -> Any:
     _, _, sums, measure = sweep
 
     @compiled
@@ -171,13 +171,13 @@ def _measurer(sweep: Sweep) -> Any:
 
 
 @inline
-def update(sweep: Sweep, table: Table, scales: Array | None, settings: Any) -> None:
+def update(sweep: UpdatePass, table: Table, scales: Array | None, settings: Any) -> None:
     cost = BLOCK * table.entries.shape[1]
     _sweeper(sweep).over(table.blocks, cost, table.entries, table.like, scales, settings, None)
 
 
 @inline
-def measure(sweep: Sweep, table: Table, scales: Array, settings: Any) -> None:
+def measure(sweep: UpdatePass, table: Table, scales: Array, settings: Any) -> None:
     cost, partials = BLOCK * table.entries.shape[1], empty((sums_of(sweep), table.blocks), scales)
     _sweeper(sweep).over(table.blocks, cost, table.entries, table.like, None, settings, partials)
     _measurer(sweep)(table.entries, partials, settings, scales)

@@ -12,7 +12,7 @@ from ..._lang.summation import finish, scalar_sum
 from ..._runtime.cuda import runtime
 from ..._runtime.cuda.collectives import block_range, block_sum, thread_range
 from ..._runtime.cuda.runtime import cuda
-from .formulas import CLIP, Sweep
+from .formulas import CLIP, UpdatePass
 from .table import (
     ADDRESS,
     CONTIGUOUS,
@@ -55,7 +55,7 @@ def _value(entry: Array, index: int, model: Array) -> Number:
 
 
 @functools.cache
-def _sweeper(sweep: Sweep) -> Any:
+def _sweeper(sweep: UpdatePass) -> Any:
     roles, apply, sums, _ = sweep
     width = len(roles)
 
@@ -86,7 +86,7 @@ def _sweeper(sweep: Sweep) -> Any:
 
 
 @functools.cache
-def _measurer(sweep: Sweep) -> Any:
+def _measurer(sweep: UpdatePass) -> Any:
     _, _, sums, measure = sweep
 
     @cuda.jit
@@ -114,15 +114,15 @@ def _launch(kernel: Any, blocks: int, table: Table, *args: Any) -> None:
     runtime.launch(kernel, min(blocks, runtime.MAX_BLOCKS), runtime.BLOCK, *args, reaches=table.arrays)
 
 
-def _sweep(sweep: Sweep, table: Table, *args: Any) -> None:
+def _sweep(sweep: UpdatePass, table: Table, *args: Any) -> None:
     _launch(_sweeper(sweep), table.blocks, table, table.blocks, table.entries, table.like, *args)
 
 
-def update(sweep: Sweep, table: Table, scales: Array | None, settings: Any) -> None:
+def update(sweep: UpdatePass, table: Table, scales: Array | None, settings: Any) -> None:
     _sweep(sweep, table, scales, settings, None)
 
 
-def measure(sweep: Sweep, table: Table, scales: Array, settings: Any) -> None:
+def measure(sweep: UpdatePass, table: Table, scales: Array, settings: Any) -> None:
     scales, partials = scales.ravel(), scales.empty((sweep.sums, table.blocks), scales.dtype)
     _sweep(sweep, table, None, settings, partials)
     _launch(_measurer(sweep), scales.size, table, table.entries, partials, settings, scales)

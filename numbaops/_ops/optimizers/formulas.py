@@ -14,7 +14,7 @@ from ..._lang.maths import exp, sign
 Swept = tuple[State, State]
 
 
-class Sweep(NamedTuple):
+class UpdatePass(NamedTuple):
     """One pass over every element of a table."""
 
     roles: tuple[int, ...]
@@ -30,10 +30,10 @@ class Sweep(NamedTuple):
     """``measure(totals, old_scale, settings)``: a parameter's scale, from the sums of its terms."""
 
 
-typeof_impl.register(Sweep)(lambda sweep, context: Static(sweep))
+typeof_impl.register(UpdatePass)(lambda sweep, context: Static(sweep))
 
 
-def sums_of(sweep: Sweep) -> int:
+def sums_of(sweep: UpdatePass) -> int:
     """``sweep.sums``, also in compiled code."""
     return sweep.sums
 
@@ -181,12 +181,12 @@ def _clip(values: State, norm: Number, max_norm: Number) -> Swept:
     return (values[0] * select((norm > max_norm) & is_finite(norm), max_norm / norm, 1.0),), ()
 
 
-SGD = Sweep((0, 1), _sgd)
-SGD_WITH_MOMENTUM = Sweep((0, 1, 2), _sgd_with_momentum)
-ADAM = Sweep((0, 1, 2, 3), _adam)
-LAMB_MOMENTS = Sweep((0, 1, 2, 3), _lamb_moments, 6, _trust_ratio)
-LAMB_DESCEND = Sweep((0, 2, 3), _lamb_descend)
-EGDD_PRODUCTS = Sweep((1, 2), _egdd_products, 8, _egdd_scale)
-EGDD_DESCEND = Sweep((0, 1, 2, 3, 4), _egdd_descend)
-SQUARES = Sweep((0,), _squares, 3, _norm)
-CLIP = Sweep((0,), _clip)
+SGD = UpdatePass((0, 1), _sgd)
+SGD_WITH_MOMENTUM = UpdatePass((0, 1, 2), _sgd_with_momentum)
+ADAM = UpdatePass((0, 1, 2, 3), _adam)
+LAMB_MOMENTS = UpdatePass((0, 1, 2, 3), _lamb_moments, 6, _trust_ratio)
+LAMB_DESCEND = UpdatePass((0, 2, 3), _lamb_descend)
+EGDD_PRODUCTS = UpdatePass((1, 2), _egdd_products, 8, _egdd_scale)
+EGDD_DESCEND = UpdatePass((0, 1, 2, 3, 4), _egdd_descend)
+SQUARES = UpdatePass((0,), _squares, 3, _norm)
+CLIP = UpdatePass((0,), _clip)

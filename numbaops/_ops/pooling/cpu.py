@@ -7,9 +7,8 @@ from ..._algorithms.toolkit import (
     Array,
     Flat,
     Number,
-    alive,
+    broadcast,
     ceil_div,
-    contest,
     deinterleave,
     gather,
     inline,
@@ -19,11 +18,12 @@ from ..._algorithms.toolkit import (
     lanes,
     larger,
     like,
+    mask_of,
     scratch,
     smaller,
     span,
-    spread,
     transpose_into,
+    update_argmax,
     view_as,
     within,
 )
@@ -58,9 +58,9 @@ def _row_maxima(
         for row in range(max(-top, 0), min(down.kernel, down.size - top)):
             line = (plane * down.size + top + row) * across.size
             for k in range(width):
-                inside = alive(j) & (columns + k >= 0) & (columns + k < across.size)
+                inside = mask_of(j) & (columns + k >= 0) & (columns + k < across.size)
                 values = _strided(x, line, left + k, stride, columns + k, inside)
-                best, winner = contest(best, winner, values, (row << shift) + k, inside)
+                best, winner = update_argmax(best, winner, values, (row << shift) + k, inside)
         y[out_line, j] = best
         for digit in range(digits):
             codes[digit, out_line, j] = winner >> 8 * digit
@@ -99,11 +99,11 @@ def _max_pool_tiny(lo: int, hi: int, windows: Windows, x: Flat, y: Flat, codes: 
         for place in range(places):
             top = place // across.windows * down.stride - down.padding
             left = place % across.windows * across.stride - across.padding
-            best, winner = like(-np.inf, x), spread(np.int32((max(-top, 0) << shift) + max(-left, 0)))
+            best, winner = like(-np.inf, x), broadcast(np.int32((max(-top, 0) << shift) + max(-left, 0)))
             for row in range(max(-top, 0), min(down.kernel, down.size - top)):
                 for column in range(max(-left, 0), min(across.kernel, across.size - left)):
                     values = pixels[(top + row) * across.size + left + column, whole]
-                    best, winner = contest(best, winner, values, (row << shift) + column, True)
+                    best, winner = update_argmax(best, winner, values, (row << shift) + column, True)
             maxima[place, whole] = best
             for plane in range(min(LANES, len(source) - first)):
                 codes[(first + plane) * places + place] = lane(winner, plane)

@@ -7,13 +7,13 @@ from ..._lang.primitives import like
 from ..._runtime.cuda.collectives import grid_range, unravel
 from ..._runtime.cuda.runtime import cuda, launch_flat
 from .formulas import window_maximum
-from .windows import Axis, Windows
+from .windows import PoolAxis, Windows
 
 _window_maximum = cuda.jit(device=True)(window_maximum)
 
 
 @cuda.jit(device=True)
-def _covering(axis: Axis, position: int) -> range:
+def _covering(axis: PoolAxis, position: int) -> range:
     """The windows that hold `position`."""
     padded = position + axis.padding
     return range(

@@ -4,7 +4,7 @@ import math
 
 from ..._compiler.inline import inline
 from ..._compiler.signatures import Array
-from ..._lang.primitives import contest, like
+from ..._lang.primitives import like, update_argmax
 from ..._lang.tracing import Number
 from .windows import Windows
 
@@ -17,7 +17,7 @@ def window_maximum(plane: Array, windows: Windows, i: int, j: int) -> tuple[Numb
     best, winner = like(-math.inf, plane), (max(-top, 0) << shift) + max(-left, 0)
     for row in range(max(-top, 0), min(down.kernel, down.size - top)):
         for column in range(max(-left, 0), min(across.kernel, across.size - left)):
-            best, winner = contest(
+            best, winner = update_argmax(
                 best, winner, plane[top + row, left + column], (row << shift) + column, True
             )
     return best, winner

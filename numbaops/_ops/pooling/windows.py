@@ -8,7 +8,7 @@ from .._shared.images import Size, check_sides, image_shape
 from .._shared.separable import Taps, blank_table, finished_taps
 
 
-class Axis(NamedTuple):
+class PoolAxis(NamedTuple):
     size: int
     kernel: int
     stride: int
@@ -19,17 +19,17 @@ class Axis(NamedTuple):
 class Windows(NamedTuple):
     """A place in a window has the code ``row << shift | column``, saved as `digits` bytes."""
 
-    down: Axis
-    across: Axis
+    down: PoolAxis
+    across: PoolAxis
     shift: int
     digits: int
 
 
 @inline
-def _axis(size: int, kernel: int, stride: int, padding: int, ceil_mode: bool) -> Axis:
+def _axis(size: int, kernel: int, stride: int, padding: int, ceil_mode: bool) -> PoolAxis:
     slack = size + 2 * padding - kernel
     steps = ceil_div(slack, stride) if ceil_mode else slack // stride
-    return Axis(size, kernel, stride, padding, min(steps + 1, ceil_div(size + padding, stride)))
+    return PoolAxis(size, kernel, stride, padding, min(steps + 1, ceil_div(size + padding, stride)))
 
 
 @inline
@@ -64,7 +64,7 @@ def pooling_windows(
 
 
 @compiled
-def _fill_sliding(axis: Axis, count_padding: bool, bounds: Array, weights: Array) -> None:
+def _fill_sliding(axis: PoolAxis, count_padding: bool, bounds: Array, weights: Array) -> None:
     for o in range(axis.windows):
         start = o * axis.stride - axis.padding
         stop = min(start + axis.kernel, axis.size + axis.padding)
@@ -81,7 +81,7 @@ def _fill_adaptive(size: int, bounds: Array, weights: Array) -> None:
 
 
 @inline
-def _sliding(axis: Axis, count_padding: bool, transposed: bool) -> Taps:
+def _sliding(axis: PoolAxis, count_padding: bool, transposed: bool) -> Taps:
     table = blank_table(axis.windows)
     _fill_sliding(axis, count_padding, table[0], table[1])
     return finished_taps(table, axis.size, transposed)

@@ -1,6 +1,6 @@
 """Running sums and the gradient of an extreme, on the CPU. The reductions themselves are reducers."""
 
-from ..._algorithms.short_axes import LEAST_SIZE, rearranged, turn, turned, wastes_lanes
+from ..._algorithms.short_axes import LEAST_SIZE, rearranged, transpose_batch, transposed_batch, wastes_lanes
 from ..._algorithms.toolkit import (
     LANES,
     Array,
@@ -82,9 +82,9 @@ def accumulate(reverse: bool, x: Array, y: Array) -> None:
         _accumulate(reverse, x, y)
     else:
         matrices, better = rearranged(x.shape)
-        lined_up = turned(x, matrices)
-        _accumulate(reverse, lined_up.reshape(better), lined_up.reshape(better))
-        turn(lined_up, lined_up.shape, y)
+        transposed = transposed_batch(x, matrices)
+        _accumulate(reverse, transposed.reshape(better), transposed.reshape(better))
+        transpose_batch(transposed, transposed.shape, y)
 
 
 @inline

@@ -10,8 +10,8 @@ from ..._algorithms.toolkit import (
     Formula,
     Number,
     add,
-    alive,
     any_lane,
+    broadcast,
     finish,
     fold,
     formula,
@@ -22,9 +22,9 @@ from ..._algorithms.toolkit import (
     lanes,
     larger,
     like,
-    live,
+    mask_of,
+    masked,
     select,
-    spread,
     vector_sum,
 )
 from ..._lang.maths import exp_nonpositive
@@ -51,12 +51,12 @@ def sum_of_squares(x: Array, _: int, blank: State) -> Attempt:
 @inline
 def deviations(x: Array, _: int, blank: State) -> Attempt:
     """Two passes: for a pivot near the mean of ``x / 2``, and for the deviations from it."""
-    count, rough = like(x.size, x), spread(like(0, x))
+    count, rough = like(x.size, x), broadcast(like(0, x))
     for j in lanes(x.size):
         rough += x[j]
     pivot, total, squares = fold(add, rough) / (count + count), vector_sum(x), vector_sum(x)
     for j in lanes(x.size):
-        deviation = live(j, 0.5 * x[j] - pivot, 0.0)
+        deviation = masked(j, 0.5 * x[j] - pivot, 0.0)
         total += deviation
         squares += deviation * deviation
     drift, scatter = finish(total), finish(squares)
@@ -68,12 +68,12 @@ def deviations(x: Array, _: int, blank: State) -> Attempt:
 
 @inline
 def exponentials(x: Array, _: int, blank: State) -> Attempt:
-    peaks, total = spread(blank[0]), vector_sum(x)
+    peaks, total = broadcast(blank[0]), vector_sum(x)
     for j in lanes(x.size):
-        peaks = larger(live(j, x[j], -np.inf), peaks)
+        peaks = larger(masked(j, x[j], -np.inf), peaks)
     peak = fold(larger, peaks)
     for j in lanes(x.size):
-        total += live(j, exp_nonpositive(x[j] - peak), 0.0)
+        total += masked(j, exp_nonpositive(x[j] - peak), 0.0)
     mass = finish(total)
     return is_finite(mass), (peak, mass, blank[2])
 
@@ -83,14 +83,14 @@ def first_extreme(better: Formula, key: Formula) -> Formula:
 
     @inline
     def extreme(x: Array, first: int, blank: State) -> Attempt:
-        extremes, probe = spread(blank[0]), spread(like(0, x))
+        extremes, probe = broadcast(blank[0]), broadcast(like(0, x))
         for j in lanes(x.size):
-            extremes = better(live(j, key(x[j]), blank[0]), extremes)
+            extremes = better(masked(j, key(x[j]), blank[0]), extremes)
             probe += abs(x[j])  # NaN only if an element is
         if not any_lane(probe != probe):
             best = fold(better, extremes)
             for j in lanes(x.size):
-                found = alive(j) & (key(x[j]) == best)
+                found = mask_of(j) & (key(x[j]) == best)
                 if any_lane(found):
                     place = j.start + lane_min(select(found, lane_numbers(j), LANES))
                     return True, (key(x[place]), first + place)

@@ -35,7 +35,7 @@ def divided_sum(x: Array, axes: Axes, divisor: int, out: Array | None) -> Array:
 
 
 @inline
-def spread_back(grad: Array, axes: Axes, divisor: int, dx: Array) -> Array:
+def broadcast_back(grad: Array, axes: Axes, divisor: int, dx: Array) -> Array:
     """The transpose of `divided_sum`."""
     map_elements(times, dx.shape, (aligned(grad, axes),), (1 / (divisor or 1),), (dx,))
     return dx
@@ -64,7 +64,7 @@ def sum_backward(
     grad: Floats, x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None
 ) -> Array:
     """The gradient of `sum`. Every term has slope 1, so ``dx = grad``, repeated along `axis`."""
-    return spread_back(grad, reduced_axes(x.shape, axis, keepdims), 1, result(out, x.shape, x))
+    return broadcast_back(grad, reduced_axes(x.shape, axis, keepdims), 1, result(out, x.shape, x))
 
 
 @op(plan=partial(_plan, True))
@@ -86,7 +86,7 @@ def mean_backward(
 ) -> Array:
     """The gradient of `mean`: ``dx = grad / n``, repeated along `axis`."""
     axes = reduced_axes(x.shape, axis, keepdims)
-    return spread_back(grad, axes, axes.length, result(out, x.shape, x))
+    return broadcast_back(grad, axes, axes.length, result(out, x.shape, x))
 
 
 @geometry
@@ -112,7 +112,7 @@ def sum_to(x: Floats, shape: Ints, *, out: Out = None) -> Array:
 @backward_of(sum_to, "x")
 def sum_to_backward(grad: Floats, x: Floats, shape: Ints, *, out: Out = None) -> Array:
     """The gradient of `sum_to`: ``dx = broadcast_to(grad, x.shape)``."""
-    return spread_back(grad, _broadcast_axes(x.shape, shape), 1, result(out, x.shape, x))
+    return broadcast_back(grad, _broadcast_axes(x.shape, shape), 1, result(out, x.shape, x))
 
 
 @inline

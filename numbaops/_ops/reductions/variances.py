@@ -46,7 +46,7 @@ def _freedom(axes: Axes, ddof: int) -> float:
 
 
 @inline
-def _spread_gradient(
+def _variance_gradient(
     root: bool, grad: Array, x: Array, axes: Axes, ddof: int, saved: Any, out: Array | None
 ) -> Array:
     upstream, dx = aligned(grad, axes), result(out, x.shape, x)
@@ -168,7 +168,7 @@ def var_backward(
 
         dx = grad * 2 * (x - mean(x)) / (n - ddof)
     """
-    return _spread_gradient(False, grad, x, reduced_axes(x.shape, axis, keepdims), ddof, saved, out)
+    return _variance_gradient(False, grad, x, reduced_axes(x.shape, axis, keepdims), ddof, saved, out)
 
 
 @op(saves=True)
@@ -203,7 +203,7 @@ def std_backward(
 
         dx = grad * (x - mean(x)) / ((n - ddof) * y)
     """
-    return _spread_gradient(True, grad, x, reduced_axes(x.shape, axis, keepdims), ddof, saved, out)
+    return _variance_gradient(True, grad, x, reduced_axes(x.shape, axis, keepdims), ddof, saved, out)
 
 
 norm_forward = forward_of(norm)

@@ -34,7 +34,7 @@ from ..._dispatch.front import (
 from ..._lang.primitives import times
 from .axes import Axes, aligned, device, reduced_axes
 from .formulas import average_factors, average_gradients, quotient
-from .sums import divided_sum, spread_back
+from .sums import broadcast_back, divided_sum
 
 
 class Placing(NamedTuple):
@@ -69,7 +69,7 @@ def _present(axis: Shape | None) -> Shape:
 
 @inline
 def _placing_along(shape: Shape, weights: Shape, axis: Shape) -> Placing:
-    spread = ones = padded((), shape)
+    broadcast_axes = ones = padded((), shape)
     order, back, ordered, permuted = weights, weights, weights, False
     if len(axis) != len(weights):
         fail(ValueError, "weights has shape {}, but x has shape {} and axis is {}", weights, shape, axis)
@@ -79,9 +79,9 @@ def _placing_along(shape: Shape, weights: Shape, axis: Shape) -> Placing:
             fail(ValueError, "weights has shape {}, but x has shape {} and axis is {}", weights, shape, axis)
         for j in range(len(axis)):
             place += checked_axis(length_of(axis, j), len(shape)) < k
-        spread, ordered = replaced(spread, k, length), replaced(ordered, place, length)
+        broadcast_axes, ordered = replaced(broadcast_axes, k, length), replaced(ordered, place, length)
         order, back, permuted = replaced(order, place, i), replaced(back, i, place), permuted or place != i
-    return Placing(spread, ones, order, back, ordered, permuted)
+    return Placing(broadcast_axes, ones, order, back, ordered, permuted)
 
 
 def _transposed(x: Array, order: Shape) -> Array:
@@ -183,7 +183,7 @@ def average_backward(
     out_x, out_weights = several(out, 2)
     upstream, dx, dweights = aligned(grad, axes), gradient(out_x, x), gradient(out_weights, weights)
     if weights is None:
-        return dx if dx is None else spread_back(grad, axes, axes.length, dx), dweights
+        return dx if dx is None else broadcast_back(grad, axes, axes.length, dx), dweights
     placing = _placing(x.shape, weights.shape, axis, axes.kept)
     placed, target = _placed(weights, placing), _weights_target(dweights, placing)
     share, y = empty(axes.kept, x), empty(axes.kept, x)

@@ -12,6 +12,7 @@ from ..._algorithms.toolkit import (
     Array,
     Number,
     Span,
+    broadcast,
     ceil_div,
     compiled,
     deinterleave,
@@ -27,7 +28,6 @@ from ..._algorithms.toolkit import (
     scratch,
     select,
     span,
-    spread,
     transpose_square,
     vector_sum,
 )
@@ -75,7 +75,7 @@ def _affine_grid_backward(lo: int, hi: int, frame: Frame, grad: Array, dtheta: A
                 by_v += g * v
                 by_one += g
         for column, total in enumerate((lane_totals(by_u), lane_totals(by_v), lane_totals(by_one))):
-            firsts, seconds = deinterleave(total, spread(like(0.0, grad)))
+            firsts, seconds = deinterleave(total, broadcast(like(0.0, grad)))
             dtheta[n, 0, column], dtheta[n, 1, column] = lane_sum(firsts), lane_sum(seconds)
 
 

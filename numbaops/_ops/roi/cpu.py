@@ -14,16 +14,16 @@ from ..._algorithms.toolkit import (
     Array,
     Number,
     Span,
+    broadcast,
     ceil_div,
-    contest,
     inline,
     kernel,
     lanes,
     like,
     scratch,
     span,
-    spread,
     transpose_square,
+    update_argmax,
 )
 from .._shared.boxes import mix
 from .taps import (
@@ -31,8 +31,8 @@ from .taps import (
     NO_WINNER,
     WEIGHTED_SUM,
     Binning,
-    Layout,
-    Taps,
+    RoiLayout,
+    RoiTaps,
     bins_of,
     list_taps,
     sample_at,
@@ -51,13 +51,13 @@ class Bin(NamedTuple):
 
 
 @inline
-def _bin_at(taps: Taps, k: int, i: int, j: int) -> Bin:
+def _bin_at(taps: RoiTaps, k: int, i: int, j: int) -> Bin:
     starts, line = taps.starts, 2 * k
     return Bin(line, starts[line, i], starts[line, i + 1], starts[line + 1, j], starts[line + 1, j + 1])
 
 
 @inline
-def _item(item: int, planes: Array, layout: Layout) -> tuple[int, int, int, range, range]:
+def _item(item: int, planes: Array, layout: RoiLayout) -> tuple[int, int, int, range, range]:
     """The image, block of channels and position of an item, and the rows and columns of bins it feeds."""
     _, channels, positions, _ = planes.shape
     blocks, groups = ceil_div(channels, LANES), layout.groups
@@ -73,7 +73,7 @@ def _between(start: int, stop: int) -> range:
 
 
 @inline
-def _weighted_sum(tile: Array, c: Span, width: int, taps: Taps, cell: Bin) -> Number:
+def _weighted_sum(tile: Array, c: Span, width: int, taps: RoiTaps, cell: Bin) -> Number:
     total = 0.0
     for t in _between(cell.top, cell.bottom):
         row, row_sum = taps.pixels[cell.line, t] * width, 0.0
@@ -84,37 +84,37 @@ def _weighted_sum(tile: Array, c: Span, width: int, taps: Taps, cell: Bin) -> Nu
 
 
 @inline
-def _largest_pixel(tile: Array, c: Span, width: int, taps: Taps, cell: Bin) -> tuple[Number, Number]:
+def _largest_pixel(tile: Array, c: Span, width: int, taps: RoiTaps, cell: Bin) -> tuple[Number, Number]:
     """The winner is a pixel's place in the plane."""
     corner = taps.pixels[cell.line, cell.top] * width + taps.pixels[cell.line + 1, cell.left]
-    best, winner = tile[corner, c], spread(np.int32(corner))
+    best, winner = tile[corner, c], broadcast(np.int32(corner))
     for row in range(corner, corner + (cell.bottom - cell.top) * width, width):
         for pixel in range(row, row + cell.right - cell.left):
-            best, winner = contest(best, winner, tile[pixel, c], pixel, True)
+            best, winner = update_argmax(best, winner, tile[pixel, c], pixel, True)
     return best, winner
 
 
 @inline
-def _largest_sample(tile: Array, c: Span, width: int, taps: Taps, cell: Bin) -> tuple[Number, Number]:
+def _largest_sample(tile: Array, c: Span, width: int, taps: RoiTaps, cell: Bin) -> tuple[Number, Number]:
     """The winner is a sample's number in the bin."""
-    best, winner, number = spread(like(-np.inf, tile)), spread(np.int32(0)), 0
+    best, winner, number = broadcast(like(-np.inf, tile)), broadcast(np.int32(0)), 0
     for t in range(cell.top, cell.bottom):
         above, below, down = sample_at(taps, cell.line, t)
         for u in range(cell.left, cell.right):
             left, right, across = sample_at(taps, cell.line + 1, u)
             upper = mix(tile[above * width + left, c], tile[above * width + right, c], across)
             lower = mix(tile[below * width + left, c], tile[below * width + right, c], across)
-            best, winner = contest(best, winner, mix(upper, lower, down), number, True)
+            best, winner = update_argmax(best, winner, mix(upper, lower, down), number, True)
             number += 1
     return best, winner
 
 
 @inline
-def _pooled(tile: Array, c: Span, layout: Layout, taps: Taps, cell: Bin) -> tuple[Number, Number]:
+def _pooled(tile: Array, c: Span, layout: RoiLayout, taps: RoiTaps, cell: Bin) -> tuple[Number, Number]:
     if cell.top == cell.bottom or cell.left == cell.right:
-        return spread(like(0.0, tile)), spread(np.int32(NO_WINNER))
+        return broadcast(like(0.0, tile)), broadcast(np.int32(NO_WINNER))
     if layout.pooling == WEIGHTED_SUM:
-        return _weighted_sum(tile, c, layout.width, taps, cell), spread(np.int32(NO_WINNER))
+        return _weighted_sum(tile, c, layout.width, taps, cell), broadcast(np.int32(NO_WINNER))
     if layout.pooling == LARGEST_PIXEL:
         return _largest_pixel(tile, c, layout.width, taps, cell)
     return _largest_sample(tile, c, layout.width, taps, cell)
@@ -122,7 +122,7 @@ def _pooled(tile: Array, c: Span, layout: Layout, taps: Taps, cell: Bin) -> tupl
 
 @kernel
 def _pool(
-    lo: int, hi: int, x: Array, rois: Array, layout: Layout, taps: Taps, y: Array, winners: Array
+    lo: int, hi: int, x: Array, rois: Array, layout: RoiLayout, taps: RoiTaps, y: Array, winners: Array
 ) -> None:
     _, channels, _, pixels = x.shape
     tile, cells = scratch((pixels, min(channels, LANES)), x), scratch((y.shape[2], LANES), x)
@@ -153,7 +153,7 @@ def _pool(
 
 
 @inline
-def _add_weighted(tile: Array, c: Span, width: int, taps: Taps, cell: Bin, grad: Number) -> None:
+def _add_weighted(tile: Array, c: Span, width: int, taps: RoiTaps, cell: Bin, grad: Number) -> None:
     for t in _between(cell.top, cell.bottom):
         row, row_grad = taps.pixels[cell.line, t] * width, grad * taps.weights[cell.line, t]
         for u in _between(cell.left, cell.right):
@@ -161,7 +161,9 @@ def _add_weighted(tile: Array, c: Span, width: int, taps: Taps, cell: Bin, grad:
 
 
 @kernel
-def _share_out(lo: int, hi: int, grad: Array, rois: Array, layout: Layout, taps: Taps, dx: Array) -> None:
+def _share_out(
+    lo: int, hi: int, grad: Array, rois: Array, layout: RoiLayout, taps: RoiTaps, dx: Array
+) -> None:
     _, channels, _, pixels = dx.shape
     tile, cells = scratch((pixels, min(channels, LANES)), dx), scratch((grad.shape[2], LANES), dx)
     c = span(0, tile.shape[1])
@@ -189,7 +191,7 @@ def _share_out(lo: int, hi: int, grad: Array, rois: Array, layout: Layout, taps:
 
 
 @inline
-def _add_to_sample(plane: Array, width: int, taps: Taps, line: int, t: int, u: int, grad: float) -> None:
+def _add_to_sample(plane: Array, width: int, taps: RoiTaps, line: int, t: int, u: int, grad: float) -> None:
     above, below, down = sample_at(taps, line, t)
     left, right, across = sample_at(taps, line + 1, u)
     for row, row_grad in (above, grad - grad * down), (below, grad * down):
@@ -199,7 +201,7 @@ def _add_to_sample(plane: Array, width: int, taps: Taps, line: int, t: int, u: i
 
 @kernel
 def _route(
-    lo: int, hi: int, grad: Array, rois: Array, layout: Layout, taps: Taps, winners: Array, dx: Array
+    lo: int, hi: int, grad: Array, rois: Array, layout: RoiLayout, taps: RoiTaps, winners: Array, dx: Array
 ) -> None:
     """Each channel has its own winner, so this works on the planes themselves, one lane at a time."""
     _, channels, _, pixels = dx.shape
@@ -229,7 +231,7 @@ def _route(
 
 
 @kernel
-def _list_taps(lo: int, hi: int, rois: Array, binning: Binning, layout: Layout, taps: Taps) -> None:
+def _list_taps(lo: int, hi: int, rois: Array, binning: Binning, layout: RoiLayout, taps: RoiTaps) -> None:
     for line in range(lo, hi):
         list_taps(line, rois, binning, layout, taps)
 
@@ -243,18 +245,18 @@ def _work(planes: Array, pooled: Array) -> tuple[int, int]:
 
 
 @inline
-def tabulate(rois: Array, binning: Binning, layout: Layout, taps: Taps) -> None:
+def tabulate(rois: Array, binning: Binning, layout: RoiLayout, taps: RoiTaps) -> None:
     _list_taps.over(2 * rois.shape[0], 256 * layout.rows, rois, binning, layout, taps)
 
 
 @inline
-def pool(x: Array, rois: Array, layout: Layout, taps: Taps, y: Array, winners: Array) -> None:
+def pool(x: Array, rois: Array, layout: RoiLayout, taps: RoiTaps, y: Array, winners: Array) -> None:
     items, cost = _work(x, y)
     _pool.over(items, cost, x, rois, layout, taps, y, winners)
 
 
 @inline
-def unpool(grad: Array, rois: Array, layout: Layout, taps: Taps, winners: Array, dx: Array) -> None:
+def unpool(grad: Array, rois: Array, layout: RoiLayout, taps: RoiTaps, winners: Array, dx: Array) -> None:
     items, cost = _work(dx, grad)
     if layout.pooling == WEIGHTED_SUM:
         _share_out.over(items, cost, grad, rois, layout, taps, dx)

@@ -6,7 +6,7 @@ The backward gathers from the RoIs in their order, so it needs no atomics and re
 import numpy as np
 
 from ..._compiler.signatures import Array
-from ..._lang.primitives import contest, like, select
+from ..._lang.primitives import like, select, update_argmax
 from ..._lang.tracing import Number, formula
 from ..._runtime.cuda.collectives import grid_range, unravel
 from ..._runtime.cuda.runtime import cuda, launch_flat
@@ -16,8 +16,8 @@ from .taps import (
     NO_WINNER,
     WEIGHTED_SUM,
     Binning,
-    Layout,
-    Taps,
+    RoiLayout,
+    RoiTaps,
     bins_of,
     list_taps,
     sample_at,
@@ -26,13 +26,13 @@ from .taps import (
 
 
 @cuda.jit
-def _list_taps(rois: Array, binning: Binning, layout: Layout, taps: Taps) -> None:
+def _list_taps(rois: Array, binning: Binning, layout: RoiLayout, taps: RoiTaps) -> None:
     for line in grid_range(2 * rois.shape[0]):
         list_taps(line, rois, binning, layout, taps)
 
 
 @cuda.jit(device=True)
-def _sample(plane: Array, width: int, taps: Taps, line: int, t: int, u: int) -> Number:
+def _sample(plane: Array, width: int, taps: RoiTaps, line: int, t: int, u: int) -> Number:
     above, below, down = sample_at(taps, line, t)
     left, right, across = sample_at(taps, line + 1, u)
     upper = mix(plane[above * width + left], plane[above * width + right], across)
@@ -40,7 +40,7 @@ def _sample(plane: Array, width: int, taps: Taps, line: int, t: int, u: int) -> 
 
 
 @cuda.jit
-def _pool(x: Array, rois: Array, layout: Layout, taps: Taps, y: Array, winners: Array) -> None:
+def _pool(x: Array, rois: Array, layout: RoiLayout, taps: RoiTaps, y: Array, winners: Array) -> None:
     _, channels, bins = y.shape
     for output in grid_range(y.size):
         k, c, place = unravel(output, channels, bins)
@@ -55,10 +55,12 @@ def _pool(x: Array, rois: Array, layout: Layout, taps: Taps, y: Array, winners: 
                     row_sum += plane[pixel] * taps.weights[line + 1, u]
                     continue
                 if layout.pooling == LARGEST_PIXEL:
-                    entry, entrant = plane[pixel], pixel
+                    entry, candidate = plane[pixel], pixel
                 else:
-                    entry, entrant = _sample(plane, layout.width, taps, line, t, u), number
-                value, winner = contest(value, winner, entry, entrant, True) if number else (entry, entrant)
+                    entry, candidate = _sample(plane, layout.width, taps, line, t, u), number
+                value, winner = (
+                    update_argmax(value, winner, entry, candidate, True) if number else (entry, candidate)
+                )
                 number += 1
             if layout.pooling == WEIGHTED_SUM:
                 value += row_sum * taps.weights[line, t]
@@ -68,14 +70,14 @@ def _pool(x: Array, rois: Array, layout: Layout, taps: Taps, y: Array, winners: 
 
 
 @cuda.jit(device=True)
-def _reaches(taps: Taps, line: int, i: int, pixel: int) -> bool:
+def _reaches(taps: RoiTaps, line: int, i: int, pixel: int) -> bool:
     """Whether bin `i` may read `pixel`. A sample also reads the pixel after its own."""
     first, end = taps.starts[line, i], taps.starts[line, i + 1]
     return first < end and taps.pixels[line, first] <= pixel <= taps.pixels[line, end - 1] + 1
 
 
 @cuda.jit(device=True)
-def _tap_at(taps: Taps, line: int, i: int, pixel: int) -> int:
+def _tap_at(taps: RoiTaps, line: int, i: int, pixel: int) -> int:
     """The tap of bin `i` at `pixel`, or -1."""
     for t in range(taps.starts[line, i], taps.starts[line, i + 1]):
         if taps.pixels[line, t] == pixel:
@@ -90,7 +92,7 @@ def _share_in(sample: tuple[Number, ...], pixel: Number) -> Number:
 
 
 @cuda.jit
-def _unpool(grad: Array, rois: Array, layout: Layout, taps: Taps, winners: Array, dx: Array) -> None:
+def _unpool(grad: Array, rois: Array, layout: RoiLayout, taps: RoiTaps, winners: Array, dx: Array) -> None:
     _, channels, positions, pixels = dx.shape
     for element in grid_range(dx.size):
         plane, pixel = element // pixels, element % pixels
@@ -122,14 +124,14 @@ def _unpool(grad: Array, rois: Array, layout: Layout, taps: Taps, winners: Array
         dx[n, c, position, pixel] = total
 
 
-def tabulate(rois: Array, binning: Binning, layout: Layout, taps: Taps) -> None:
+def tabulate(rois: Array, binning: Binning, layout: RoiLayout, taps: RoiTaps) -> None:
     exact = binning._replace(scale=np.float64(binning.scale), least_side=np.float64(binning.least_side))
     launch_flat(_list_taps, 2 * rois.shape[0], rois, exact, layout, taps)
 
 
-def pool(x: Array, rois: Array, layout: Layout, taps: Taps, y: Array, winners: Array) -> None:
+def pool(x: Array, rois: Array, layout: RoiLayout, taps: RoiTaps, y: Array, winners: Array) -> None:
     launch_flat(_pool, y.size, x, rois, layout, taps, y, winners.ravel())
 
 
-def unpool(grad: Array, rois: Array, layout: Layout, taps: Taps, winners: Array, dx: Array) -> None:
+def unpool(grad: Array, rois: Array, layout: RoiLayout, taps: RoiTaps, winners: Array, dx: Array) -> None:
     launch_flat(_unpool, dx.size, grad.ravel(), rois, layout, taps, winners.ravel(), dx)

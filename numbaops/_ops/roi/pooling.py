@@ -26,7 +26,7 @@ from ..._lang.primitives import floor
 from ..._lang.tracing import Number, formula
 from .._shared.boxes import check_finite
 from .._shared.images import Size
-from .taps import LARGEST_PIXEL, LARGEST_SAMPLE, SAMPLES, WEIGHTED_SUM, Binning, Layout, Taps
+from .taps import LARGEST_PIXEL, LARGEST_SAMPLE, SAMPLES, WEIGHTED_SUM, Binning, RoiLayout, RoiTaps
 
 MOST_SAMPLES = 1024
 MOST_PIXELS = 1 << 28  # the number of a bin's pixel or sample then fits in int32
@@ -35,7 +35,7 @@ device = backends(__name__)
 
 
 @geometry
-def _layout(shape: Shape, output_size: Size, groups: int, binning: Binning) -> Layout:
+def _layout(shape: Shape, output_size: Size, groups: int, binning: Binning) -> RoiLayout:
     _, channels, height, width = shape
     rows, columns = output_size
     if rows < 1 or columns < 1:
@@ -56,7 +56,7 @@ def _layout(shape: Shape, output_size: Size, groups: int, binning: Binning) -> L
     if binning.sampling_ratio > MOST_SAMPLES:
         fail(ValueError, "sampling_ratio is {}, but must be at most {}", binning.sampling_ratio, MOST_SAMPLES)
     largest = LARGEST_SAMPLE if binning.cut == SAMPLES else LARGEST_PIXEL
-    return Layout(height, width, rows, columns, groups, largest if binning.largest else WEIGHTED_SUM)
+    return RoiLayout(height, width, rows, columns, groups, largest if binning.largest else WEIGHTED_SUM)
 
 
 @formula
@@ -70,7 +70,9 @@ def _has_no_image(k: int, rois: Array, images: int) -> bool:
 
 
 @inline
-def _checked(x: Array, rois: Array, output_size: Size, groups: int, binning: Binning) -> tuple[Layout, Shape]:
+def _checked(
+    x: Array, rois: Array, output_size: Size, groups: int, binning: Binning
+) -> tuple[RoiLayout, Shape]:
     """The layout of valid arguments, and the shape of their result."""
     check_rank("x", x, 4, "(N, C, H, W)")
     if rois.ndim != 2 or rois.shape[-1] != 5:
@@ -85,26 +87,26 @@ def _checked(x: Array, rois: Array, output_size: Size, groups: int, binning: Bin
 
 
 @inline
-def _tabulated(rois: Array, binning: Binning, layout: Layout) -> Taps:
+def _tabulated(rois: Array, binning: Binning, layout: RoiLayout) -> RoiTaps:
     lines, bins = 2 * rois.shape[0], max(layout.rows, layout.columns)
     # A sample makes at most two taps. Adaptive ones are over half a pixel apart, or one to a bin.
     adaptive = 2 * (max(layout.height, layout.width) + bins + 2)
     room = 2 * binning.sampling_ratio * bins if binning.sampling_ratio > 0 else adaptive
     starts, pixels = empty((lines, bins + 1), rois, np.int64), empty((lines, room), rois, np.int32)
-    taps = Taps(starts, pixels, empty((lines, room), rois))
+    taps = RoiTaps(starts, pixels, empty((lines, room), rois))
     device(rois).tabulate(rois, binning, layout, taps)
     return taps
 
 
 @inline
-def _winners_shape(shape: Shape, layout: Layout) -> Shape:
+def _winners_shape(shape: Shape, layout: RoiLayout) -> Shape:
     """Who won each maximum, by block of channels as the CPU writes it. Averages have no winners."""
     bins = 0 if layout.pooling == WEIGHTED_SUM else layout.rows * layout.columns
     return ceil_div(shape[1], LANES), shape[0], bins, LANES
 
 
 @inline
-def _as_planes(x: Array, layout: Layout) -> Array:
+def _as_planes(x: Array, layout: RoiLayout) -> Array:
     positions = layout.groups * layout.groups
     return x.reshape((x.shape[0], x.shape[1] // positions, positions, layout.height * layout.width))
 
@@ -115,7 +117,7 @@ def _as_bins(y: Array) -> Array:
 
 
 @inline
-def _pool(x: Array, rois: Array, layout: Layout, taps: Taps, y: Array, winners: Array) -> None:
+def _pool(x: Array, rois: Array, layout: RoiLayout, taps: RoiTaps, y: Array, winners: Array) -> None:
     if y.size:
         device(x).pool(_as_planes(x, layout), rois, layout, taps, _as_bins(y), winners)
 

@@ -32,7 +32,7 @@ class Binning(NamedTuple):
     aligned: bool
 
 
-class Layout(NamedTuple):
+class RoiLayout(NamedTuple):
     height: int
     width: int
     rows: int
@@ -43,7 +43,7 @@ class Layout(NamedTuple):
     pooling: int
 
 
-class Taps(NamedTuple):
+class RoiTaps(NamedTuple):
     """Line ``2 k`` lists the rows of RoI ``k``, and line ``2 k + 1`` its columns."""
 
     starts: Array
@@ -96,7 +96,7 @@ def _samples(start: Number, side: Number, i: Number, ratio: Number) -> tuple[Num
 
 
 @register_jitable
-def _add_tap(taps: Taps, line: int, first: int, end: int, pixel: int, weight: float) -> int:
+def _add_tap(taps: RoiTaps, line: int, first: int, end: int, pixel: int, weight: float) -> int:
     """Samples ascend, so only the last two taps of the bin can be at this pixel already."""
     for t in range(max(first, end - 2), end):
         if taps.pixels[line, t] == pixel:
@@ -108,7 +108,7 @@ def _add_tap(taps: Taps, line: int, first: int, end: int, pixel: int, weight: fl
 
 @register_jitable
 def _list_samples(
-    taps: Taps, line: int, i: int, start: float, side: float, binning: Binning, length: int
+    taps: RoiTaps, line: int, i: int, start: float, side: float, binning: Binning, length: int
 ) -> int:
     first = end = taps.starts[line, i]
     edge, count, skipped = _samples(start, side, i, binning.sampling_ratio)
@@ -131,7 +131,7 @@ def _list_samples(
 
 
 @register_jitable
-def list_taps(line: int, rois: Array, binning: Binning, layout: Layout, taps: Taps) -> None:
+def list_taps(line: int, rois: Array, binning: Binning, layout: RoiLayout, taps: RoiTaps) -> None:
     k, axis = line >> 1, line & 1
     length, bins = (layout.width, layout.columns) if axis else (layout.height, layout.rows)
     low, high = rois[k, 2 - axis], rois[k, 4 - axis]
@@ -158,14 +158,14 @@ def bins_of(group: int, groups: int, bins: int) -> range:
 
 
 @register_jitable
-def sample_at(taps: Taps, line: int, t: int) -> tuple[Number, ...]:
+def sample_at(taps: RoiTaps, line: int, t: int) -> tuple[Number, ...]:
     """The two pixels of a sample, and the share of the second."""
     pixel, share = np.int64(taps.pixels[line, t]), taps.weights[line, t]
     return pixel, pixel + _is_positive(share), share
 
 
 @register_jitable
-def winning_taps(taps: Taps, k: int, i: int, j: int, winner: int) -> tuple[int, int]:
+def winning_taps(taps: RoiTaps, k: int, i: int, j: int, winner: int) -> tuple[int, int]:
     """The row and column taps of the sample numbered `winner` in its bin; `NO_WINNER` if there is none."""
     top, left = taps.starts[2 * k, i], taps.starts[2 * k + 1, j]
     across = taps.starts[2 * k + 1, j + 1] - left

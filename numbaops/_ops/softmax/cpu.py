@@ -12,8 +12,8 @@ from ..._algorithms.toolkit import (
     lane_totals,
     lanes,
     larger,
-    live,
     map_lines,
+    masked,
     select,
     vector_sum,
 )
@@ -27,7 +27,7 @@ def _peak(across: Formula, x: Array) -> Number:
     """The maximum. It may pass over a NaN, which the sum then spreads."""
     peak = lowest(x)
     for j in lanes(x.size):
-        peak = larger(live(j, x[j], -np.inf), peak)
+        peak = larger(masked(j, x[j], -np.inf), peak)
     return across(larger, peak)
 
 
@@ -35,7 +35,7 @@ def _peak(across: Formula, x: Array) -> Number:
 def _softmax(across: Formula, x: Array, _: None, y: Array) -> None:
     peak, total = _peak(across, x), vector_sum(x)
     for j in lanes(x.size):
-        e = live(j, exp_nonpositive(shifted(x[j], peak)), 0.0)
+        e = masked(j, exp_nonpositive(shifted(x[j], peak)), 0.0)
         y[j] = e
         total += e
     scale = inverse_total(across(add, lane_totals(total)))
@@ -47,7 +47,7 @@ def _softmax(across: Formula, x: Array, _: None, y: Array) -> None:
 def _log_softmax(across: Formula, x: Array, _: None, y: Array) -> None:
     peak, total = _peak(across, x), vector_sum(x)
     for j in lanes(x.size):
-        total += live(j, exp_nonpositive(shifted(x[j], peak)), 0.0)
+        total += masked(j, exp_nonpositive(shifted(x[j], peak)), 0.0)
     log_sum = log_total(across(add, lane_totals(total)))
     for j in lanes(x.size):
         y[j] = shifted(x[j], peak) - log_sum
@@ -68,7 +68,7 @@ def _log_softmax_backward(across: Formula, grad: Array, y: Array, dx: Array) -> 
     total, unmasked = vector_sum(y), False
     for j in lanes(y.size):
         total += grad[j]
-        unmasked |= live(j, y[j], -np.inf) != -np.inf
+        unmasked |= masked(j, y[j], -np.inf) != -np.inf
     grad_sum, keep = across(add, lane_totals(total)), across(either, unmasked)
     for j in lanes(y.size):
         dx[j] = select(keep, grad[j] - exp_nonpositive(y[j]) * grad_sum, 0.0)

@@ -100,9 +100,9 @@ def gradient_weights(
     """The weights of `grad`, the noise and the first axis in ``dloc``; and then ``dkappa``."""
     inverse_length, sign, inverse_q, a = _reflection(n_n, loc_n, loc_0)
     grad_h = grad_loc + sign * grad_0
-    turn = sin * grad_h * inverse_q
+    rotation = sin * grad_h * inverse_q
     dangle = cos * (grad_n * inverse_length - a * grad_h) - sin * grad_loc
-    return cos - sin * a, -turn * inverse_length, turn * a * sign, dangle * angle_slope
+    return cos - sin * a, -rotation * inverse_length, rotation * a * sign, dangle * angle_slope
 
 
 @formula
