@@ -8,11 +8,17 @@ from . import __version__, get_num_threads
 from ._compiler import cache, host
 from ._dispatch.records import OPS
 from ._precompile import precompile
+from ._runtime.arrays import gpu
+
+
+def _gpu_status() -> str:
+    try:
+        return gpu().describe_device()
+    except Exception as error:
+        return "unavailable: " + " ".join(str(error).split())
 
 
 def info() -> dict[str, str]:
-    from ._runtime.cuda import runtime
-
     return {
         "numbaops": __version__,
         "Python": platform.python_version(),
@@ -20,7 +26,7 @@ def info() -> dict[str, str]:
         "processor": f"{host.CPU_NAME} ({platform.machine()})",
         "vector width": f"{8 * host.REGISTER_BYTES} bits",
         "threads": str(get_num_threads()),
-        "CUDA": runtime.status(),
+        "CUDA": _gpu_status(),
         "cache": str(cache.directory()),
     }
 

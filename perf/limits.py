@@ -6,8 +6,9 @@ import timeit
 import numpy as np
 
 import numbaops as nb
-from numbaops._algorithms.toolkit import Array, kernel
+from numbaops._compiler.signatures import Array
 from numbaops._runtime.arrays import copy, zeros
+from numbaops._runtime.kernels import kernel
 
 from .fma import FLOPS_PER_ROUND, fma_rounds
 

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from numbaops._runtime.arrays import empty
 from numbaops._runtime.cuda import collectives as together
+from numbaops._runtime.cuda import download
 from numbaops._runtime.cuda.runtime import cuda, launch_blocks, launch_flat, launch_warps, to_device
 from numbaops._runtime.device_array import DeviceArray
 from tests.emulator import install
@@ -30,14 +32,14 @@ def test_every_thread_gets_the_reduction_and_nan_propagates(dtype):
     if host.dtype.kind == "f":
         host[1, 77] = np.nan
     x = DeviceArray.wrap(to_device(host))
-    y = x.empty((6, 5, 256), dtype)
+    y = empty((6, 5, 256), x, dtype)
     launch_blocks(reduce_rows, 5, x, y)
     expected = [
         reduce(host.reshape(5, -1, width), axis=2).repeat(width, axis=1)
         for width in (32, 256)
         for reduce in (np.sum, np.max, np.min)
     ]
-    np.testing.assert_array_equal(y.to_numpy(), expected)
+    np.testing.assert_array_equal(download(y), expected)
 
 
 @cuda.jit(device=True)
@@ -54,9 +56,9 @@ def sum_of_squares(x, y):
 def test_a_kernel_may_reach_a_reducer_both_directly_and_through_a_device_function():
     host = np.arange(256) * 2
     x = DeviceArray.wrap(to_device(host))
-    y = x.empty(256, np.int64)
+    y = empty((256,), x, np.int64)
     launch_blocks(sum_of_squares, 1, x, y)
-    assert (y.to_numpy() == host.var() * 256).all()
+    assert (download(y) == host.var() * 256).all()
 
 
 @cuda.jit
@@ -86,4 +88,4 @@ def by_blocks(visits):
 def test_the_ranges_visit_each_item_once(launch, kernel):
     visits = DeviceArray.wrap(to_device(np.zeros((801, 300), np.int64)))
     launch(kernel, len(visits), visits)
-    assert (visits.to_numpy() == 1).all()
+    assert (download(visits) == 1).all()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from numbaops._runtime.cuda import runtime
+from numbaops._runtime.cuda import assign, astype, download, duplicate, export, fill, runtime, upload
 from numbaops._runtime.device_array import DeviceArray
 from tests.emulator import install, to_device_strided, to_host
 
@@ -51,8 +51,8 @@ def test_views_match_numpy(view):
     for name in "shape", "ndim", "size", "dtype", "strides", "itemsize", "nbytes":
         assert getattr(actual, name) == getattr(expected, name)
     assert actual.flags.c_contiguous == expected.flags.c_contiguous
-    assert_array_equal(actual.to_numpy(), expected, strict=True)
-    assert_array_equal(to_host(actual.unwrap()), expected, strict=True)
+    assert_array_equal(download(actual), expected, strict=True)
+    assert_array_equal(to_host(export(actual)), expected, strict=True)
 
 
 def test_what_would_read_device_memory_on_the_host_is_refused():
@@ -71,7 +71,7 @@ def test_wrap_honours_the_interface():
     with pytest.raises(TypeError, match="mask"):
         DeviceArray.wrap(foreign(mask=foreign()))
     with pytest.raises(ValueError, match="read-only"):
-        DeviceArray.wrap(foreign(data=(4096, True)))[1:].fill(0)
+        fill(DeviceArray.wrap(foreign(data=(4096, True)))[1:], 0)
 
 
 @pytest.mark.parametrize(
@@ -79,9 +79,9 @@ def test_wrap_honours_the_interface():
 )
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_astype_cleans_any_layout(host, dtype):
-    clean = device(host).astype(dtype)
-    assert clean.flags.c_contiguous and clean.flags.aligned and clean.astype(dtype) is clean
-    assert_array_equal(clean.to_numpy(), host.astype(dtype), strict=True)
+    clean = astype(device(host), dtype)
+    assert clean.flags.c_contiguous and clean.flags.aligned and astype(clean, dtype) is clean
+    assert_array_equal(download(clean), host.astype(dtype), strict=True)
 
 
 @pytest.mark.parametrize(
@@ -89,40 +89,40 @@ def test_astype_cleans_any_layout(host, dtype):
 )
 def test_conversions_match_numpy(source, target):
     host = np.array([0, 1, -3.75, 0.5, 100]).astype(source)
-    assert_array_equal(device(host).astype(target).to_numpy(), host.astype(target), strict=True)
+    assert_array_equal(download(astype(device(host), target)), host.astype(target), strict=True)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_float16_converts_exactly_at_every_value_and_tie(dtype):
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
     with np.errstate(all="ignore"):
-        assert_array_equal(device(halves).astype(dtype).to_numpy(), halves.astype(dtype))
+        assert_array_equal(download(astype(device(halves), dtype)), halves.astype(dtype))
         exact = np.append(halves[:0x7C00].astype(dtype), dtype(65536))
         ties = (exact[1:] + exact[:-1]) / 2
         extremes = np.array([1e30, 1e-40, np.inf, np.nan], dtype)
         host = np.concatenate([exact, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), extremes])
         host = np.concatenate([host, -host])
         expected = host.astype(np.float16)
-    assert_array_equal(device(host).astype(np.float16).to_numpy().view("u2"), expected.view("u2"))
+    assert_array_equal(download(astype(device(host), np.float16)).view("u2"), expected.view("u2"))
 
 
 @pytest.mark.parametrize("prepare", [np.copy, unaligned, lambda x: x.astype(">f4")])
 def test_fill_and_assign_write_only_their_view(prepare):
     expected = prepare(HOST)
     x = device(expected)
-    x[::2, :, ::-3].fill(-1.5)
-    x[1:].assign(x[:-1])
-    x[0].assign(x.upload(np.arange(6.0)))
+    fill(x[::2, :, ::-3], -1.5)
+    assign(x[1:], x[:-1])
+    assign(x[0], upload(np.arange(6.0), x))
     expected[::2, :, ::-3] = -1.5
     expected[1:] = expected[:-1]
     expected[0] = np.arange(6.0)
-    assert_array_equal(x.to_numpy(), expected)
+    assert_array_equal(download(x), expected)
 
 
 def test_overlap_is_decided_by_address_ranges():
     x = device(HOST)
     assert x[:2].overlaps(x[:0:-1])
-    assert not x[:2].overlaps(x[2:]) and not x.overlaps(x[:0]) and not x.overlaps(x.copy())
+    assert not x[:2].overlaps(x[2:]) and not x.overlaps(x[:0]) and not x.overlaps(duplicate(x))
 
 
 def test_to_device_gives_an_array_that_copies():
@@ -134,8 +134,8 @@ def test_views_need_no_cuda_and_a_missing_package_is_named():
 import sys, numbaops, numbaops._runtime.device_array
 assert not {"numba.cuda", "cupy"} & set(sys.modules)
 sys.modules["numba_cuda"] = None
-from numbaops._runtime.cuda import runtime
-print(runtime.status())
+from numbaops.__main__ import info
+print(info()["CUDA"])
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert output.startswith("unavailable") and "numbaops[cuda]" in output and output.count("\n") == 1

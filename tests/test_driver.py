@@ -11,7 +11,8 @@ import pytest
 import numbaops as nb
 from numbaops._algorithms.gemm.cuda import multiply
 from numbaops._compiler.errors import Rejected
-from numbaops._runtime.cuda import runtime
+from numbaops._runtime.arrays import empty
+from numbaops._runtime.cuda import download, export, runtime, upload
 from numbaops._runtime.cuda.runtime import cuda, launch_flat
 from numbaops._runtime.device_array import DeviceArray
 from tests.emulator import cupy, driver, install
@@ -47,14 +48,14 @@ def vector(stream=0):
 def test_an_array_comes_back_as_it_went(libcuda, shape, dtype):
     host = np.arange(1, 1 + np.prod(shape, dtype=int)).astype(dtype).reshape(shape)
     host.flags.writeable = False
-    on_device = runtime.upload(host, None).unwrap()
+    on_device = export(runtime.upload(host, None))
     assert cuda.is_cuda_array(on_device) and on_device.shape == shape
     np.testing.assert_array_equal(nb.to_numpy(on_device), host)
 
 
 def test_too_large_an_array_is_a_memory_error(libcuda):
     with pytest.raises(MemoryError, match="on the GPU"):
-        runtime.empty(2**40, np.float32, None)
+        runtime.allocate(2**40, np.float32, None)
 
 
 def test_scalars_and_tuples_reach_the_kernels_parameters(libcuda):
@@ -97,14 +98,14 @@ def test_a_launch_is_ordered_both_ways_against_another_stream(libcuda, own, othe
 def test_one_stream_needs_no_events_and_only_a_download_waits(libcuda):
     stream = cuda.stream()
     x = vector(stream)
-    y = x.upload(np.ones(6, np.float32))
+    y = upload(np.ones(6, np.float32), x)
     launch_flat(takes, 1, y, x)
-    nb.to_numpy(y.unwrap())
+    nb.to_numpy(export(y))
     assert libcuda.queued == [(work, int(stream)) for work in ("copy", "launch", "copy", "synchronize")]
 
 
 def test_a_result_keeps_its_stream_alive(libcuda):
-    result = vector(cuda.stream()).empty(3, np.float32).unwrap()
+    result = export(empty((3,), vector(cuda.stream()), np.float32))
     handle = result.__cuda_array_interface__["stream"]
     gc.collect()
     cuda.current_context().deallocations.clear()
@@ -115,7 +116,7 @@ def test_work_goes_to_the_gpu_that_holds_the_array(libcuda):
     here = vector()
     with cuda.gpus[1]:
         there = vector()
-    launch_flat(takes, 1, there.empty(6, np.float32), there)
+    launch_flat(takes, 1, empty((6,), there, np.float32), there)
     launch_flat(takes, 1, there[:0], there)
     assert [launch.device for launch in libcuda.launches] == [1, 1]
     assert cuda.get_current_device().id == 0
@@ -135,7 +136,7 @@ def test_cupys_arrays_stay_cupys_and_use_its_current_stream(libcuda):
     contexts = list(libcuda.contexts)
     launch_flat(takes, 1, x, None)
     assert libcuda.queued == [("copy", cupy.STREAM), ("launch", cupy.STREAM)]
-    view = x[4::-2].unwrap()
+    view = export(x[4::-2])
     assert isinstance(view, cupy.ndarray) and view.tolist() == [4, 2, 0]
     assert libcuda.contexts == contexts
 
@@ -150,4 +151,4 @@ def test_the_product_through_cupy_scales_and_accumulates(libcuda, beta, step):
     a, b, c, bias = (runtime.upload(x, None) for x in (a, b, c if beta else c * np.nan, bias))
     multiply(a, b.T, c[:, ::step], 2.0, beta, bias)
     assert not libcuda.launches
-    np.testing.assert_allclose(c.to_numpy()[:, ::step], expected, 1e-12)
+    np.testing.assert_allclose(download(c)[:, ::step], expected, 1e-12)

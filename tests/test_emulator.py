@@ -7,7 +7,8 @@ import pytest
 from numba import TypingError
 from numba.extending import register_jitable
 
-from numbaops._runtime.cuda import collectives
+from numbaops._runtime.arrays import empty
+from numbaops._runtime.cuda import collectives, download
 from numbaops._runtime.cuda.collectives import ALL_LANES, grid_range
 from numbaops._runtime.cuda.runtime import cuda, launch, launch_flat, to_device
 from numbaops._runtime.device_array import DeviceArray
@@ -47,7 +48,7 @@ def test_a_barrier_orders_shared_memory_and_its_faults_are_caught():
     with pytest.raises(KernelError, match=r"out of bounds.*thread 50"):
         launch(reverse, 1, 64, x, y[:50], 64)
     launch(reverse, 1, 64, x, y, 64)
-    assert y.to_numpy().tolist() == list(range(63, -1, -1))
+    assert download(y).tolist() == list(range(63, -1, -1))
 
 
 @pytest.mark.parametrize(
@@ -61,7 +62,7 @@ def test_an_illegal_launch_is_rejected(grid, block):
 def test_an_empty_grid_runs_nothing():
     y = device([7])
     launch(reverse, (3, 0), 64, y, y, 64)
-    assert y.to_numpy() == 7
+    assert download(y) == 7
 
 
 def test_a_write_to_a_read_only_array_is_caught():
@@ -81,7 +82,7 @@ def test_out_of_bounds_is_caught_inside_a_shared_function():
 
     x = device(range(10))
     with pytest.raises(KernelError, match=r"out of bounds.*thread 9"):
-        launch_flat(shift, 10, x, x.empty(10, x.dtype))
+        launch_flat(shift, 10, x, empty((10,), x, x.dtype))
 
 
 def test_fresh_memory_is_nan_in_every_block():
@@ -94,8 +95,8 @@ def test_fresh_memory_is_nan_in_every_block():
 
     y = device(np.zeros((2, 2)))
     launch(peek, 2, 1, y)
-    assert np.isnan(y.to_numpy()).all()
-    assert np.isnan(y.empty(3, np.float64).to_numpy()).all()
+    assert np.isnan(download(y)).all()
+    assert np.isnan(download(empty((3,), y, np.float64))).all()
 
 
 def test_float64_promotion_needs_a_reason(with_cubins):
@@ -111,7 +112,7 @@ def test_float64_promotion_needs_a_reason(with_cubins):
     with pytest.raises(KernelError, match="computes in float64"):
         launch(promotion, 1, 1, x)
     launch(excused_promotion, 1, 1, x)
-    assert x.to_numpy() == 1
+    assert download(x) == 1
 
 
 def test_spills_and_oversized_shared_memory_are_rejected(with_cubins):
@@ -148,7 +149,7 @@ def test_indices_cover_a_three_dimensional_grid():
 
     y = device(np.zeros((8, 9, 10)), np.int64)
     launch(number, (2, 3, 4), (5, 3, 2), y)
-    assert y.to_numpy().ravel().tolist() == list(range(720))
+    assert download(y).ravel().tolist() == list(range(720))
 
 
 def test_shuffles_and_votes_follow_cuda():
@@ -172,7 +173,7 @@ def test_shuffles_and_votes_follow_cuda():
     lane = t % 32
     shuffled = t - lane + 3, t - 2 * (lane >= 2), t + 2 * (lane < 30)
     voted = -(2**29), 3, 30, t < 32, t >= 32, 40, 1
-    np.testing.assert_array_equal(y.to_numpy(), np.broadcast_arrays(*shuffled, *voted, (t ^ 1) * (lane < 4)))
+    np.testing.assert_array_equal(download(y), np.broadcast_arrays(*shuffled, *voted, (t ^ 1) * (lane < 4)))
     with pytest.raises(KernelError, match="divergent"):
         launch(exchange, 1, 64, y, ALL_LANES)
 
@@ -194,9 +195,9 @@ def test_integer_atomics_work_and_floating_ones_are_rejected():
 
     y = device(np.zeros(6), np.int64)
     launch(tally, 2, 3, y)
-    assert y.to_numpy().tolist() == [15, -5, 5, 63, 7, 9]
+    assert download(y).tolist() == [15, -5, 5, 63, 7, 9]
     launch(tickets, 2, 3, device([0], np.int64), y)
-    assert sorted(y.to_numpy()) == list(range(6))
+    assert sorted(download(y)) == list(range(6))
     with pytest.raises(TypingError, match="floating-point atomics"):
         launch(tally, 2, 3, device(np.zeros(6)))
 
@@ -218,5 +219,5 @@ def test_python_floats_take_the_dtype_of_the_arrays(with_cubins):
 
     x, y, differences = device([3]), device([0]), device([0], np.float64)
     launch_flat(scale, 1, (x, y), Affine(0.1, 0), np.float64(0.1), None, differences)
-    assert y.to_numpy() == np.float32(3) * np.float32(0.1)
-    assert differences.to_numpy() == float(np.float32(0.1)) - 0.1
+    assert download(y) == np.float32(3) * np.float32(0.1)
+    assert download(differences) == float(np.float32(0.1)) - 0.1

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
-from numbaops._algorithms.toolkit import LANES, compiled, span
+from numbaops._compiler.host import LANES
+from numbaops._compiler.native import compiled
 from numbaops._lang.permutations import permute
+from numbaops._lang.spans import span
 
 
 @compiled

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.arrays import Shape
+from .._runtime.arrays import Shape, empty, fill, gpu
 from .._runtime.device_array import DeviceArray
 
 
@@ -57,25 +57,25 @@ class Library:
 
 def _packed(view: DeviceArray) -> Any:
     """`view` as the caller's kind of array. It is copied if it is strided, which not all kinds can be."""
-    return view.astype(view.dtype).unwrap()
+    return gpu().export(gpu().astype(view, view.dtype))
 
 
 class _Cuda(Library):
     """Anything with ``__cuda_array_interface__``."""
 
     def full(self, shape: Shape, value: float, like: Any) -> Any:
-        x = DeviceArray.wrap(like).empty(shape, like.dtype)
-        x.fill(value)
-        return x.unwrap()
+        x = empty(shape, DeviceArray.wrap(like), like.dtype)
+        fill(x, value)
+        return gpu().export(x)
 
     def upload(self, host: np.ndarray, like: Any) -> Any:
-        return DeviceArray.wrap(like).upload(host).unwrap()
+        return gpu().export(gpu().upload(host, DeviceArray.wrap(like)))
 
     def astype(self, x: Any, dtype: Any) -> Any:
-        return DeviceArray.wrap(x).astype(dtype).unwrap()
+        return gpu().export(gpu().astype(DeviceArray.wrap(x), dtype))
 
     def reshape(self, x: Any, shape: Any) -> Any:
-        return DeviceArray.wrap(x).astype(x.dtype).reshape(shape).unwrap()
+        return gpu().export(gpu().astype(DeviceArray.wrap(x), x.dtype).reshape(shape))
 
     def transpose(self, x: Any, axes: tuple[int, ...]) -> Any:
         return _packed(DeviceArray.wrap(x).transpose(axes))
@@ -91,18 +91,18 @@ class _Cuda(Library):
             raise TypeError("concatenate: some arrays are on the host and some on a GPU: see to_device")
         shape = list(arrays[0].shape)
         shape[axis] = sum(x.shape[axis] for x in arrays)
-        whole = DeviceArray.wrap(arrays[0]).empty(shape, np.result_type(*(x.dtype for x in arrays)))
+        whole = empty(shape, DeviceArray.wrap(arrays[0]), np.result_type(*(x.dtype for x in arrays)))
         start = 0
         for x in arrays:
-            whole[(slice(None),) * axis + (slice(start, start := start + x.shape[axis]),)].assign(x)
-        return whole.unwrap()
+            gpu().assign(whole[(slice(None),) * axis + (slice(start, start := start + x.shape[axis]),)], x)
+        return gpu().export(whole)
 
     def index(self, x: Any, key: tuple[Any, ...]) -> Any:
         return _packed(DeviceArray.wrap(x)[key])
 
     def embed(self, x: Any, key: tuple[Any, ...], shape: Shape) -> Any:
         whole = self.full(shape, 0, x)
-        DeviceArray.wrap(whole)[key].assign(x)
+        gpu().assign(DeviceArray.wrap(whole)[key], x)
         return whole
 
 

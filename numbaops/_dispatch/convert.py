@@ -11,10 +11,9 @@ from numpy import ndarray
 from .._compiler.errors import fail
 from .._compiler.nested import leaves
 from .._compiler.signatures import Array
-from .._runtime.arrays import SKIP
+from .._runtime.arrays import SKIP, empty, gpu
 from .._runtime.copying import copy_on_host
 from .._runtime.device_array import DeviceArray
-from .._runtime.memory import allocate
 from .kinds import ArrayKind
 
 FLOAT16, FLOAT32, FLOAT64, INT64, BOOL = map(np.dtype, (np.float16, np.float32, np.float64, np.int64, bool))
@@ -86,25 +85,21 @@ def writable(name: str, value: Any) -> Array:
 def in_dtype(array: Array, dtype: Any, contiguous: bool = True) -> Array:
     """`array` itself if kernels can read it as `dtype`, else a C-contiguous copy."""
     if type(array) is DeviceArray:
-        return array if not contiguous and array.dtype == dtype else array.astype(dtype)
+        return array if not contiguous and array.dtype == dtype else gpu().astype(array, dtype)
     if array.dtype == dtype and array.flags.aligned and (array.flags.c_contiguous or not contiguous):
         return array if array.dtype is dtype else array.view(dtype)
     return _copy(array, dtype)
 
 
 def _copy(array: Array, dtype: Any) -> Array:
-    fresh = _blank(array, dtype)
+    fresh = empty(array.shape, array, dtype)
     assign(fresh, array)
     return fresh
 
 
-def _blank(like: Array, dtype: Any) -> Array:
-    return allocate(like.shape, dtype) if type(like) is ndarray else like.empty(like.shape, dtype)
-
-
 def assign(target: Array, source: Array) -> None:
     if type(target) is DeviceArray:
-        target.assign(source)
+        gpu().assign(target, source)
     else:
         copy_on_host(target, source)
 
@@ -176,7 +171,7 @@ class Call:
         if type(array) in _WEAK:
             array = np.array(float(array))
         if self.device is not None and type(array) is ndarray:
-            array = self.device.upload(array.astype(array.dtype.newbyteorder("=")))
+            array = gpu().upload(array.astype(array.dtype.newbyteorder("=")), self.device)
         dtype = BOOL if kind.holds == "mask" else self.dtype
         if kind.holds == "indices" or (kind.holds == "targets" and array.dtype.kind != "f"):
             dtype = INT64
@@ -217,7 +212,7 @@ class Call:
         usable = array.flags.c_contiguous and array.dtype == dtype and getattr(array.flags, "aligned", True)
         if usable and not clashes:
             return in_dtype(array, dtype)
-        self.staged.append((array, _blank(array, dtype)))
+        self.staged.append((array, empty(array.shape, array, dtype)))
         return self.staged[-1][1]
 
     def deliver(self, results: Any, out: Any) -> Any:
@@ -237,7 +232,7 @@ class Call:
         if self.half and array.dtype == FLOAT32:
             array = _copy(array, FLOAT16)
         if type(array) is DeviceArray:
-            return array.unwrap() if self.unwraps else array
+            return gpu().export(array) if self.unwraps else array
         return array if array.ndim else array[()]
 
 

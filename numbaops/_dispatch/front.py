@@ -1,4 +1,4 @@
-"""All that a family's fronts need from the core, in one place."""
+"""All that a family's fronts need from the layers below, in one place."""
 
 from .._compiler.errors import fail
 from .._compiler.inline import compiled_as, inline

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._compiler.errors import Rejected
+from .._runtime.arrays import gpu
 from .._runtime.device_array import DeviceArray
 from .convert import as_array
 
@@ -21,13 +22,11 @@ def to_device(x: Any) -> Any:
 
     An array that is on a GPU already is returned as it is.
     """
-    from .._runtime.cuda import runtime
-
     array = _read("to_device", x)
-    return x if isinstance(array, DeviceArray) else runtime.to_device(array)
+    return x if isinstance(array, DeviceArray) else gpu().to_device(array)
 
 
 def to_numpy(x: Any) -> np.ndarray:
     """`x` as a NumPy array. A GPU array is copied, after the work queued on it is done."""
     array = _read("to_numpy", x)
-    return array.to_numpy() if isinstance(array, DeviceArray) else array
+    return gpu().download(array) if isinstance(array, DeviceArray) else array

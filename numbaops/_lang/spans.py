@@ -50,7 +50,7 @@ def span(start: Number, count: Number) -> Span:
 
 @formula
 def within(j: Span, lo: Number, hi: Number) -> Span:
-    """`j` with only the positions in ``[lo, hi)`` active. For loads only: a store's active lanes come first."""
+    """`j` with only the positions in ``[lo, hi)`` active. For loads: a store's active lanes come first."""
     mask = j.mask & _low_bits(hi - j.start) & ~_low_bits(lo - j.start)
     return Span(j.start, mask, j.full & (lo <= j.start) & (j.start + LANES <= hi))
 

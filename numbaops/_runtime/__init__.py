@@ -1,1 +1,18 @@
-"""Threads, memory, arrays and CUDA launches."""
+"""Threads, memory and arrays. Families import these names from here."""
+
+from .arrays import (
+    Shape,
+    backends,
+    check_shape,
+    duplicate,
+    empty,
+    fill,
+    gpu,
+    host,
+    or_empty,
+    reshaped,
+    result,
+)
+from .kernels import kernel
+from .shapes import ceil_div, geometry, length_of, replaced
+from .threads import thread_count

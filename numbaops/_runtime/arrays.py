@@ -1,5 +1,6 @@
 """Making arrays in a front: on the host, on a GPU, or inside a user's compiled function."""
 
+import functools
 import importlib
 import math
 import sys
@@ -27,6 +28,12 @@ SKIP: Any = object()
 """In a backward's ``out`` tuple: this gradient is not needed. See `backward_of`."""
 
 
+@functools.cache
+def gpu() -> Any:
+    """The package `cuda`. It is imported on first use, since numba-cuda is optional and slow to import."""
+    return importlib.import_module(".cuda", __package__)
+
+
 def backends(module: str) -> Callable[[Array], Any]:
     """Make a family's ``device(x)``, which gives its ``cpu`` or ``cuda`` module to suit the array `x`.
 
@@ -45,7 +52,7 @@ def backends(module: str) -> Callable[[Array], Any]:
 def empty(shape: Shape, like: Array, dtype: Any = None) -> Array:
     """An uninitialised C-contiguous array on the device of `like`, by default with its dtype."""
     dtype = like.dtype if dtype is None else np.dtype(dtype)
-    return allocate(shape, dtype) if type(like) is ndarray else like.empty(shape, dtype)
+    return allocate(shape, dtype) if type(like) is ndarray else gpu().allocate(shape, dtype, like)
 
 
 @compiles(empty)
@@ -77,7 +84,9 @@ def _fill(lo: int, hi: int, x: Flat, value: float) -> None:
 
 def fill(x: Array, value: float) -> None:
     """Set every element of the C-contiguous `x`."""
-    if type(x) is not ndarray or x.size < 1 << 16:
+    if type(x) is not ndarray:
+        gpu().fill(x, value)
+    elif x.size < 1 << 16:
         x.fill(value)
     else:
         _fill.over(x.size, 1, x, value)
@@ -111,15 +120,23 @@ def copy(source: Array, target: Array) -> None:
     if type(target) is ndarray:
         _copy.over(target.size, 1, source, target)
     else:
-        target.assign(source)
+        gpu().assign(target, source)
 
 
 compiled_as(copy)(lambda source, target: lambda source, target: _copy.over(target.size, 1, source, target))
 
 
+def duplicate(x: Array) -> Array:
+    """A C-contiguous copy of an array with any strides."""
+    return x.copy() if type(x) is ndarray else gpu().duplicate(x)
+
+
+compiled_as(duplicate)(lambda x: lambda x: x.copy())
+
+
 def host(x: Array) -> Array:
     """A NumPy array with the values of `x`. On a GPU this synchronises, so it is for errors and sizes."""
-    return x if type(x) is ndarray else x.to_numpy()
+    return x if type(x) is ndarray else gpu().download(x)
 
 
 compiled_as(host)(lambda x: lambda x: x)

@@ -1,4 +1,7 @@
-"""A view of GPU memory that answers the questions an op's front asks of a NumPy array."""
+"""A view of GPU memory that answers the questions an op's front asks of a NumPy array.
+
+It neither allocates nor copies: the functions that do are in `cuda`.
+"""
 
 from __future__ import annotations
 
@@ -56,12 +59,6 @@ class DeviceArray:
         geometry = _geometry(address, interface["shape"], interface.get("strides"), dtype, not read_only)
         return DeviceArray(geometry, array, interface.get("stream") or None)
 
-    def unwrap(self) -> Any:
-        """This view as a CuPy array if it came from CuPy, else as a Numba device array."""
-        from .cuda import runtime
-
-        return runtime.export(self)
-
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         # Numba takes any zero stride for a broadcast, even on an axis of length 1.
@@ -76,7 +73,7 @@ class DeviceArray:
         }
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        raise TypeError("a device array is never copied to the host implicitly: call to_numpy()")
+        raise TypeError("a device array is never copied to the host implicitly: call numbaops.to_numpy")
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype})"
@@ -152,48 +149,3 @@ class DeviceArray:
                 raise TypeError(f"a device array takes only basic indices, not {type(item).__name__}")
         # With an ellipsis NumPy gives a 0-d view where it would otherwise read an element.
         return self._with(self._geometry[key if ... in key else (*key, ...)])
-
-    # Work on the device
-
-    def empty(self, shape: Any, dtype: Any) -> DeviceArray:
-        """A new C-contiguous array from the same library, on the same device and stream."""
-        from .cuda import runtime
-
-        return runtime.empty(shape, dtype, self)
-
-    def upload(self, host: Any) -> DeviceArray:
-        """A C-contiguous copy of a host array, placed as by `empty`."""
-        from .cuda import runtime
-
-        return runtime.upload(host, self)
-
-    def to_numpy(self) -> np.ndarray:
-        """A C-contiguous host copy. Waits for the stream."""
-        from .cuda import runtime
-
-        return runtime.download(self.astype(self.dtype.newbyteorder("=")))
-
-    def fill(self, value: Any) -> None:
-        from .cuda import copying
-
-        copying.fill(self, value)
-
-    def assign(self, source: DeviceArray) -> None:
-        """``self[...] = source``, with NumPy's broadcasting and conversions."""
-        from .cuda import copying
-
-        copying.assign(self, DeviceArray.wrap(source))
-
-    def copy(self) -> DeviceArray:
-        """A C-contiguous copy."""
-        return self._converted(self.dtype)
-
-    def astype(self, dtype: Any) -> DeviceArray:
-        """A C-contiguous, aligned array of `dtype`: this one, if it already is."""
-        ready = self.dtype == dtype and self.flags.c_contiguous and self.flags.aligned
-        return self if ready else self._converted(dtype)
-
-    def _converted(self, dtype: Any) -> DeviceArray:
-        result = self.empty(self.shape, dtype)
-        result.assign(self)
-        return result

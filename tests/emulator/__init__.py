@@ -9,7 +9,7 @@ import functools
 
 import numpy as np
 
-from numbaops._runtime.cuda import runtime
+from numbaops._runtime.cuda import download, runtime
 from numbaops._runtime.device_array import DeviceArray
 
 from . import driver
@@ -47,4 +47,4 @@ def to_device_strided(host):
 
 def to_host(array):
     """A NumPy copy of any device array."""
-    return DeviceArray.wrap(array).to_numpy()
+    return download(DeviceArray.wrap(array))

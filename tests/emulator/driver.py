@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from numbaops._runtime.cuda import runtime
+from numbaops._runtime.cuda import download, runtime
 from numbaops._runtime.device_array import DeviceArray
 
 from . import cubins, scheduler, twins
@@ -28,7 +28,7 @@ class ForeignArray:
         self.__cuda_array_interface__ = view.__cuda_array_interface__ | {"data": (view.address, read_only)}
 
     def copy_to_host(self):
-        return self._view.to_numpy()
+        return download(self._view)
 
 
 def on_host(array):

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import numbaops as nb
 from numbaops import reference
+from numbaops._runtime.cuda import download, export
 from numbaops.testing import assert_close
 
 from ..cases import normal
@@ -132,8 +133,8 @@ def test_a_strided_parameter_on_the_gpu_is_updated_where_it_lies(gpu):
     from numbaops._runtime.device_array import DeviceArray
 
     memory = DeviceArray.wrap(nb.to_device(np.zeros((3, 4), np.float32)))
-    nb.sgd_step(memory[::-1, ::2].unwrap(), nb.to_device(np.float32([[1, 2], [3, 4], [5, 6]])), lr=1.0)
-    assert_array_equal(memory.to_numpy(), [[-5, 0, -6, 0], [-3, 0, -4, 0], [-1, 0, -2, 0]])
+    nb.sgd_step(export(memory[::-1, ::2]), nb.to_device(np.float32([[1, 2], [3, 4], [5, 6]])), lr=1.0)
+    assert_array_equal(download(memory), [[-5, 0, -6, 0], [-3, 0, -4, 0], [-1, 0, -2, 0]])
 
 
 def read_only(x):

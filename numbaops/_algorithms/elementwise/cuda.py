@@ -6,8 +6,8 @@ from typing import Any
 
 from ..._compiler.tuples import load_each, store_each
 from ..._lang.tracing import Formula, Number, formula
-from ..._runtime.cuda.collectives import grid_range
-from ..._runtime.cuda.runtime import cuda, launch_flat, map_leaves
+from ..._runtime.cuda import cuda, grid_range, launch_flat
+from ..._runtime.cuda.runtime import map_leaves
 from .layout import BroadcastLayout, positions, tupled
 
 _TRIGONOMETRIC = "libdevice reduces a huge angle with one float64 product"

@@ -3,8 +3,7 @@
 from ..._compiler.optional import get
 from ..._compiler.signatures import Array
 from ..._lang.tracing import Number, formula
-from ..._runtime.cuda import runtime
-from ..._runtime.cuda.runtime import cuda
+from ..._runtime.cuda import cuda, export, launch_blocks, uses_cupy
 
 SIDE = 64  # a block's tile of results
 STEP = 16  # the depth held in shared memory at once
@@ -71,14 +70,14 @@ def _through_cublas(a: Array, b: Array, c: Array, alpha: float, beta: float, bia
     """CuPy hands cuBLAS a transposed matrix as it lies, but first copies a batch that is not contiguous."""
     import cupy
 
-    left, right, target = (runtime.export(x) for x in (a, b, c))
+    left, right, target = (export(x) for x in (a, b, c))
     direct = beta == 0 and c.flags.c_contiguous
     with target.device:
         product = cupy.matmul(left, right, out=target if direct else None)
         if alpha != 1:
             product *= alpha
         if bias is not None:
-            product += runtime.export(bias)
+            product += export(bias)
         if beta != 0:
             target *= beta
             target += product
@@ -87,7 +86,7 @@ def _through_cublas(a: Array, b: Array, c: Array, alpha: float, beta: float, bia
 
 
 def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float, bias: Array) -> None:
-    if c.size and a.size and all(runtime.uses_cupy(x) for x in (a, b, c, bias) if x is not None):
+    if c.size and a.size and all(uses_cupy(x) for x in (a, b, c, bias) if x is not None):
         return _through_cublas(a, b, c, alpha, beta, bias)
     if c.ndim == 2:
         a, b, c = a[None], b[None], c[None]
@@ -95,6 +94,4 @@ def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float, bias: Arra
     tiles = batches * -(-m // SIDE) * -(-n // SIDE)
     # A repeated leading axis hides whether an operand is contiguous, so one specialisation serves all.
     a, b = (x.broadcast_to((2, *x.shape)) for x in (a, b.transpose((0, 2, 1))))
-    runtime.launch(
-        tiled_product, min(tiles, runtime.MAX_BLOCKS), THREADS, a, b, c, float(alpha), float(beta), bias
-    )
+    launch_blocks(tiled_product, tiles, a, b, c, float(alpha), float(beta), bias, threads=THREADS)

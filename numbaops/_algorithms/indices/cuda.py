@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..._compiler.signatures import Array
-from ..._runtime.cuda.collectives import grid_range
-from ..._runtime.cuda.runtime import cuda, launch_flat
+from ..._runtime.arrays import host
+from ..._runtime.cuda import cuda, grid_range, launch_flat, upload
 from .formulas import is_outside
 
 
@@ -17,6 +17,6 @@ def _first_outside(indices: Array, low: int, high: int, ignore: int | None, firs
 
 def first_outside(indices: Array, low: int, high: int, ignore: int | None) -> int:
     """The position of the first bad index, or the number of indices."""
-    first = indices.upload(np.array([indices.size], np.int64))
+    first = upload(np.array([indices.size], np.int64), indices)
     launch_flat(_first_outside, indices.size, indices.ravel(), low, high, ignore, first)
-    return int(first.to_numpy()[0])
+    return int(host(first)[0])

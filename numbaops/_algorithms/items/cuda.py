@@ -7,8 +7,18 @@ from typing import Any
 import numpy as np
 
 from ..._compiler.signatures import Array
-from ..._runtime.cuda.collectives import ALL_LANES, grid_range, lane_id
-from ..._runtime.cuda.runtime import BLOCK, WARP, cuda, launch_blocks, launch_flat
+from ..._runtime.arrays import empty, host
+from ..._runtime.cuda import (
+    ALL_LANES,
+    BLOCK,
+    WARP,
+    cuda,
+    grid_range,
+    lane_id,
+    launch_blocks,
+    launch_flat,
+    upload,
+)
 
 
 @functools.cache
@@ -60,12 +70,12 @@ def each(body: Callable[..., None], count: int, cost: int, args: tuple[Any, ...]
 
 
 def first_where(test: Callable[..., bool], count: int, args: tuple[Any, ...]) -> int:
-    first = args[0].upload(np.array([count], np.int64))
+    first = upload(np.array([count], np.int64), args[0])
     launch_flat(_search(test), count, count, args, first)
-    return int(first.to_numpy()[0])
+    return int(host(first)[0])
 
 
 def compact(flags: Array, among: Array | None, found: Array) -> int:
-    total = flags.empty(1, np.int64)
+    total = empty((1,), flags, np.int64)
     launch_blocks(_compact, 1, flags, among, found, total)
-    return int(total.to_numpy()[0])
+    return int(host(total)[0])

@@ -8,8 +8,7 @@ import functools
 from typing import Any
 
 from ..._runtime.arrays import Shape
-from ..._runtime.cuda.collectives import grid_range
-from ..._runtime.cuda.runtime import cuda, launch_flat
+from ..._runtime.cuda import cuda, grid_range, launch_flat
 from ..._runtime.shapes import ceil_div
 from .planes import Planes, read_state, write_state
 from .reducer import Reducer

@@ -3,8 +3,9 @@
 import numpy as np
 
 from ..._compiler.signatures import Array
-from ..._runtime.cuda.collectives import block_range, grid_range, thread_range
-from ..._runtime.cuda.runtime import BLOCK, MAX_BLOCKS, WARP, cuda, launch, launch_flat
+from ..._runtime.arrays import empty
+from ..._runtime.cuda import BLOCK, WARP, block_range, cuda, grid_range, launch, launch_flat, thread_range
+from ..._runtime.cuda.runtime import MAX_BLOCKS
 from ..._runtime.shapes import ceil_div
 from .ranks import rank_of
 
@@ -65,8 +66,8 @@ def argsort(keys: Array, order: Array, length: int, descending: bool) -> None:
     keys, order = keys.reshape(-1, length), order.reshape(-1, length)
     tile = min(TILE, 1 << (length - 1).bit_length())
     merges = (ceil_div(length, tile) - 1).bit_length()
-    source: tuple[Array, ...] = order.empty(order.shape, np.int64), order
-    target = tuple(order.empty(order.shape, np.int64) for _ in range(2 * (merges > 0)))
+    source: tuple[Array, ...] = empty(order.shape, order, np.int64), order
+    target = tuple(empty(order.shape, order, np.int64) for _ in range(2 * (merges > 0)))
     if merges % 2:
         source, target = target, source
     blocks = min(len(keys) * ceil_div(length, tile), MAX_BLOCKS)

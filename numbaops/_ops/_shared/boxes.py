@@ -5,12 +5,23 @@ from numba.extending import register_jitable
 
 from ..._algorithms.items import first_where
 from ..._compiler.errors import fail
-from ..._compiler.inline import inline
-from ..._compiler.signatures import Array
-from ..._lang.maths import exp, log
-from ..._lang.primitives import floor, is_finite, larger, maximum, minimum, rounded_product, select, smaller
-from ..._lang.tracing import Number, formula
-from ..._runtime.arrays import host
+from ..._lang import (
+    Array,
+    Number,
+    exp,
+    floor,
+    formula,
+    inline,
+    is_finite,
+    larger,
+    log,
+    maximum,
+    minimum,
+    rounded_product,
+    select,
+    smaller,
+)
+from ..._runtime import host
 from .images import Size
 
 Box = tuple[Number, ...]

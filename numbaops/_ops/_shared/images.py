@@ -1,9 +1,8 @@
 """Checks that the ops on ``(N, C, H, W)`` images share."""
 
 from ..._compiler.errors import fail
-from ..._compiler.inline import inline
-from ..._runtime.arrays import Shape
-from ..._runtime.shapes import length_of
+from ..._lang import inline
+from ..._runtime import Shape, length_of
 
 Size = tuple[int, int]
 """An image's ``(height, width)``."""

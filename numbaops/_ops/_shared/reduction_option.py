@@ -4,11 +4,9 @@ A loss has an array of terms, of shape `terms`. ``"none"`` returns it, and the o
 times `reduction_scale`. The mean of no terms is 0.
 """
 
-from ..._compiler.inline import inline
-from ..._compiler.signatures import Array
-from ..._compiler.static import pick
 from ..._dispatch.kinds import Reduction
-from ..._runtime.arrays import Shape, check_shape, result
+from ..._lang import Array, inline, pick
+from ..._runtime import Shape, check_shape, result
 
 
 @inline

@@ -2,7 +2,7 @@
 
 from ..._algorithms.indices import check_non_negative
 from ..._dispatch.front import Array, Floats, Out, backward_of, check_shape, fail, inline, op, result
-from ..._lang.tracing import Formula
+from ..._lang import Formula
 from .._shared.bessel import map_bessel, ratio
 from .formulas import log_scaled, log_scaled_slope, ratio_slope
 

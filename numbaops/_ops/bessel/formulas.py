@@ -1,6 +1,6 @@
 """The two functions and their slopes, from the quantities of a `Bessel`."""
 
-from ..._lang.tracing import Number, formula
+from ..._lang import Number, formula
 from .._shared.bessel import Bessel
 
 

@@ -20,6 +20,7 @@ from ..._dispatch.front import (
     placed,
     result,
 )
+from ..._runtime import gpu
 from .._shared.boxes import check_boxes, check_size
 from . import items
 
@@ -34,7 +35,7 @@ def _check_positive(name: str, values: tuple[float, ...]) -> None:
 def _beside(like: Array, values: tuple[float, ...]) -> Array:
     """`values` as a float32 array on the device of `like`."""
     array = np.array(values, np.float32)
-    return array if type(like) is np.ndarray else like.upload(array)
+    return array if type(like) is np.ndarray else gpu().upload(array, like)
 
 
 @compiled_as(_beside)

@@ -1,6 +1,7 @@
 """Pairwise IoU on the CPU: one box against a vector of others."""
 
-from ..._algorithms.toolkit import Array, inline, kernel, lanes, scratch
+from ..._lang import Array, inline, lanes, scratch
+from ..._runtime import kernel
 from .._shared.boxes import box_at, iou
 
 COLUMNS = 1024  # their coordinates stay in the first-level cache

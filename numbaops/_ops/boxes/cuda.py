@@ -1,8 +1,7 @@
 """Pairwise IoU on a GPU: one thread per pair."""
 
-from ..._compiler.signatures import Array
-from ..._runtime.cuda.collectives import grid_range
-from ..._runtime.cuda.runtime import cuda, launch_flat
+from ..._lang import Array
+from ..._runtime.cuda import cuda, grid_range, launch_flat
 from .._shared.boxes import box_at, iou
 
 

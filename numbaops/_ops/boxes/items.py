@@ -2,11 +2,7 @@
 
 from numba.extending import register_jitable
 
-from ..._compiler.signatures import Array
-from ..._lang.maths import exp
-from ..._lang.primitives import like, select, sqrt
-from ..._lang.summation import finish, scalar_sum
-from ..._lang.tracing import Number, formula
+from ..._lang import Array, Number, exp, finish, formula, like, scalar_sum, select, sqrt
 from .._shared.boxes import (
     LEAST_SIDE,
     Box,

@@ -7,34 +7,34 @@ Where the classes are the last axis ("rows"), a vector holds neighbouring classe
 import numpy as np
 
 from ..._algorithms.short_axes import LEAST_SIZE, rearranged, transpose_batch, transposed_batch, wastes_lanes
-from ..._algorithms.toolkit import (
+from ..._lang import (
     LANES,
     Array,
     Flat,
     Number,
     Span,
     broadcast,
-    ceil_div,
     compiled,
     finish,
     fold,
     gather,
     get,
     inline,
-    kernel,
     lane_numbers,
     lane_sum,
     lane_totals,
     lanes,
     larger,
     like,
+    lowest,
     mask_of,
     masked,
     scratch,
     select,
+    shifted,
     vector_sum,
 )
-from ..._lang.maths.shifting import lowest, shifted
+from ..._runtime import ceil_div, kernel
 from .formulas import (
     COUNT,
     MASS,

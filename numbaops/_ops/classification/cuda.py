@@ -6,15 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..._algorithms.reduce import sum_axis
-from ..._compiler.optional import get
-from ..._compiler.signatures import Array
-from ..._lang.maths.shifting import lowest, shifted
-from ..._lang.primitives import larger, select
-from ..._lang.summation import finish, scalar_sum
-from ..._runtime.arrays import empty, reshaped
-from ..._runtime.cuda.collectives import grid_range, unravel
-from ..._runtime.cuda.runtime import cuda, launch_flat
-from ..._runtime.cuda.teams import Team, team_for
+from ..._lang import Array, finish, get, larger, lowest, scalar_sum, select, shifted
+from ..._runtime import empty, fill, reshaped
+from ..._runtime.cuda import Team, assign, cuda, grid_range, launch_flat, team_for, unravel
 from .formulas import (
     COUNT,
     MASS,
@@ -94,7 +88,7 @@ def _totals(table: Array, mean: bool) -> Array:
     totals = empty((2,), table)
     sum_axis(table[: COUNT + 1, :, None], totals.reshape(2, 1))
     if not mean:
-        totals[COUNT].fill(1)
+        fill(totals[COUNT], 1)
     return totals
 
 
@@ -108,7 +102,7 @@ def reduce_terms(table: Array, mean: bool, loss: Array) -> None:
     if loss.size == 1:
         launch_flat(_quotient, 1, _totals(table, mean), loss.ravel())
     else:
-        loss.ravel().assign(table[TERM])
+        assign(loss.ravel(), table[TERM])
 
 
 @cuda.jit

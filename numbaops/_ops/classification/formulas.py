@@ -12,11 +12,7 @@ MASS   the sum of `class_mass`
 ====== =====================================================================================
 """
 
-from ..._compiler.signatures import Flat
-from ..._lang.maths import exp_nonpositive, log1p
-from ..._lang.maths.shifting import inverse_total, shifted
-from ..._lang.primitives import larger, select
-from ..._lang.tracing import Number, formula
+from ..._lang import Flat, Number, exp_nonpositive, formula, inverse_total, larger, log1p, select, shifted
 
 TERM, COUNT, PEAK, REST, MASS = range(5)
 

@@ -9,10 +9,12 @@ a few useless results between the rows.
 import math
 from typing import NamedTuple
 
-from ..._algorithms.toolkit import (
+from ..._lang import (
+    CACHE_LINE,
     LANES,
     Array,
-    ceil_div,
+    address_of,
+    array_at,
     compiled,
     deinterleave,
     gather,
@@ -21,9 +23,10 @@ from ..._algorithms.toolkit import (
     lanes,
     like,
     mask_of,
+    prefetch,
     span,
 )
-from ..._compiler.system import CACHE_LINE, address_of, array_at, prefetch
+from ..._runtime import ceil_div
 from .geometry import Sweep
 
 Run = tuple[int, int, int]

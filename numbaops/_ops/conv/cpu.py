@@ -1,7 +1,7 @@
 """Convolution on the CPU: the choice of a path."""
 
-from ..._algorithms.toolkit import Array, ceil_div, inline
-from ..._dispatch.front import Shape, fill, geometry, or_empty
+from ..._lang import Array, inline
+from ..._runtime import Shape, ceil_div, fill, geometry, or_empty
 from . import direct, direct_weight, unfolded, winograd
 from .geometry import Axis, Window
 

@@ -5,18 +5,21 @@ import itertools
 from typing import Any, NamedTuple
 
 from ..._algorithms.reduce import sum_axis
-from ..._dispatch.front import Array, ceil_div, empty
-from ..._lang.summation import finish, scalar_sum
-from ..._runtime.cuda.collectives import (
+from ..._lang import Array, finish, scalar_sum
+from ..._runtime import ceil_div, empty
+from ..._runtime.cuda import (
+    BLOCK,
     block_range,
+    cuda,
     lane_id,
     lane_range,
+    launch_blocks,
+    launch_warps,
     thread_range,
     unravel,
     warp_range,
     warp_sum,
 )
-from ..._runtime.cuda.runtime import BLOCK, cuda, launch_blocks, launch_warps
 from .geometry import Sweep, Window, phase_count, sweep_of
 
 DEPTH = 16  # of a tile in shared memory

@@ -9,26 +9,26 @@ from ..._algorithms.gemm.lookup import multiply_by_lookup
 from ..._algorithms.gemm.panels import BLOCK_BYTES
 from ..._algorithms.gemm.panels import window as submatrix
 from ..._algorithms.gemm.tile import TILE_ROWS
-from ..._algorithms.toolkit import (
+from ..._lang import (
     LANES,
     Array,
     Strided,
     broadcast,
-    ceil_div,
     compiled,
     inline,
     interleave,
-    kernel,
     lane_numbers,
     lanes,
     like,
+    load_vectors,
+    plus_products,
     scratch,
     select,
     span,
-    thread_count,
+    store_vectors,
     view_as,
 )
-from ..._lang.bundles import load_vectors, plus_products, store_vectors
+from ..._runtime import ceil_div, kernel, thread_count
 from .band import Band, Block, block_of, even_share, list_taps, pack_band, plan_band
 from .filters import Filters, as_given, from_filter, list_weights, transposed_filters, transposed_size
 from .geometry import Axis, Sweep, Window, phase_count, sweep_of

@@ -6,25 +6,25 @@ import numpy as np
 
 from ..._algorithms.gemm.lookup import multiply_by_lookup
 from ..._algorithms.gemm.panels import window as submatrix
-from ..._algorithms.toolkit import (
+from ..._lang import (
     LANES,
+    REGISTER_BYTES,
     Array,
     Number,
     Strided,
-    ceil_div,
     compiled,
     formula,
     inline,
-    kernel,
     lane_sum,
     lanes,
+    load_vectors,
+    plus_products,
     scratch,
     span,
     transpose_into,
     view_as,
 )
-from ..._compiler.host import REGISTER_BYTES
-from ..._lang.bundles import load_vectors, plus_products
+from ..._runtime import ceil_div, kernel
 from .band import Band, Block, block_of, even_share, list_taps, pack_band, plan_band
 from .direct import BAND_BYTES, FLOPS_PER_WORK
 from .geometry import Sweep, Window, sweep_of

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._algorithms.gemm.tile import TILE_ROWS
-from ..._algorithms.toolkit import Array, Flat, ceil_div, inline, kernel, view_as
+from ..._lang import Array, Flat, inline, view_as
+from ..._runtime import ceil_div, kernel
 from .geometry import Sweep, Window
 
 

@@ -4,18 +4,8 @@ The count of parts depends on the shapes alone, so the bits do not depend on the
 bounded, so the memory does not grow with the batch.
 """
 
-from ..._algorithms.toolkit import (
-    LANES,
-    Array,
-    Flat,
-    ceil_div,
-    inline,
-    kernel,
-    lane_totals,
-    span,
-    vector_sum,
-    view_as,
-)
+from ..._lang import LANES, Array, Flat, inline, lane_totals, span, vector_sum, view_as
+from ..._runtime import ceil_div, kernel
 
 ITEMS = 32  # enough to share among threads
 LEAST_PIXELS = 2048  # per part, so that writing and adding it costs little beside computing it

@@ -7,8 +7,9 @@ a few pixels, and strides so long that a `band` would be all gathers.
 import numpy as np
 
 from ..._algorithms.gemm import matrix_product
-from ..._algorithms.toolkit import Array, ceil_div, inline, kernel, lanes, view_as
 from ..._dispatch.front import Shape, empty
+from ..._lang import Array, inline, lanes, view_as
+from ..._runtime import ceil_div, kernel
 from .geometry import Axis, Window
 
 ELEMENTS = 1 << 20  # in the rows that are unfolded at one time,

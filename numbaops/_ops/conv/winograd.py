@@ -11,17 +11,8 @@ import numpy as np
 
 from ..._algorithms.gemm.panels import as_panels, multiply_panels
 from ..._algorithms.gemm.panels import window as submatrix
-from ..._algorithms.toolkit import (
-    LANES,
-    Array,
-    ceil_div,
-    compiled,
-    inline,
-    kernel,
-    scratch,
-    thread_count,
-    view_as,
-)
+from ..._lang import LANES, Array, compiled, inline, scratch, view_as
+from ..._runtime import ceil_div, kernel, thread_count
 from .direct import FLOPS_PER_WORK
 from .geometry import Window
 from .partial_sums import add_parts, part_count, parts_or_total, parts_shape

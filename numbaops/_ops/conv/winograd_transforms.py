@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..._algorithms.gemm.panels import window as submatrix
-from ..._algorithms.toolkit import (
+from ..._lang import (
     LANES,
     Array,
     Number,
@@ -25,12 +25,13 @@ from ..._algorithms.toolkit import (
     inline,
     is_finite,
     lanes,
+    load_vectors,
     scratch,
     span,
+    store_vectors,
     transpose_into,
     view_as,
 )
-from ..._lang.bundles import load_vectors, store_vectors
 
 CHANNELS = 64
 NEAR, FAR = 0.625, 1.6

@@ -5,9 +5,7 @@ from typing import Literal
 
 from ..._algorithms.elementwise import mapped, mapped_backward
 from ..._dispatch.front import Array, Floats, Out, backward_of, fail, inline, op
-from ..._lang import maths
-from ..._lang.primitives import larger, select, smaller
-from ..._lang.tracing import Number, formula
+from ..._lang import Number, formula, larger, maths, select, smaller
 from .define import unary, unary_backward
 
 __all__ = [

@@ -18,9 +18,7 @@ from ..._dispatch.front import (
     result,
     several,
 )
-from ..._lang import maths
-from ..._lang.primitives import select
-from ..._lang.tracing import Number, formula
+from ..._lang import Number, formula, maths, select
 from .define import binary, binary_backward
 
 __all__ = [

@@ -17,7 +17,7 @@ from ..._dispatch.front import (
     result,
     several,
 )
-from ..._lang.tracing import Formula, formula
+from ..._lang import Formula, formula
 
 
 def _named(front: Any, model: Formula) -> Any:

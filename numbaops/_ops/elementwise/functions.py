@@ -3,8 +3,7 @@
 import builtins
 import math
 
-from ..._lang import maths
-from ..._lang.tracing import Number
+from ..._lang import Number, maths
 from .define import unary, unary_backward
 
 __all__ = [

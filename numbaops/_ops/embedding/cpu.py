@@ -1,18 +1,19 @@
 """Embeddings on the CPU. Every row of a result is written once, by the thread that gathers it."""
 
 from ..._algorithms.sorting import argsort
-from ..._algorithms.toolkit import (
+from ..._lang import (
     LANES,
     Array,
+    address_of,
     compiled,
     inline,
-    kernel,
     lane_totals,
     lanes,
+    prefetch,
     scratch,
     vector_sum,
 )
-from ..._compiler.system import address_of, prefetch
+from ..._runtime import kernel
 from .formulas import divisor
 
 ROWS_AHEAD = 4

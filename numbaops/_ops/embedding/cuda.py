@@ -4,11 +4,9 @@ import numpy as np
 
 from ..._algorithms.sorting import argsort
 from ..._algorithms.sorting.cuda import find_starts
-from ..._compiler.signatures import Array
-from ..._lang.primitives import like
-from ..._lang.summation import finish, scalar_sum
-from ..._runtime.cuda.collectives import grid_range, lane_range, warp_range
-from ..._runtime.cuda.runtime import cuda, launch_flat, launch_warps
+from ..._lang import Array, finish, like, scalar_sum
+from ..._runtime import empty, host
+from ..._runtime.cuda import cuda, grid_range, lane_range, launch_flat, launch_warps, upload, warp_range
 from .formulas import divisor
 
 
@@ -46,14 +44,14 @@ def _padding_last(ids: Array, rows: int, padding: int, keys: Array) -> None:
 
 def _sorted_keys(ids: Array, rows: int, padding: int, order: Array) -> Array:
     """`ids` with `rows` in place of padding. `order` receives the positions that sort them."""
-    keys = ids.empty(ids.shape, ids.dtype)
+    keys = empty(ids.shape, ids, ids.dtype)
     launch_flat(_padding_last, ids.size, ids, rows, padding, keys)
     argsort(keys, order, False)
     return keys
 
 
 def group_by_row(ids: Array, owners: Array | None, padding: int, picks: Array, bounds: Array) -> None:
-    order = picks if owners is None else ids.empty(ids.shape, ids.dtype)
+    order = picks if owners is None else empty(ids.shape, ids, ids.dtype)
     find_starts(_sorted_keys(ids, bounds.size - 1, padding, order)[None], order[None], bounds[None])
     if owners is not None:
         look_up(order, owners[:, None], picks[:, None])
@@ -77,10 +75,10 @@ def _first_keys(keys: Array, order: Array, bounds: Array, used: Array) -> None:
 
 def group_by_used_row(ids: Array, rows: int, padding: int, picks: Array, bounds: Array, used: Array) -> int:
     keys = _sorted_keys(ids, rows, padding, picks)
-    is_bound, found = ids.empty(bounds.shape, np.int64), ids.upload(np.zeros(1, np.int64))
+    is_bound, found = empty(bounds.shape, ids, np.int64), upload(np.zeros(1, np.int64), ids)
     launch_flat(_mark_bounds, bounds.size, keys, picks, rows, is_bound, found)
     argsort(is_bound, bounds, True)  # being stable, it brings the marked places to the front in order
-    count = int(found.to_numpy()[0]) - 1
+    count = int(host(found)[0]) - 1
     launch_flat(_first_keys, count, keys, picks, bounds, used[:count])
     return count
 

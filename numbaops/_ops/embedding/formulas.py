@@ -2,7 +2,7 @@
 
 from numba.extending import register_jitable
 
-from ..._compiler.signatures import Array
+from ..._lang import Array
 
 
 @register_jitable

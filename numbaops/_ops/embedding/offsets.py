@@ -1,7 +1,7 @@
 """The check of the offsets that cut a list of ids into bags."""
 
-from ..._algorithms.toolkit import compiled
 from ..._dispatch.front import Array, fail, inline
+from ..._lang import compiled
 
 
 @compiled

@@ -2,27 +2,25 @@
 
 import numpy as np
 
-from ..._algorithms.toolkit import (
+from ..._lang import (
     LANES,
     Array,
     Flat,
     broadcast,
-    ceil_div,
     finish,
     fold,
     get,
     inline,
-    kernel,
     lane_totals,
     lanes,
     larger,
+    lowest,
     masked,
     put,
     span,
     vector_sum,
 )
-from ..._lang.maths.shifting import lowest
-from ..._runtime.arrays import reshaped
+from ..._runtime import ceil_div, kernel, reshaped
 from .formulas import logit_gradient, summarized, weights
 
 

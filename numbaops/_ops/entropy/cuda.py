@@ -3,14 +3,9 @@
 import functools
 from typing import Any
 
-from ..._compiler.optional import get, put
-from ..._compiler.signatures import Array
-from ..._lang.maths.shifting import lowest
-from ..._lang.primitives import larger
-from ..._lang.summation import finish, scalar_sum
-from ..._runtime.arrays import reshaped
-from ..._runtime.cuda.runtime import cuda
-from ..._runtime.cuda.teams import Team, team_for
+from ..._lang import Array, finish, get, larger, lowest, put, scalar_sum
+from ..._runtime import reshaped
+from ..._runtime.cuda import Team, cuda, team_for
 from .formulas import logit_gradient, summarized, weights
 
 

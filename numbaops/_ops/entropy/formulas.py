@@ -2,11 +2,19 @@
 
 from typing import NamedTuple
 
-from ..._lang.maths import exp_nonpositive, log1p, log1p_unit, sigmoid_slope
-from ..._lang.maths.common import clamp
-from ..._lang.maths.shifting import inverse_total, shifted
-from ..._lang.primitives import larger, select
-from ..._lang.tracing import Number, formula
+from ..._lang import (
+    Number,
+    clamp,
+    exp_nonpositive,
+    formula,
+    inverse_total,
+    larger,
+    log1p,
+    log1p_unit,
+    select,
+    shifted,
+    sigmoid_slope,
+)
 
 FAR = 1000.0  # exp(-FAR) is 0, and unlike infinity FAR can be multiplied by that
 

@@ -2,10 +2,7 @@
 
 import math
 
-from ..._compiler.value import Value
-from ..._lang.maths import exp, expm1
-from ..._lang.primitives import polynomial, select, smaller
-from ..._lang.tracing import Number, formula
+from ..._lang import Number, Value, exp, expm1, formula, polynomial, select, smaller
 
 Maybe = Number | None
 

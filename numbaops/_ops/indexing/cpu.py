@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._algorithms.sorting import argsort
 from ..._algorithms.sorting.ranks import rank_of
-from ..._algorithms.toolkit import (
+from ..._lang import (
     LANES,
     Array,
     Flat,
@@ -12,7 +12,6 @@ from ..._algorithms.toolkit import (
     any_lane,
     broadcast,
     inline,
-    kernel,
     lane,
     lane_max,
     lanes,
@@ -25,6 +24,7 @@ from ..._algorithms.toolkit import (
     span,
     view_as,
 )
+from ..._runtime import kernel
 from .walks import Walk, row_starts, source_of
 
 MOST_COUNTED = 6

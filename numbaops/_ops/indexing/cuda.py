@@ -4,17 +4,22 @@ import numpy as np
 
 from ..._algorithms.sorting import argsort
 from ..._algorithms.sorting.ranks import rank_of
-from ..._compiler.signatures import Array
-from ..._runtime.cuda.collectives import (
+from ..._lang import Array
+from ..._runtime import empty, fill
+from ..._runtime.cuda import (
+    assign,
+    astype,
+    cuda,
     grid_range,
     lane_id,
     lane_range,
+    launch_flat,
+    launch_warps,
     unravel,
     warp_max,
     warp_min,
     warp_range,
 )
-from ..._runtime.cuda.runtime import cuda, launch_flat, launch_warps
 from ..embedding import embedding_backward
 from .walks import Walk, row_starts, source_of
 
@@ -45,10 +50,10 @@ def _find_sources(indices: Array, walk: Walk, sources: Array) -> None:
 
 def scatter_add(grad: Array, indices: Array, walk: Walk, dx: Array) -> None:
     """The flattened `x` is a table of one feature, and the sources are ids into it."""
-    sources = grad.empty((grad.size,), np.int64)
+    sources = empty((grad.size,), grad, np.int64)
     launch_flat(_find_sources, grad.size, indices.ravel(), walk, sources)
     table = dx.reshape(-1, 1)
-    table.assign(embedding_backward(grad.reshape(-1, 1), sources, table))
+    assign(table, embedding_backward(grad.reshape(-1, 1), sources, table))
 
 
 @cuda.jit
@@ -83,10 +88,10 @@ def select_top(x: Array, values: Array, indices: Array) -> None:
     if k <= MOST_ROUNDS:
         launch_warps(_top_by_rounds, outer * inner, x, indices)
     else:
-        lines = x.transpose(0, 2, 1).astype(x.dtype)
-        order = x.empty(lines.shape, np.int64)
+        lines = astype(x.transpose(0, 2, 1), x.dtype)
+        order = empty(lines.shape, x, np.int64)
         argsort(lines, order, True)
-        indices.assign(order[..., :k].transpose(0, 2, 1))
+        assign(indices, order[..., :k].transpose(0, 2, 1))
     launch_flat(_read_top, values.size, x, indices, values)
 
 
@@ -100,7 +105,7 @@ def _place(grad: Array, indices: Array, dx: Array) -> None:
 
 
 def place(grad: Array, indices: Array, dx: Array) -> None:
-    dx.fill(0)
+    fill(dx, 0)
     launch_flat(_place, grad.size, grad, indices, dx)
 
 

@@ -2,28 +2,32 @@
 
 import numpy as np
 
-from ..._algorithms.toolkit import (
+from ..._lang import (
     LANES,
     Array,
     Number,
     broadcast,
     compiled,
+    exp_nonpositive,
     finish,
     fold,
     inline,
-    kernel,
+    inverse_total,
     lane_totals,
     lanes,
     larger,
+    log,
+    log_total,
+    lowest,
     masked,
     scalar_sum,
     scratch,
     select,
+    shifted,
     span,
     vector_sum,
 )
-from ..._lang.maths import exp_nonpositive, log
-from ..._lang.maths.shifting import inverse_total, log_total, lowest, shifted
+from ..._runtime import kernel
 from .formulas import Normalizer, cached_loss, log_probability, probability, responsibility
 
 

@@ -5,15 +5,29 @@ from typing import Any
 
 import numpy as np
 
-from ..._compiler.signatures import Array
-from ..._lang.maths import exp_nonpositive, log
-from ..._lang.maths.shifting import lowest, shifted
-from ..._lang.primitives import larger, like, select
-from ..._lang.summation import finish, scalar_sum
-from ..._lang.tracing import Number
-from ..._runtime.cuda.collectives import block_sum, grid_range, thread_range
-from ..._runtime.cuda.runtime import cuda, launch_blocks, launch_flat
-from ..._runtime.cuda.teams import Team, team_for
+from ..._lang import (
+    Array,
+    Number,
+    exp_nonpositive,
+    finish,
+    larger,
+    like,
+    log,
+    lowest,
+    scalar_sum,
+    select,
+    shifted,
+)
+from ..._runtime.cuda import (
+    Team,
+    block_sum,
+    cuda,
+    grid_range,
+    launch_blocks,
+    launch_flat,
+    team_for,
+    thread_range,
+)
 from .formulas import Normalizer, cached_loss, log_probability, probability, responsibility
 
 

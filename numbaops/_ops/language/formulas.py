@@ -1,9 +1,17 @@
 """The per-token mathematics of the output layers, for both devices."""
 
-from ..._lang.maths import exp_nonpositive, log, logaddexp
-from ..._lang.maths.shifting import inverse_total, log_total, lowest, shifted
-from ..._lang.primitives import larger
-from ..._lang.tracing import Number, formula
+from ..._lang import (
+    Number,
+    exp_nonpositive,
+    formula,
+    inverse_total,
+    larger,
+    log,
+    log_total,
+    logaddexp,
+    lowest,
+    shifted,
+)
 
 Normalizer = tuple[Number, Number]
 """Of a row of scores: their maximum, and the sum of ``exp(score - maximum)``."""

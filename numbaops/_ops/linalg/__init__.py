@@ -26,8 +26,7 @@ from ..._dispatch.front import (
     result,
     several,
 )
-from ..._lang.primitives import identity
-from ..._lang.tracing import Number, formula
+from ..._lang import Number, formula, identity
 from .batches import (
     as_left,
     as_one_matrix,

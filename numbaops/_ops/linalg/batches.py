@@ -6,7 +6,6 @@ from numpy import ndarray
 from numpy.lib.stride_tricks import as_strided
 
 from ..._algorithms.gemm import matrix_product
-from ..._compiler.system import address_of, strided_at
 from ..._dispatch.front import (
     Array,
     Shape,
@@ -20,6 +19,7 @@ from ..._dispatch.front import (
     product,
     replaced,
 )
+from ..._lang import address_of, strided_at
 
 
 @inline

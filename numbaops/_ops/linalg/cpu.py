@@ -1,12 +1,10 @@
 """Pairwise distances on the CPU. The products are `_algorithms.gemm`."""
 
-from ..._algorithms.toolkit import (
+from ..._lang import (
     LANES,
     Array,
     Strided,
-    ceil_div,
     inline,
-    kernel,
     lane_totals,
     lanes,
     scratch,
@@ -14,6 +12,7 @@ from ..._algorithms.toolkit import (
     transpose_square,
     vector_sum,
 )
+from ..._runtime import ceil_div, kernel
 
 ROWS = 256  # points of `a` that share one transposed strip of `b`
 RUN = 8  # terms in a plain sum; successive runs are independent, and so overlap in the pipeline

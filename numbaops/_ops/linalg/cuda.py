@@ -1,10 +1,7 @@
 """Pairwise distances on a GPU. The products are `_algorithms.gemm`."""
 
-from ..._compiler.signatures import Array
-from ..._lang.summation import finish, scalar_sum
-from ..._runtime.cuda import runtime
-from ..._runtime.cuda.collectives import block_range, grid_range
-from ..._runtime.cuda.runtime import cuda
+from ..._lang import Array, finish, scalar_sum
+from ..._runtime.cuda import block_range, cuda, grid_range, launch_blocks, launch_flat
 
 SIDE = 16  # a block's tile of distances, one a thread
 PADDED = SIDE + 1  # so that a column of a tile spreads over the banks
@@ -44,8 +41,8 @@ def _weighted_differences(grad: Array, points: Array, others: Array, dpoints: Ar
 
 
 def squared_distances(a: Array, b: Array, y: Array) -> None:
-    runtime.launch_blocks(_squared_distances, -(-len(a) // SIDE) * -(-len(b) // SIDE), a, b, y)
+    launch_blocks(_squared_distances, -(-len(a) // SIDE) * -(-len(b) // SIDE), a, b, y)
 
 
 def weighted_differences(grad: Array, points: Array, others: Array, dpoints: Array) -> None:
-    runtime.launch_flat(_weighted_differences, points.size, grad, points, others, dpoints)
+    launch_flat(_weighted_differences, points.size, grad, points, others, dpoints)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..._algorithms.toolkit import Array, broadcast, inline, kernel, lanes, scratch, select, within
+from ..._lang import Array, broadcast, inline, lanes, scratch, select, within
+from ..._runtime import kernel
 from .formulas import covered, cropped, pasted, set_bits, share
 
 

@@ -1,19 +1,22 @@
 """Masks on a GPU."""
 
-from ..._compiler.signatures import Array
-from ..._runtime.cuda.collectives import (
+from ..._lang import Array
+from ..._runtime.cuda import (
     block_max,
     block_min,
     block_range,
+    cuda,
     grid_range,
     lane_id,
     lane_range,
+    launch_blocks,
+    launch_flat,
+    launch_warps,
     thread_range,
     unravel,
     warp_range,
     warp_sum,
 )
-from ..._runtime.cuda.runtime import cuda, launch_blocks, launch_flat, launch_warps
 from .formulas import covered, cropped, pasted, set_bits, share
 
 FLOAT64_REASONS = dict.fromkeys(("_crop", "_paste"), "float32 keeps few digits of a position far from 0")

@@ -3,9 +3,7 @@
 from numba import types
 from numba.extending import register_jitable
 
-from ..._compiler.signatures import Array
-from ..._lang.primitives import floor, larger, like, select, smaller, wide
-from ..._lang.tracing import Number, formula
+from ..._lang import Array, Number, floor, formula, larger, like, select, smaller, wide
 from .._shared.boxes import locate, mix
 
 

@@ -1,6 +1,6 @@
 """The one step of the metric-learning losses that follows indices, on the CPU."""
 
-from ..._algorithms.toolkit import Array, compiled
+from ..._lang import Array, compiled
 
 
 @compiled

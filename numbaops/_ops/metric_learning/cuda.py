@@ -1,8 +1,7 @@
 """The one step of the metric-learning losses that follows indices, on a GPU."""
 
-from ..._compiler.signatures import Array
-from ..._runtime.cuda.collectives import grid_range
-from ..._runtime.cuda.runtime import cuda, launch_flat
+from ..._lang import Array
+from ..._runtime.cuda import cuda, grid_range, launch_flat
 
 
 @cuda.jit

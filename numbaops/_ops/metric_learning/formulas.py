@@ -1,7 +1,6 @@
 """The elementwise steps of the metric-learning losses. `rivals` is a row's log-sum-exp over those."""
 
-from ..._lang.maths import sigmoid, softplus
-from ..._lang.tracing import Number, formula
+from ..._lang import Number, formula, sigmoid, softplus
 
 
 @formula

@@ -4,32 +4,32 @@ A group is a row with a weight per element, a set of planes with a weight each, 
 An absent array arrives with size 0, so that one specialisation serves every norm.
 """
 
-from ..._algorithms.toolkit import (
+from ..._lang import (
     LANES,
+    RUN,
     Array,
     Flat,
     Number,
     Span,
+    address_of,
     any_lane,
-    ceil_div,
     finish,
     formula,
     inline,
     is_finite,
-    kernel,
     lanes,
     like,
     mask_of,
     masked,
+    prefetch,
     scalar_sum,
     scratch,
     select,
+    two_sum,
     vector_sum,
     view_as,
 )
-from ..._compiler.system import address_of, prefetch
-from ..._dispatch.front import empty
-from ..._lang.summation import RUN, two_sum
+from ..._runtime import ceil_div, empty, kernel
 from .formulas import (
     ATTEMPTS,
     GroupLayout,

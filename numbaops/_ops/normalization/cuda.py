@@ -3,15 +3,9 @@
 import functools
 from typing import Any
 
-from ..._compiler.signatures import Array
-from ..._dispatch.front import ceil_div, empty
-from ..._lang.primitives import like
-from ..._lang.summation import finish, scalar_sum
-from ..._lang.tracing import Number
-from ..._runtime.cuda import teams
-from ..._runtime.cuda.collectives import grid_range
-from ..._runtime.cuda.runtime import cuda, launch_flat
-from ..._runtime.cuda.teams import Team, team_for
+from ..._lang import Array, Number, finish, like, scalar_sum
+from ..._runtime import ceil_div, empty
+from ..._runtime.cuda import THREAD, Team, cuda, grid_range, launch_flat, team_for
 from . import formulas
 from .formulas import (
     ATTEMPTS,
@@ -146,7 +140,7 @@ def _team(at: GroupLayout) -> Team:
     """A thread per column coalesces, but a few long columns would leave most of the GPU idle."""
     size = at.outer * at.inner
     if at.inner == 1 and (size <= 64 or at.batch * at.groups >= 4096):
-        return teams.THREAD
+        return THREAD
     return team_for(size)
 
 

@@ -13,10 +13,7 @@ variance cancels, `refined` asks for another pass with a better scale or centre.
 
 from typing import NamedTuple
 
-from ..._compiler.inline import inline
-from ..._compiler.signatures import Array
-from ..._lang.primitives import is_finite, larger, maximum, rounded_product, select, sqrt
-from ..._lang.tracing import Number, formula
+from ..._lang import Array, Number, formula, inline, is_finite, larger, maximum, rounded_product, select, sqrt
 
 ATTEMPTS = 5  # a change of scale, then enough moves for the centre to reach a constant group's value
 

@@ -9,6 +9,7 @@ from numpy.lib.array_utils import byte_bounds
 from ..._dispatch.convert import FLOAT32, FLOAT64, INT64, Call, as_array, assign, in_dtype, writable
 from ..._dispatch.front import Array, ceil_div, fail
 from ..._dispatch.kinds import Indices, kind_of
+from ..._runtime import duplicate, empty, gpu
 from .entries import blank_entries, check_gradient, check_state, enter, enter_rows
 from .scan import scan
 from .table import BLOCK, DETAILS, FIRST_BLOCK, GRAD, PARAM, Table
@@ -116,7 +117,7 @@ def _separate(groups: list[_Group]) -> None:
                     group.names[role],
                 )
             reader = group if role == GRAD else other
-            reader.arrays[GRAD] = reader.arrays[GRAD].copy()
+            reader.arrays[GRAD] = duplicate(reader.arrays[GRAD])
         reaching.append((stop, group, role))
 
 
@@ -135,10 +136,12 @@ def _described(groups: list[_Group], roles: int) -> Table:
             enter(entries[a, role], readable)
             arrays.append(readable)
         if group.rows is not None:
-            rows = group.rows.copy()  # it could overlap an array that is updated
+            rows = duplicate(group.rows)  # it could overlap an array that is updated
             arrays += [rows, enter_rows(entries[a, GRAD], rows, params[a].shape)]
         entries[a, PARAM, FIRST_BLOCK] = blocks
         blocks += ceil_div(params[a].size, BLOCK)
     if not groups or type(params[0]) is ndarray:
         return Table(entries, blocks, np.empty(1, dtype), arrays, staged)
-    return Table(params[0].upload(entries), blocks, params[0].empty(1, dtype), tuple(arrays), staged)
+    return Table(
+        gpu().upload(entries, params[0]), blocks, empty((1,), params[0], dtype), tuple(arrays), staged
+    )

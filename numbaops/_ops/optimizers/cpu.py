@@ -6,17 +6,17 @@ import numpy as np
 
 from ..._algorithms.reduce import State, add_states
 from ..._algorithms.reduce.planes import read_state, repeated, write_state
-from ..._algorithms.toolkit import (
+from ..._lang import (
     LANES,
     Array,
     Flat,
     Span,
+    array_at,
     broadcast,
     compiled,
     finish,
     formula,
     inline,
-    kernel,
     lane_sum,
     lanes,
     like,
@@ -26,8 +26,7 @@ from ..._algorithms.toolkit import (
     vector_sum,
     wide,
 )
-from ..._compiler.system import array_at
-from ..._dispatch.front import empty, replaced
+from ..._runtime import empty, kernel, replaced
 from .formulas import CLIP, UpdatePass, sums_of, written_bits
 from .table import (
     ADDRESS,

@@ -5,13 +5,9 @@ from typing import Any
 
 from ..._algorithms.reduce import add_states
 from ..._algorithms.reduce.planes import repeated, write_state
-from ..._algorithms.toolkit import Array, Number, like
-from ..._compiler.system import array_at
-from ..._dispatch.front import replaced
-from ..._lang.summation import finish, scalar_sum
-from ..._runtime.cuda import runtime
-from ..._runtime.cuda.collectives import block_range, block_sum, thread_range
-from ..._runtime.cuda.runtime import cuda
+from ..._lang import Array, Number, array_at, finish, like, scalar_sum
+from ..._runtime import empty, replaced
+from ..._runtime.cuda import block_range, block_sum, cuda, launch_blocks, thread_range
 from .formulas import CLIP, UpdatePass
 from .table import (
     ADDRESS,
@@ -111,7 +107,7 @@ def _measurer(sweep: UpdatePass) -> Any:
 
 
 def _launch(kernel: Any, blocks: int, table: Table, *args: Any) -> None:
-    runtime.launch(kernel, min(blocks, runtime.MAX_BLOCKS), runtime.BLOCK, *args, reaches=table.arrays)
+    launch_blocks(kernel, blocks, *args, reaches=table.arrays)
 
 
 def _sweep(sweep: UpdatePass, table: Table, *args: Any) -> None:
@@ -123,7 +119,7 @@ def update(sweep: UpdatePass, table: Table, scales: Array | None, settings: Any)
 
 
 def measure(sweep: UpdatePass, table: Table, scales: Array, settings: Any) -> None:
-    scales, partials = scales.ravel(), scales.empty((sweep.sums, table.blocks), scales.dtype)
+    scales, partials = scales.ravel(), empty((sweep.sums, table.blocks), scales, scales.dtype)
     _sweep(sweep, table, None, settings, partials)
     _launch(_measurer(sweep), scales.size, table, table.entries, partials, settings, scales)
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..._algorithms.indices import check_indices
 from ..._algorithms.sorting import argsort
-from ..._compiler.system import address_of
 from ..._dispatch.front import Array, Shape, compiled_as, empty, fail, inline, length_of, product
+from ..._lang import address_of
 from .table import ADDRESS, CONTIGUOUS, DETAILS, ORDER, RANK, ROW_COUNT, ROW_SIZE, ROWS, SCALE, SIZE, SPARSE
 
 

@@ -10,6 +10,7 @@ from ..._compiler.errors import Rejected
 from ..._dispatch.convert import as_array
 from ..._dispatch.front import Array, empty, fail, placed
 from ..._dispatch.kinds import INTEGERS, DType, kind_of
+from ..._runtime import fill, gpu
 
 
 def flat_views(shapes: Any, dtype: Any = np.float32, like: Any = None) -> tuple[Array, list[Array]]:
@@ -40,6 +41,10 @@ def flat_views(shapes: Any, dtype: Any = np.float32, like: Any = None) -> tuple[
         flat = empty((bounds[-1],), placed(None if like is None else as_array("like", like)), dtype)
     except Rejected as rejected:
         raise rejected.named("flat_views") from None
-    flat.fill(0)
+    fill(flat, 0)
     views = [flat[start:stop].reshape(shape) for shape, start, stop in zip(shapes, bounds, bounds[1:])]
-    return (flat, views) if type(flat) is np.ndarray else (flat.unwrap(), [view.unwrap() for view in views])
+    return (
+        (flat, views)
+        if type(flat) is np.ndarray
+        else (gpu().export(flat), [gpu().export(view) for view in views])
+    )

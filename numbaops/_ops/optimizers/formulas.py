@@ -6,10 +6,8 @@ from numba.extending import typeof_impl
 
 from ..._algorithms.reduce import State
 from ..._algorithms.reduce.squares import limits, root_of, square_terms
-from ..._algorithms.toolkit import Formula, Number, formula, is_finite, maximum, minimum, select, sqrt
-from ..._compiler.static import Static
 from ..._dispatch.front import compiled_as
-from ..._lang.maths import exp, sign
+from ..._lang import Formula, Number, Static, exp, formula, is_finite, maximum, minimum, select, sign, sqrt
 
 Swept = tuple[State, State]
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from ..._compiler.static import value_of
 from ..._dispatch.compiled_arrays import clean, clean_strided, overlaps
 from ..._dispatch.front import Array, ceil_div, compiled_as, empty, fail, inline
+from ..._lang import value_of
 from .arguments import in_callers_dtype, release, tabulate
 from .entries import blank_entries, check_gradient, check_state, enter, enter_rows
 from .table import BLOCK, GRAD, PARAM, Table

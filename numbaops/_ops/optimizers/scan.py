@@ -2,8 +2,19 @@
 
 import numpy as np
 
-from ..._algorithms.toolkit import Array, ceil_div, compiled, inline, scratch
-from ..._compiler.objects import ALIGNED, C_CONTIGUOUS, WRITEABLE, array_fields, is_ndarray, tuple_items
+from ..._lang import (
+    ALIGNED,
+    C_CONTIGUOUS,
+    WRITEABLE,
+    Array,
+    array_fields,
+    compiled,
+    inline,
+    is_ndarray,
+    scratch,
+    tuple_items,
+)
+from ..._runtime import ceil_div
 from .table import ADDRESS, BLOCK, CONTIGUOUS, FIRST_BLOCK, GRAD, PARAM, RANK, SCALE, SIZE
 
 

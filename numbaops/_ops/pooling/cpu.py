@@ -2,17 +2,15 @@
 
 import numpy as np
 
-from ..._algorithms.toolkit import (
+from ..._lang import (
     LANES,
     Array,
     Flat,
     Number,
     broadcast,
-    ceil_div,
     deinterleave,
     gather,
     inline,
-    kernel,
     lane,
     lane_numbers,
     lanes,
@@ -27,6 +25,7 @@ from ..._algorithms.toolkit import (
     view_as,
     within,
 )
+from ..._runtime import ceil_div, kernel
 from .formulas import window_maximum
 from .windows import Windows
 

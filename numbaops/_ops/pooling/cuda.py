@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from ..._compiler.signatures import Array
-from ..._lang.primitives import like
-from ..._runtime.cuda.collectives import grid_range, unravel
-from ..._runtime.cuda.runtime import cuda, launch_flat
+from ..._lang import Array, like
+from ..._runtime.cuda import cuda, grid_range, launch_flat, unravel
 from .formulas import window_maximum
 from .windows import PoolAxis, Windows
 

@@ -2,10 +2,7 @@
 
 import math
 
-from ..._compiler.inline import inline
-from ..._compiler.signatures import Array
-from ..._lang.primitives import like, update_argmax
-from ..._lang.tracing import Number
+from ..._lang import Array, Number, inline, like, update_argmax
 from .windows import Windows
 
 

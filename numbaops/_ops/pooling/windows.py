@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ..._compiler.native import compiled
 from ..._dispatch.front import Array, Shape, ceil_div, fail, geometry, inline
+from ..._lang import compiled
 from .._shared.images import Size, check_sides, image_shape
 from .._shared.separable import Taps, blank_table, finished_taps
 

@@ -33,8 +33,7 @@ from ..._dispatch.front import (
     several,
     with_ones,
 )
-from ..._lang.random import Stream, normals, stream, uniforms
-from ..._lang.tracing import Formula
+from ..._lang import Formula, Stream, normals, stream, uniforms
 from .formulas import as_drawn, dropped, log_var_gradient, masked, raw_words, sample_gradients, shifted_noise
 
 __all__ = ["dropout", "dropout_backward", "gaussian_sample", "gaussian_sample_backward", "normal", "uniform"]

@@ -2,20 +2,23 @@
 
 from typing import Any
 
-from ..._algorithms.toolkit import (
+from ..._lang import (
+    BLOCKS,
+    TILE,
     Array,
     Flat,
     Formula,
-    ceil_div,
+    Stream,
+    first_element,
     inline,
-    kernel,
     lane_numbers,
     lanes,
     like,
+    philox,
     span,
     specialized,
 )
-from ..._lang.random import BLOCKS, TILE, Stream, first_element, philox
+from ..._runtime import ceil_div, kernel
 
 
 @specialized

@@ -3,14 +3,9 @@
 import functools
 from typing import Any
 
-from ..._compiler.optional import get
-from ..._compiler.signatures import Array
-from ..._lang.random import BLOCKS, TILE, Stream, first_element, philox
-from ..._lang.tracing import Formula
-from ..._runtime.arrays import reshaped
-from ..._runtime.cuda.collectives import grid_range
-from ..._runtime.cuda.runtime import cuda, launch_flat
-from ..._runtime.shapes import ceil_div
+from ..._lang import BLOCKS, TILE, Array, Formula, Stream, first_element, get, philox
+from ..._runtime import ceil_div, reshaped
+from ..._runtime.cuda import cuda, grid_range, launch_flat
 
 
 @functools.cache

@@ -2,10 +2,7 @@
 
 from numba import types
 
-from ..._lang.maths import exp
-from ..._lang.primitives import select
-from ..._lang.random import Words
-from ..._lang.tracing import Number, formula
+from ..._lang import Number, Words, exp, formula, select
 
 
 @formula

@@ -5,14 +5,12 @@ its own blocks, which stay in its cache, and applies the cell to the sums while 
 """
 
 from ..._algorithms.gemm.panels import as_panels, multiply_panels
-from ..._algorithms.toolkit import (
+from ..._lang import (
     LANES,
     Array,
     Span,
-    ceil_div,
     compiled,
     inline,
-    kernel,
     lanes,
     scratch,
     select,
@@ -20,6 +18,7 @@ from ..._algorithms.toolkit import (
     transpose_square,
     view_as,
 )
+from ..._runtime import ceil_div, kernel
 from .formulas import Gates, activated, next_state, pool_gradients, pooled, step_gradients
 from .traces import Trace
 

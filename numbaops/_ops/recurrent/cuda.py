@@ -1,10 +1,8 @@
 """Recurrent cells on a GPU: a thread per unit. An LSTM's step is a matrix product and one kernel."""
 
 from ..._algorithms.gemm import matrix_product
-from ..._compiler.signatures import Array
-from ..._lang.primitives import like, select
-from ..._runtime.cuda.collectives import grid_range, unravel
-from ..._runtime.cuda.runtime import cuda, launch_flat
+from ..._lang import Array, like, select
+from ..._runtime.cuda import cuda, grid_range, launch_flat, unravel
 from .formulas import Gates, activated, next_state, pool_gradients, pooled, step_gradients
 from .traces import Trace
 

@@ -1,7 +1,6 @@
 """One step of each cell, for both devices."""
 
-from ..._lang.maths import sigmoid, tanh
-from ..._lang.tracing import Number, formula
+from ..._lang import Number, formula, sigmoid, tanh
 
 Gates = tuple[Number, Number, Number, Number]
 """i, f, g, o."""

@@ -1,26 +1,24 @@
 """Running sums and the gradient of an extreme, on the CPU. The reductions themselves are reducers."""
 
 from ..._algorithms.short_axes import LEAST_SIZE, rearranged, transpose_batch, transposed_batch, wastes_lanes
-from ..._algorithms.toolkit import (
+from ..._lang import (
     LANES,
     Array,
     Flat,
     Number,
-    ceil_div,
     compiled,
     formula,
     inline,
-    kernel,
     lane,
     lanes,
     like,
     scratch,
+    shuffle,
+    sign,
     span,
     view_as,
 )
-from ..._dispatch.front import Shape
-from ..._lang.maths import sign
-from ..._lang.vectors import shuffle
+from ..._runtime import Shape, ceil_div, kernel
 from .formulas import carried, index_within
 
 TILE = 512  # columns whose running totals stay in the first-level cache

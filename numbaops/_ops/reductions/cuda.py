@@ -1,11 +1,19 @@
 """Running sums and the gradient of an extreme, on a GPU. The reductions themselves are reducers."""
 
-from ..._algorithms.toolkit import Array, like
-from ..._dispatch.front import Shape
-from ..._lang.maths import sign
-from ..._runtime.cuda.collectives import ALL_LANES, grid_range, lane_id, warp_range
-from ..._runtime.cuda.runtime import WARP, cuda, launch_flat, launch_warps
-from ..._runtime.cuda.teams import THREAD, team_for
+from ..._lang import Array, like, sign
+from ..._runtime import Shape
+from ..._runtime.cuda import (
+    ALL_LANES,
+    THREAD,
+    WARP,
+    cuda,
+    grid_range,
+    lane_id,
+    launch_flat,
+    launch_warps,
+    team_for,
+    warp_range,
+)
 from .formulas import carried, index_within
 
 

@@ -9,11 +9,24 @@ from numba.extending import register_jitable
 
 from ..._algorithms.reduce import SUM, Reducer, State, add_states
 from ..._algorithms.reduce.squares import scaled_total, square_terms, with_square
-from ..._algorithms.toolkit import Number, formula, identity, is_finite, larger, like, select, smaller, sqrt
 from ..._dispatch.front import Shape
-from ..._lang.maths import exp_nonpositive, log, sign
-from ..._lang.maths.shifting import inverse_total, shifted
-from ..._lang.summation import two_sum
+from ..._lang import (
+    Number,
+    exp_nonpositive,
+    formula,
+    identity,
+    inverse_total,
+    is_finite,
+    larger,
+    like,
+    log,
+    select,
+    shifted,
+    sign,
+    smaller,
+    sqrt,
+    two_sum,
+)
 from . import shortcuts
 
 # Sums

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._algorithms.reduce import State
 from ..._algorithms.reduce.squares import limits
-from ..._algorithms.toolkit import (
+from ..._lang import (
     LANES,
     Array,
     Formula,
@@ -12,6 +12,7 @@ from ..._algorithms.toolkit import (
     add,
     any_lane,
     broadcast,
+    exp_nonpositive,
     finish,
     fold,
     formula,
@@ -27,7 +28,6 @@ from ..._algorithms.toolkit import (
     select,
     vector_sum,
 )
-from ..._lang.maths import exp_nonpositive
 
 Attempt = tuple[bool, State]
 

@@ -23,7 +23,7 @@ from ..._dispatch.front import (
     padded,
     result,
 )
-from ..._lang.primitives import times
+from ..._lang import times
 from .axes import Axes, aligned, device, reduced_axes
 
 

@@ -31,7 +31,8 @@ from ..._dispatch.front import (
     saved_parts,
     several,
 )
-from ..._lang.primitives import times
+from ..._lang import times
+from ..._runtime import duplicate
 from .axes import Axes, aligned, device, reduced_axes
 from .formulas import average_factors, average_gradients, quotient
 from .sums import broadcast_back, divided_sum
@@ -86,7 +87,7 @@ def _placing_along(shape: Shape, weights: Shape, axis: Shape) -> Placing:
 
 def _transposed(x: Array, order: Shape) -> Array:
     """A C-contiguous copy with its axes in this `order`."""
-    return x.transpose(order).copy()
+    return duplicate(x.transpose(order))
 
 
 @compiled_as(_transposed)

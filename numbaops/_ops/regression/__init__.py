@@ -23,7 +23,7 @@ from ..._dispatch.front import (
     result,
     several,
 )
-from ..._lang.tracing import Formula
+from ..._lang import Formula
 from .._shared.reduction_option import check_loss_grad, loss_result, reduction_scale
 from .formulas import (
     absolute_error,

@@ -1,8 +1,6 @@
 """The terms of the elementwise losses, and their gradients. `scale` is the reduction's."""
 
-from ..._lang.maths import exp_nonpositive, log1p_unit, sign
-from ..._lang.primitives import larger, like, select
-from ..._lang.tracing import Number, formula
+from ..._lang import Number, exp_nonpositive, formula, larger, like, log1p_unit, select, sign
 
 
 def _weighted(weight: Number | None, term: Number) -> Number:

@@ -10,8 +10,7 @@ from typing import Literal
 from ..._algorithms.elementwise import map_elements, map_same_shape
 from ..._algorithms.reduce import Reducer, State, reduce
 from ..._dispatch.front import Array, Floats, Out, check_shape, empty, fail, op, pick, result
-from ..._lang.primitives import larger, like, select, smaller
-from ..._lang.tracing import Number, formula
+from ..._lang import Number, formula, larger, like, select, smaller
 
 
 @formula

@@ -7,19 +7,17 @@ vector, and sampling needs no gathers or scatters. Otherwise each lane takes a p
 import numpy as np
 
 from ..._algorithms.reduce import sum_axis
-from ..._algorithms.toolkit import (
+from ..._lang import (
     LANES,
     Array,
     Number,
     Span,
     broadcast,
-    ceil_div,
     compiled,
     deinterleave,
     gather,
     inline,
     interleave,
-    kernel,
     lane_numbers,
     lane_sum,
     lane_totals,
@@ -31,7 +29,7 @@ from ..._algorithms.toolkit import (
     transpose_square,
     vector_sum,
 )
-from ..._dispatch.front import empty
+from ..._runtime import ceil_div, empty, kernel
 from .formulas import (
     Corners,
     Frame,

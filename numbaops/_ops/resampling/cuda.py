@@ -8,13 +8,18 @@ import numpy as np
 
 from ..._algorithms.sorting import argsort
 from ..._algorithms.sorting.cuda import find_starts
-from ..._compiler.signatures import Array
-from ..._dispatch.front import empty
-from ..._lang.primitives import like
-from ..._lang.summation import finish, scalar_sum
-from ..._lang.tracing import Number
-from ..._runtime.cuda.collectives import block_range, block_sum, grid_range, thread_range, unravel
-from ..._runtime.cuda.runtime import cuda, launch_blocks, launch_flat
+from ..._lang import Array, Number, finish, like, scalar_sum
+from ..._runtime import empty
+from ..._runtime.cuda import (
+    block_range,
+    block_sum,
+    cuda,
+    grid_range,
+    launch_blocks,
+    launch_flat,
+    thread_range,
+    unravel,
+)
 from .formulas import (
     Corners,
     Frame,

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from numba import types
 
-from ..._lang.primitives import floor, larger, like, select, smaller, wide
-from ..._lang.tracing import Number, formula
+from ..._lang import Number, floor, formula, larger, like, select, smaller, wide
 
 Corners = tuple[Number, ...]
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..._compiler.native import compiled
 from ..._dispatch.front import Array, geometry, inline
+from ..._lang import compiled
 from .._shared.images import Size
 from .._shared.separable import Taps, blank_table, finished_taps
 

@@ -9,15 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._algorithms.toolkit import (
+from ..._lang import (
     LANES,
     Array,
     Number,
     Span,
     broadcast,
-    ceil_div,
     inline,
-    kernel,
     lanes,
     like,
     scratch,
@@ -25,6 +23,7 @@ from ..._algorithms.toolkit import (
     transpose_square,
     update_argmax,
 )
+from ..._runtime import ceil_div, kernel
 from .._shared.boxes import mix
 from .taps import (
     LARGEST_PIXEL,

@@ -5,11 +5,8 @@ The backward gathers from the RoIs in their order, so it needs no atomics and re
 
 import numpy as np
 
-from ..._compiler.signatures import Array
-from ..._lang.primitives import like, select, update_argmax
-from ..._lang.tracing import Number, formula
-from ..._runtime.cuda.collectives import grid_range, unravel
-from ..._runtime.cuda.runtime import cuda, launch_flat
+from ..._lang import Array, Number, formula, like, select, update_argmax
+from ..._runtime.cuda import cuda, grid_range, launch_flat, unravel
 from .._shared.boxes import mix
 from .taps import (
     LARGEST_PIXEL,

@@ -6,7 +6,6 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ..._algorithms.items import first_where
-from ..._compiler.host import LANES
 from ..._dispatch.front import (
     Array,
     Shape,
@@ -22,8 +21,7 @@ from ..._dispatch.front import (
     inline,
     result,
 )
-from ..._lang.primitives import floor
-from ..._lang.tracing import Number, formula
+from ..._lang import LANES, Number, floor, formula
 from .._shared.boxes import check_finite
 from .._shared.images import Size
 from .taps import LARGEST_PIXEL, LARGEST_SAMPLE, SAMPLES, WEIGHTED_SUM, Binning, RoiLayout, RoiTaps

@@ -10,9 +10,19 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._compiler.signatures import Array
-from ..._lang.primitives import copysign, floor, larger, like, rounded_product, select, smaller, wide
-from ..._lang.tracing import Number, formula
+from ..._lang import (
+    Array,
+    Number,
+    copysign,
+    floor,
+    formula,
+    larger,
+    like,
+    rounded_product,
+    select,
+    smaller,
+    wide,
+)
 from .._shared.boxes import locate
 
 # How a RoI is cut into bins.

@@ -2,24 +2,27 @@
 
 import numpy as np
 
-from ..._algorithms.toolkit import (
+from ..._algorithms.rows.cpu import map_lines
+from ..._lang import (
     Array,
     Formula,
     Number,
     add,
     either,
+    exp_nonpositive,
     inline,
+    inverse_total,
     lane_totals,
     lanes,
     larger,
-    map_lines,
+    log_total,
+    lowest,
     masked,
     select,
+    shifted,
     vector_sum,
 )
-from ..._dispatch.front import Shape
-from ..._lang.maths import exp_nonpositive
-from ..._lang.maths.shifting import inverse_total, log_total, lowest, shifted
+from ..._runtime import Shape
 
 
 @inline

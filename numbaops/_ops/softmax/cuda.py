@@ -5,14 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from ..._compiler.signatures import Array
-from ..._lang.maths import exp_nonpositive
-from ..._lang.maths.shifting import inverse_total, log_total, lowest, shifted
-from ..._lang.primitives import larger, maximum, select
-from ..._lang.summation import finish, scalar_sum
-from ..._runtime.arrays import Shape
-from ..._runtime.cuda.runtime import cuda
-from ..._runtime.cuda.teams import Team, team_for
+from ..._lang import (
+    Array,
+    exp_nonpositive,
+    finish,
+    inverse_total,
+    larger,
+    log_total,
+    lowest,
+    maximum,
+    scalar_sum,
+    select,
+    shifted,
+)
+from ..._runtime import Shape
+from ..._runtime.cuda import Team, cuda, team_for
 
 
 @functools.cache

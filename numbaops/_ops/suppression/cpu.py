@@ -1,18 +1,7 @@
 """Suppression on the CPU: each candidate meets the boxes kept so far, a vector of them at a time."""
 
-from ..._algorithms.toolkit import (
-    LANES,
-    Array,
-    Number,
-    any_lane,
-    formula,
-    inline,
-    kernel,
-    larger,
-    like,
-    scratch,
-    span,
-)
+from ..._lang import LANES, Array, Number, any_lane, formula, inline, larger, like, scratch, span
+from ..._runtime import kernel
 from .._shared.boxes import Box, area, box_at, common_sides
 from .items import suppresses
 

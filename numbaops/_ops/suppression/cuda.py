@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..._compiler.signatures import Array
-from ..._runtime.cuda.collectives import grid_range, thread_range
-from ..._runtime.cuda.runtime import cuda, launch_blocks, launch_flat
+from ..._lang import Array
+from ..._runtime import empty, fill
+from ..._runtime.cuda import cuda, grid_range, launch_blocks, launch_flat, thread_range
 from .._shared.boxes import box_at
 from .items import suppresses
 
@@ -52,7 +52,7 @@ def suppress(
     boxes: Array, order: Array, classes: Array | None, threshold: float, limit: int, kept: Array
 ) -> None:
     words = -(-order.size // WORD)
-    mask, removed = order.empty((order.size, words), np.int64), order.empty(words, np.int64)
-    removed.fill(0)
+    mask, removed = empty((order.size, words), order, np.int64), empty(words, order, np.int64)
+    fill(removed, 0)
     launch_flat(_overlap_bits, mask.size, boxes, order, classes, threshold, mask)
     launch_blocks(_sweep, 1, order, mask, limit, removed, kept)

@@ -2,8 +2,7 @@
 
 from numba.extending import register_jitable
 
-from ..._compiler.signatures import Array
-from ..._lang.tracing import Number, formula
+from ..._lang import Array, Number, formula
 from .._shared.boxes import Box, box_at, clipped, decoded, iou, set_box
 from .._shared.images import Size
 

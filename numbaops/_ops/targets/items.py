@@ -2,9 +2,7 @@
 
 from numba.extending import register_jitable
 
-from ..._compiler.signatures import Array
-from ..._lang.primitives import larger, like, select
-from ..._lang.tracing import Number, formula
+from ..._lang import Array, Number, formula, larger, like, select
 from .._shared.boxes import Box, box_at, encoded, iou, is_inside, set_box
 from .._shared.images import Size
 

@@ -22,8 +22,7 @@ from ..._dispatch.front import (
     result,
     several,
 )
-from ..._lang.primitives import times
-from ..._lang.tracing import Formula
+from ..._lang import Formula, times
 from .._shared.bessel import map_bessel, ratio
 from .formulas import (
     divergence,

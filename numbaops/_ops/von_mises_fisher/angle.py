@@ -10,12 +10,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._compiler.value import Value
-from ..._lang.loops import State, converge, look_up, repeat
-from ..._lang.maths import exp, log
-from ..._lang.primitives import larger, like, select, smaller, sqrt
-from ..._lang.random import Stream, open_unit, philox
-from ..._lang.tracing import Number, formula
+from ..._lang import (
+    Number,
+    State,
+    Stream,
+    Value,
+    converge,
+    exp,
+    formula,
+    larger,
+    like,
+    log,
+    look_up,
+    open_unit,
+    philox,
+    repeat,
+    select,
+    smaller,
+    sqrt,
+)
 
 NODES = 28
 WINDOW = 10.0  # in standard deviations of a Gaussian that is wider than the density

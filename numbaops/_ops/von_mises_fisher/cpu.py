@@ -1,18 +1,7 @@
 """The angles of von Mises-Fisher samples on the CPU: a row in each lane."""
 
-from ..._algorithms.toolkit import (
-    LANES,
-    Array,
-    Flat,
-    ceil_div,
-    inline,
-    kernel,
-    lane_numbers,
-    lanes,
-    like,
-    wide,
-)
-from ..._lang.random import Stream
+from ..._lang import LANES, Array, Flat, Stream, inline, lane_numbers, lanes, like, wide
+from ..._runtime import ceil_div, kernel
 from .angle import drawn_angle
 
 

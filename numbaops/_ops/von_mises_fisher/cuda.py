@@ -1,12 +1,8 @@
 """The angles of von Mises-Fisher samples on a GPU: a row in each thread."""
 
-from ..._compiler.optional import put
-from ..._compiler.signatures import Array
-from ..._lang.primitives import wide
-from ..._lang.random import Stream
-from ..._runtime.arrays import reshaped
-from ..._runtime.cuda.collectives import grid_range
-from ..._runtime.cuda.runtime import cuda, launch_flat
+from ..._lang import Array, Stream, put, wide
+from ..._runtime import reshaped
+from ..._runtime.cuda import cuda, grid_range, launch_flat
 from .angle import drawn_angle
 
 FLOAT64_REASONS = {"_angles": "the log density is a difference of terms as large as the dimension"}

@@ -3,9 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ..._compiler.value import Value
-from ..._lang.primitives import select, smaller, sqrt
-from ..._lang.tracing import Number, formula
+from ..._lang import Number, Value, formula, select, smaller, sqrt
 from .._shared.bessel import Bessel
 
 

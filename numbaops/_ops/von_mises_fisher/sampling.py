@@ -19,8 +19,7 @@ from ..._dispatch.front import (
     several,
     zeros,
 )
-from ..._lang.primitives import identity
-from ..._lang.random import Stream, stream
+from ..._lang import Stream, identity, stream
 from ..random import normal
 from .formulas import combination, gradient_weights, row_terms, sample_weights
 from .shapes import as_column, vectors_shape

@@ -9,7 +9,7 @@ from ..._lang.tracing import Formula, Number, formula
 from ..device_array import DeviceArray
 from .collectives import grid_range
 from .half import from_half, to_half
-from .runtime import cuda, launch_flat
+from .runtime import allocate, cuda, download_contiguous, launch_flat, upload
 
 _RANK_STEP = 4
 """Ranks above 1 are padded to a multiple of this, to keep specialisations few."""
@@ -53,7 +53,7 @@ def fill(target: DeviceArray, value: Any) -> None:
     _check_target(target)
     element = np.array(value, target.dtype)
     if not target.flags.aligned:
-        assign(target, target.upload(element))
+        assign(target, upload(element, target))
     elif target.size:
         target = _as_unsigned(target)
         launch_flat(_fill, target.size, target.size, *_spans(target), element.view(target.dtype)[()])
@@ -61,10 +61,11 @@ def fill(target: DeviceArray, value: Any) -> None:
 
 def assign(target: DeviceArray, source: DeviceArray) -> None:
     """``target[...] = source``, also when the two overlap."""
+    source = DeviceArray.wrap(source)
     _check_target(target)
     _check_dtype(source)
     if source.overlaps(target):
-        source = source.copy()
+        source = duplicate(source)
     source = source.broadcast_to(target.shape)
     if not target.size:
         return
@@ -73,9 +74,27 @@ def assign(target: DeviceArray, source: DeviceArray) -> None:
     elif _native(source) == _native(target):
         _convert(_as_bytes(target), _as_bytes(source))
     elif _is_plain(source):
-        assign(target, source.astype(_native(target)))
+        assign(target, astype(source, _native(target)))
     else:
-        assign(target, source.astype(_native(source)))
+        assign(target, astype(source, _native(source)))
+
+
+def duplicate(array: DeviceArray, dtype: Any = None) -> DeviceArray:
+    """A C-contiguous copy, by default with the same dtype."""
+    result = allocate(array.shape, array.dtype if dtype is None else dtype, array)
+    assign(result, array)
+    return result
+
+
+def astype(array: DeviceArray, dtype: Any) -> DeviceArray:
+    """A C-contiguous, aligned array of `dtype`: `array` itself, if it already is one."""
+    ready = array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned
+    return array if ready else duplicate(array, dtype)
+
+
+def download(array: DeviceArray) -> np.ndarray:
+    """A C-contiguous host copy. Waits for the stream."""
+    return download_contiguous(astype(array, _native(array)))
 
 
 def _convert(target: DeviceArray, source: DeviceArray) -> None:

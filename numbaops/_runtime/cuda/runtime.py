@@ -15,6 +15,12 @@ from ..._compiler.errors import fail
 from ..._compiler.nested import leaves, map_leaves
 from ..device_array import DeviceArray
 
+try:
+    import numba_cuda  # noqa: F401  (without it, numba.cuda is Numba's own deprecated target)
+    from numba import cuda
+except Exception as error:  # an unsupported NumPy fails with AttributeError
+    raise ImportError(f"GPU arrays need numba-cuda: pip install 'numbaops[cuda]' ({error})") from error
+
 WARP = 32
 BLOCK = 256
 """Threads per block in `launch_flat`, `launch_warps` and `launch_blocks`."""
@@ -23,45 +29,18 @@ MAX_BLOCKS = 8192
 """Several waves on the largest GPUs. Kernels stride over the work that lies beyond."""
 
 
-class _Missing:
-    """Stands in for `numba.cuda`, so that `status` works without it and any use says what is wrong."""
-
-    def __init__(self, error: Exception) -> None:
-        self._message = f"GPU arrays need numba-cuda: pip install 'numbaops[cuda]' ({error})"
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        raise ImportError(self._message)
-
-
-def _import_cuda() -> Any:
-    try:
-        import numba_cuda  # noqa: F401  (without it, numba.cuda is Numba's own deprecated target)
-        from numba import cuda
-    except Exception as error:  # an unsupported NumPy fails with AttributeError
-        return _Missing(error)
-    return cuda
-
-
-cuda = _import_cuda()
-
-
-def status() -> str:
-    """One line that says whether GPU arrays can be used, and on what."""
-    try:
-        return _describe_device()
-    except Exception as error:
-        return "unavailable: " + " ".join(str(error).split())
+def describe_device() -> str:
+    """The current GPU's name and compute capability. Raises if there is none."""
+    return _describe_device()
 
 
 def to_device(host: Any) -> Any:
     """Copy a host array to the GPU: a CuPy array if CuPy is installed, else a Numba device array."""
     _describe_device()
-    return upload(host, None).unwrap()
+    return export(upload(host, None))
 
 
-def empty(shape: Any, dtype: Any, like: DeviceArray | None) -> DeviceArray:
+def allocate(shape: Any, dtype: Any, like: DeviceArray | None) -> DeviceArray:
     """A new array from the library, device and stream of `like`."""
     shape = tuple(map(int, shape)) if isinstance(shape, tuple | list) else (int(shape),)
     dtype = np.dtype(dtype)
@@ -73,18 +52,18 @@ def empty(shape: Any, dtype: Any, like: DeviceArray | None) -> DeviceArray:
 
 
 def upload(host: Any, like: DeviceArray | None) -> DeviceArray:
-    """A C-contiguous copy of `host` in native byte order, placed as by `empty`."""
+    """A C-contiguous copy of `host` in native byte order, placed as by `allocate`."""
     host = np.asarray(host)
     if host.dtype.kind not in "biuf":
         raise TypeError(f"only real numbers and booleans can be copied to the GPU, got {host.dtype}")
     host = np.asarray(host, host.dtype.newbyteorder("="), order="C")
-    array = empty(host.shape, host.dtype, like)
+    array = allocate(host.shape, host.dtype, like)
     if array.size:
         _copy_in(array.ravel(), host.ravel())
     return array
 
 
-def download(array: DeviceArray) -> np.ndarray:
+def download_contiguous(array: DeviceArray) -> np.ndarray:
     """A host copy of a C-contiguous array."""
     host = np.empty(array.shape, array.dtype)
     if array.size:
@@ -93,7 +72,7 @@ def download(array: DeviceArray) -> np.ndarray:
 
 
 def export(array: DeviceArray) -> Any:
-    """`array` as the kind of array that its caller holds."""
+    """`array` as a CuPy array if it came from CuPy, else as a Numba device array."""
     return _export(array)
 
 
@@ -129,9 +108,11 @@ def launch_warps(kernel: Any, n: int, *args: Any) -> None:
     launch_flat(kernel, int(n) * WARP, *args)
 
 
-def launch_blocks(kernel: Any, n: int, *args: Any) -> None:
+def launch_blocks(
+    kernel: Any, n: int, *args: Any, threads: int = BLOCK, reaches: tuple[Any, ...] = ()
+) -> None:
     """Launch a kernel that loops over ``block_range(n)``: one block per item."""
-    launch(kernel, min(n, MAX_BLOCKS), BLOCK, *args)
+    launch(kernel, min(n, MAX_BLOCKS), threads, *args, reaches=reaches)
 
 
 def _three(extent: Any) -> tuple[int, ...]:

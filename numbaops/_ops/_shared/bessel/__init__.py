@@ -1,9 +1,7 @@
 """Elementwise maps of quantities that are made from a Bessel function."""
 
-from ...._compiler.inline import inline
-from ...._compiler.signatures import Array
-from ...._lang.tracing import Formula
-from ...._runtime.arrays import backends
+from ...._lang import Array, Formula, inline
+from ...._runtime import backends
 from .expansion import Bessel, ratio
 
 __all__ = ["Bessel", "map_bessel", "ratio"]

@@ -2,18 +2,8 @@
 
 from typing import Any
 
-from ...._algorithms.toolkit import (
-    LANES,
-    Array,
-    Flat,
-    Formula,
-    ceil_div,
-    inline,
-    kernel,
-    lanes,
-    specialized,
-    wide,
-)
+from ...._lang import LANES, Array, Flat, Formula, inline, lanes, specialized, wide
+from ...._runtime import ceil_div, kernel
 from .expansion import bessel, times
 
 

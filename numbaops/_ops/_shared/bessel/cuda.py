@@ -5,13 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...._compiler.optional import get
-from ...._compiler.signatures import Array
-from ...._lang.primitives import wide
-from ...._lang.tracing import Formula
-from ...._runtime.arrays import reshaped
-from ...._runtime.cuda.collectives import grid_range
-from ...._runtime.cuda.runtime import cuda, launch_flat
+from ...._lang import Array, Formula, get, wide
+from ...._runtime import reshaped
+from ...._runtime.cuda import cuda, grid_range, launch_flat
 from .expansion import bessel, times
 
 

@@ -21,11 +21,23 @@ from typing import NamedTuple
 from numba import types
 from numpy.polynomial import Polynomial
 
-from ...._compiler.value import Value
-from ...._lang.loops import State, repeat
-from ...._lang.maths import log, log1p
-from ...._lang.primitives import floor, larger, like, polynomial, rarely, select, smaller, sqrt
-from ...._lang.tracing import Number, formula
+from ...._lang import (
+    Number,
+    State,
+    Value,
+    floor,
+    formula,
+    larger,
+    like,
+    log,
+    log1p,
+    polynomial,
+    rarely,
+    repeat,
+    select,
+    smaller,
+    sqrt,
+)
 
 START = 24
 TERMS = 10  # the first term left out is at most 3.6 / START¹¹ = 2e-15

@@ -3,9 +3,8 @@
 Average pooling and resizing are such maps. So are their gradients, ``dx = Aᵀ grad B``.
 """
 
-from ...._compiler.inline import inline
-from ...._compiler.signatures import Array
-from ...._runtime.arrays import backends
+from ...._lang import Array, inline
+from ...._runtime import backends
 from .taps import Taps, blank_table, finished_taps
 
 __all__ = ["Taps", "blank_table", "finished_taps", "map_planes"]

@@ -6,18 +6,18 @@ so it runs on whichever side has fewer rows.
 
 import numpy as np
 
-from ...._algorithms.toolkit import (
+from ...._lang import (
     LANES,
     Array,
-    ceil_div,
     compiled,
     finish,
     gather,
     inline,
-    kernel,
     lane_totals,
     lanes,
     like,
+    permute,
+    permutes_quickly,
     scalar_sum,
     scratch,
     select,
@@ -26,7 +26,7 @@ from ...._algorithms.toolkit import (
     vector_sum,
     view_as,
 )
-from ...._lang.permutations import permute, permutes_quickly
+from ...._runtime import ceil_div, kernel
 from .taps import Taps, tap_weight
 
 BAND_ELEMENTS = 1 << 12

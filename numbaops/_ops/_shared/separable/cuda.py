@@ -3,11 +3,8 @@
 import functools
 from typing import Any
 
-from ...._compiler.signatures import Array
-from ...._lang.summation import finish, scalar_sum
-from ...._runtime.cuda.collectives import unravel
-from ...._runtime.cuda.runtime import cuda
-from ...._runtime.cuda.teams import Team, team_for
+from ...._lang import Array, finish, scalar_sum
+from ...._runtime.cuda import Team, cuda, team_for, unravel
 from .taps import Taps, tap_weight
 
 _weight = cuda.jit(device=True)(tap_weight)

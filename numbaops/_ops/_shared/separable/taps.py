@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...._compiler.inline import inline
-from ...._compiler.native import compiled
-from ...._compiler.signatures import Array
+from ...._lang import Array, compiled, inline
 
 
 class Taps(NamedTuple):
