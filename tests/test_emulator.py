@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from numba import TypingError
-from numba.extending import register_jitable
 
+from numbaops._lang import inline
 from numbaops._runtime.arrays import empty
 from numbaops._runtime.cuda import collectives, download
 from numbaops._runtime.cuda.collectives import ALL_LANES, grid_range
@@ -71,7 +71,7 @@ def test_a_write_to_a_read_only_array_is_caught():
 
 
 def test_out_of_bounds_is_caught_inside_a_shared_function():
-    @register_jitable
+    @inline
     def following(x, i):
         return x[i + 1]
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from numba import types
 from numba.extending import lower_builtin
 
-from .numba_compat import ConfigStack, templates
+from .numba_compat import ConfigStack, current_target, templates
 
 Emit = Callable[[Any, Any, list[Any]], Any]
 """``emit(context, builder, values)`` writes a call's LLVM code and returns its result."""
@@ -31,7 +31,7 @@ def compiles(function: Any, *, literals: bool = False) -> Callable[[Resolver], R
         known: dict[Any, Resolved] = {}
 
         def resolve_once(*args: Any) -> Resolved:
-            key = counts_references(), args
+            key = current_target(), counts_references(), args
             if key not in known:
                 known[key] = resolve(*args)
             return known[key]

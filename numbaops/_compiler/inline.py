@@ -4,8 +4,9 @@ Numba optimises and assembles every function on its own, and again in each calle
 for functions that are only ever inlined makes helpers nearly free to compile.
 """
 
+import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from llvmlite import ir
 
@@ -15,7 +16,10 @@ from .numba_compat import (
     LinkingLibrary,
     compiler,
     cpu_target,
+    current_target,
     global_compiler_lock,
+    jit_registry,
+    target_registry,
 )
 from .pipeline import Pipeline
 from .value import call
@@ -77,10 +81,40 @@ def call_inline(function: Callable[..., Any], *argument_types: Any) -> tuple[Any
     return compiled.signature.return_type, emit
 
 
-def inline(function: Function) -> Function:
-    """Let compiled CPU code call `function`. In Python it stays the plain function that it is."""
-    compiles(function)(lambda *argument_types: call_inline(function, *argument_types))
-    return function
+@functools.cache
+def _device_function(function: Callable[..., Any]) -> Any:
+    return jit_registry[target_registry["cuda"]](function, device=True)
+
+
+def _call_on_gpu(function: Callable[..., Any], *argument_types: Any) -> Resolved:
+    """`call_inline` in a CUDA kernel, where `function` is compiled as a device function."""
+    dispatcher = _device_function(function)
+    typ = dispatcher.typingctx.resolve_value_type(dispatcher)
+    called = typ.get_call_type(dispatcher.typingctx, argument_types, {})
+    return called.return_type, lambda context, builder, values: context.get_function(typ, called)(
+        builder, values
+    )
+
+
+@overload
+def inline(function: Function) -> Function: ...
+@overload
+def inline(*, memoize: bool) -> Callable[[Function], Function]: ...
+def inline(function: Any = None, *, memoize: bool = False) -> Any:
+    """Let CPU kernels, CUDA kernels and compiled fronts call `function`. In Python it stays a plain function.
+
+    With `memoize`, for a pure function of shapes and options, Python remembers its results.
+    """
+    if function is None:
+        return functools.partial(inline, memoize=memoize)
+    public = functools.lru_cache(maxsize=512)(function) if memoize else function
+
+    @compiles(public)
+    def resolve(*argument_types: Any) -> Resolved:
+        return (_call_on_gpu if current_target() == "cuda" else call_inline)(function, *argument_types)
+
+    function.is_inline = True
+    return public
 
 
 def compiled_as(function: Callable[..., Any], *, literals: bool = False) -> Callable[[Function], Function]:

@@ -31,7 +31,6 @@ from .._runtime.shapes import (
     broadcasts_to,
     ceil_div,
     checked_axis,
-    geometry,
     length_of,
     padded,
     product,

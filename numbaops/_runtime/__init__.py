@@ -14,5 +14,5 @@ from .arrays import (
     result,
 )
 from .kernels import kernel
-from .shapes import ceil_div, geometry, length_of, replaced
+from .shapes import ceil_div, length_of, replaced
 from .threads import thread_count

@@ -1,22 +1,14 @@
 """Arithmetic on shapes, for fronts. In compiled code a shape is a tuple of fixed length."""
 
-import functools
 from typing import Any
 
 from numpy.exceptions import AxisError
 
 from .._compiler.errors import fail
 from .._compiler.extend import Resolved, compiles
-from .._compiler.inline import Function, call_inline, compiled_as, inline
+from .._compiler.inline import call_inline, compiled_as, inline
 from .._compiler.numba_compat import cgutils
 from .arrays import Shape
-
-
-def geometry(function: Function) -> Function:
-    """`inline` for a pure function of shapes and options, which Python then remembers by its arguments."""
-    remembered: Any = functools.lru_cache(maxsize=512)(function)
-    compiles(remembered)(lambda *argument_types: call_inline(function, *argument_types))
-    return remembered
 
 
 def replaced(items: tuple[Any, ...], index: int, item: Any) -> tuple[Any, ...]:
@@ -85,7 +77,7 @@ def _axis_bits(name: str, axes: Shape, ndim: int) -> int:
     return bits
 
 
-@geometry
+@inline(memoize=True)
 def with_ones(shape: Shape, axes: Shape, name: str) -> Shape:
     """`shape` with length 1 along the distinct `axes`. `name` is theirs, for the error."""
     bits = _axis_bits(name, axes, len(shape))
@@ -105,7 +97,7 @@ def _compiled_ones_for_rest(shape: Any, axes: Any) -> Any:
     return lambda shape, axes: ones
 
 
-@geometry
+@inline(memoize=True)
 def without_axes(shape: Shape, axes: Shape, name: str) -> Shape:
     """`shape` less the distinct `axes`. `name` is theirs, for the error."""
     bits, rest, place = _axis_bits(name, axes, len(shape)), _ones_for_rest(shape, axes), 0
@@ -115,7 +107,7 @@ def without_axes(shape: Shape, axes: Shape, name: str) -> Shape:
     return rest
 
 
-@geometry
+@inline(memoize=True)
 def around_axis(shape: Shape, axis: int) -> tuple[int, int, int]:
     """``(outer, length, inner)``: the shape as three axes, with `axis` in the middle.
 
@@ -127,7 +119,7 @@ def around_axis(shape: Shape, axis: int) -> tuple[int, int, int]:
     return product(shape, 0, axis), length_of(shape, axis), product(shape, axis + 1, len(shape))
 
 
-@geometry
+@inline(memoize=True)
 def broadcast_shape(a: Shape, b: Shape, names: str) -> Shape:
     """The shape that `a` and `b` broadcast to. `names` is for the error: ``"a and b"``."""
     shape, other = padded(a, b), padded(b, a)
@@ -139,7 +131,7 @@ def broadcast_shape(a: Shape, b: Shape, names: str) -> Shape:
     return shape
 
 
-@geometry
+@inline(memoize=True)
 def broadcasts_to(smaller: Shape, shape: Shape) -> bool:
     fits, lengths = len(smaller) <= len(shape), padded(smaller, shape)
     for axis in range(len(shape)):

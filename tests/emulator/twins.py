@@ -7,7 +7,6 @@ from types import CellType, FunctionType, ModuleType
 from typing import NamedTuple
 
 import numba
-from numba.core.registry import cpu_target
 
 from numbaops._runtime.cuda.runtime import cuda
 
@@ -86,18 +85,10 @@ def _names(code):
 
 
 def _source(value):
-    """The Python function behind a device function, or one that `register_jitable` shares.
+    """The Python function behind a device function, or an `inline` one.
 
     The latter is cloned too, since it would otherwise compile without bounds checks.
     """
     if isinstance(value, cuda.dispatcher.CUDADispatcher):
         return value.py_func
-    if not inspect.isfunction(value):
-        return None
-    cpu_target.typing_context.refresh()
-    try:
-        (template,) = cpu_target.typing_context.resolve_value_type(value).templates
-    except (ValueError, AttributeError, numba.TypingError):
-        return None
-    overload = getattr(template, "_overload_func", None)
-    return value if overload and "register_jitable" in overload.__qualname__ else None
+    return value if inspect.isfunction(value) and hasattr(value, "is_inline") else None

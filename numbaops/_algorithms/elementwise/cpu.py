@@ -15,7 +15,7 @@ from ..._lang.tracing import Formula, Number, formula
 from ..._lang.vectors import broadcast, lane_sum
 from ..._runtime.arrays import Shape
 from ..._runtime.kernels import kernel
-from ..._runtime.shapes import ceil_div, geometry, product
+from ..._runtime.shapes import ceil_div, product
 from . import narrow, small_planes
 from .layout import ALONG_BOTH, ALONG_ROW, BroadcastLayout, positions, tupled
 
@@ -191,7 +191,7 @@ def _small_planes_kernel(function: Formula) -> Any:
     return small_planes.kernel_around(same_shape_kernel(function))
 
 
-@geometry
+@inline(memoize=True)
 def _work(lengths: Shape) -> tuple[int, int, int]:
     """The path, its items, and the cost of each."""
     (length, rows), planes = lengths[:2], product(lengths, 2, len(lengths))

@@ -8,7 +8,7 @@ from ..._compiler.tuples import each
 from ..._lang.primitives import select
 from ..._lang.tracing import Formula, Number, formula
 from ..._runtime.arrays import Shape
-from ..._runtime.shapes import geometry, length_of, padded, product, replaced
+from ..._runtime.shapes import length_of, padded, product, replaced
 
 _COMMON_RANK = (1,) * 5  # shapes up to this rank share their kernels
 
@@ -48,7 +48,7 @@ def _merged_mask(mask: int, starts: int, rank: int) -> int:
     return merged
 
 
-@geometry
+@inline(memoize=True)
 def lay_out(shape: Shape, input_shapes: Any, output_shapes: Any) -> BroadcastLayout:
     inputs, outputs = (
         each(_varying_axes, (input_shapes,), shape),

@@ -1,6 +1,6 @@
 """Light work on independent items, such as boxes, written once for both devices.
 
-A *body* is a ``register_jitable`` function of an item's number and further arguments, of which the
+A *body* is an `inline` function of an item's number and further arguments, of which the
 first is an array. A Python float among them is float64 on the CPU and has the arrays' dtype on a
 GPU, so a body should hand it to a formula, which narrows it on both.
 """
@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from ..._compiler.inline import inline
 from ..._compiler.signatures import Array
@@ -38,7 +37,7 @@ def flagged(flags: Array, among: Array | None = None) -> Array:
     return found[: _device(flags).compact(flags, among, found)]
 
 
-@register_jitable
+@inline
 def _take(i: int, source: Array, indices: Array, target: Array) -> None:
     for k in range(source.shape[1]):
         target[i, k] = source[indices[i], k]

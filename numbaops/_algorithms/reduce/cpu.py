@@ -16,7 +16,7 @@ from ..._lang.tracing import Formula, Number, formula
 from ..._lang.vectors import lane, shuffle
 from ..._runtime.arrays import Shape
 from ..._runtime.kernels import kernel
-from ..._runtime.shapes import ceil_div, geometry
+from ..._runtime.shapes import ceil_div
 from .planes import Planes, gather_state, read_state, write_state
 from .reducer import Reducer, State
 from .stages import Stage, around_run, shortened
@@ -143,7 +143,7 @@ def _merging_columns(reducer: Reducer) -> Any:
     return _columns(reducer.of_states())
 
 
-@geometry
+@inline(memoize=True)
 def plan(shape: Shape, kept: Shape, first: bool) -> tuple[Stage, Shape]:
     """The next stage, and the shape of its states."""
     outer, length, inner = around_run(shape, kept)
@@ -155,7 +155,7 @@ def plan(shape: Shape, kept: Shape, first: bool) -> tuple[Stage, Shape]:
     return Stage(outer, length, inner, blocks, remaining == kept), remaining
 
 
-@geometry
+@inline(memoize=True)
 def _tiling(stage: Stage) -> tuple[Stage, int, int, int, bool]:
     """For `_columns`: the stage, its items and the cost of each, `tile` and `transposed`."""
     transposed = stage.inner == 1 and stage.blocks == 1

@@ -1,7 +1,6 @@
 """What the detection families share: checks of boxes, and formulas on ``(x0, y0, x1, y1)`` tuples."""
 
 from numba import types
-from numba.extending import register_jitable
 
 from ..._algorithms.items import first_where
 from ..._compiler.errors import fail
@@ -30,14 +29,14 @@ LEAST_SIDE = 2.0**-23
 """Shorter sides are encoded as this, so that empty and inverted boxes give finite deltas."""
 
 
-@register_jitable
+@inline
 def box_at(boxes: Array, i: int) -> Box:
     """The last four columns of a row."""
     first = boxes.shape[1] - 4
     return boxes[i, first], boxes[i, first + 1], boxes[i, first + 2], boxes[i, first + 3]
 
 
-@register_jitable
+@inline
 def set_box(boxes: Array, i: int, box: Box) -> None:
     boxes[i, 0], boxes[i, 1], boxes[i, 2], boxes[i, 3] = box
 
@@ -47,7 +46,7 @@ def _all_finite(box: Box) -> Number:
     return is_finite(box[0]) & is_finite(box[1]) & is_finite(box[2]) & is_finite(box[3])
 
 
-@register_jitable
+@inline
 def _is_not_finite(i: int, boxes: Array) -> bool:
     return not _all_finite(box_at(boxes, i))
 

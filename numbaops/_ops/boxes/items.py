@@ -1,8 +1,6 @@
 """The work on one box, for both devices."""
 
-from numba.extending import register_jitable
-
-from ..._lang import Array, Number, exp, finish, formula, like, scalar_sum, select, sqrt
+from ..._lang import Array, Number, exp, finish, formula, inline, like, scalar_sum, select, sqrt
 from .._shared.boxes import (
     LEAST_SIDE,
     Box,
@@ -43,7 +41,7 @@ def _meet(a: Box, b: Box) -> Number:
     return (width > 0) & (height > 0)
 
 
-@register_jitable
+@inline
 def iou_gradient(i: int, grad: Array, transposed: bool, a: Array, b: Array, da: Array) -> None:
     box = box_at(a, i)
     x0 = y0 = x1 = y1 = scalar_sum(a)
@@ -55,7 +53,7 @@ def iou_gradient(i: int, grad: Array, transposed: bool, a: Array, b: Array, da: 
     set_box(da, i, (finish(x0), finish(y0), finish(x1), finish(y1)))
 
 
-@register_jitable
+@inline
 def encode(i: int, anchors: Array, boxes: Array, deltas: Array) -> None:
     set_box(deltas, i, encoded(box_at(anchors, i), box_at(boxes, i)))
 
@@ -68,12 +66,12 @@ def _encode_slopes(grad: Box, anchor: Box, box: Box) -> Box:
     return x - width, y - height, x + width, y + height
 
 
-@register_jitable
+@inline
 def encode_gradient(i: int, grad: Array, anchors: Array, boxes: Array, dboxes: Array) -> None:
     set_box(dboxes, i, _encode_slopes(box_at(grad, i), box_at(anchors, i), box_at(boxes, i)))
 
 
-@register_jitable
+@inline
 def decode(i: int, anchors: Array, deltas: Array, classes: int, boxes: Array) -> None:
     set_box(boxes, i, decoded(box_at(anchors, i // classes), box_at(deltas, i)))
 
@@ -86,12 +84,12 @@ def _decode_slopes(grad: Box, anchor: Box, delta: Box) -> Box:
     return *shifts, *scales
 
 
-@register_jitable
+@inline
 def decode_gradient(i: int, grad: Array, anchors: Array, deltas: Array, classes: int, ddeltas: Array) -> None:
     set_box(ddeltas, i, _decode_slopes(box_at(grad, i), box_at(anchors, i // classes), box_at(deltas, i)))
 
 
-@register_jitable
+@inline
 def clip(i: int, boxes: Array, size: Size, cut: Array) -> None:
     set_box(cut, i, clipped(box_at(boxes, i), size))
 
@@ -101,12 +99,12 @@ def _clip_slopes(grad: Box, box: Box, size: Size) -> Box:
     return tuple(select(cut == given, g, 0.0) for g, given, cut in zip(grad, box, clipped(box, size)))
 
 
-@register_jitable
+@inline
 def clip_gradient(i: int, grad: Array, boxes: Array, size: Size, dboxes: Array) -> None:
     set_box(dboxes, i, _clip_slopes(box_at(grad, i), box_at(boxes, i), size))
 
 
-@register_jitable
+@inline
 def mark_inside(i: int, boxes: Array, size: Size, inside: Array) -> None:
     inside[i] = is_inside(box_at(boxes, i), size)
 
@@ -118,7 +116,7 @@ def _centred(base_size: Number, ratio: Number, scale: Number) -> Box:
     return centre - half_width, centre - half_height, centre + half_width, centre + half_height
 
 
-@register_jitable
+@inline
 def base_anchor(i: int, ratios: Array, scales: Array, base_size: float, anchors: Array) -> None:
     set_box(anchors, i, _centred(base_size, ratios[i // scales.size], scales[i % scales.size]))
 
@@ -128,7 +126,7 @@ def _moved(box: Box, x: Number, y: Number) -> Box:
     return box[0] + x, box[1] + y, box[2] + x, box[3] + y
 
 
-@register_jitable
+@inline
 def cell_anchors(cell: int, base: Array, stride: Size, columns: int, anchors: Array) -> None:
     x, y = cell % columns * stride[1], cell // columns * stride[0]
     for a in range(base.shape[0]):

@@ -25,7 +25,6 @@ from ..._dispatch.front import (
     fail,
     fill,
     forward_of,
-    geometry,
     inline,
     op,
     result,
@@ -45,7 +44,7 @@ __all__ = [
 device = backends(__name__)
 
 
-@geometry
+@inline(memoize=True)
 def _layout(name: str, shape: Shape) -> tuple[Lines, Shape, int]:
     """The scores as lines, the shape without its class axis, and the number of positions."""
     if len(shape) == 0:

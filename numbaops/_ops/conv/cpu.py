@@ -1,7 +1,7 @@
 """Convolution on the CPU: the choice of a path."""
 
 from ..._lang import Array, inline
-from ..._runtime import Shape, ceil_div, fill, geometry, or_empty
+from ..._runtime import Shape, ceil_div, fill, or_empty
 from . import direct, direct_weight, unfolded, winograd
 from .geometry import Axis, Window
 
@@ -13,7 +13,7 @@ def _is_plain_3(axis: Axis) -> bool:
     return axis.taps == 3 and axis.stride == 1 and axis.dilation == 1 and axis.padding <= 2
 
 
-@geometry
+@inline(memoize=True)
 def _path(window: Window, weight: Shape, output: Shape) -> int:
     """The fastest path for a convolution with these shapes. `DOTS` differs only in the weight gradient."""
     plain = window.groups == 1 and _is_plain_3(window.down) and _is_plain_3(window.across)

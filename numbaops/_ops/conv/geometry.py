@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, NamedTuple
 
-from ..._dispatch.front import Shape, ceil_div, fail, geometry, inline
+from ..._dispatch.front import Shape, ceil_div, fail, inline
 from ..._dispatch.kinds import INTEGERS, PAIR, OptionKind
 
 Two = tuple[int, int]
@@ -139,7 +139,7 @@ def _slide(index: int, x: Shape, weight: Shape, stride: Two, padding: Two, dilat
     return Axis(axis.taps, axis.stride, before, axis.dilation), (padded - reach - 1) // axis.stride + 1
 
 
-@geometry
+@inline(memoize=True)
 def window_1d(
     x: Shape, weight: Shape, stride: Two, padding: Two, dilation: Two, groups: int
 ) -> tuple[Window, Shape]:
@@ -150,7 +150,7 @@ def window_1d(
     return Window(Axis(1, 1, 0, 1), across, groups), (x[0], weight[0], length)
 
 
-@geometry
+@inline(memoize=True)
 def window_2d(
     x: Shape, weight: Shape, stride: Two, padding: Two, dilation: Two, groups: int
 ) -> tuple[Window, Shape]:
@@ -182,7 +182,7 @@ def _transposed_length(
     return size
 
 
-@geometry
+@inline(memoize=True)
 def transposed_window(
     x: Shape,
     weight: Shape,

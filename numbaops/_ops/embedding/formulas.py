@@ -1,11 +1,9 @@
 """The divisor of a bag, for both devices."""
 
-from numba.extending import register_jitable
-
-from ..._lang import Array
+from ..._lang import Array, inline
 
 
-@register_jitable
+@inline
 def divisor(picks: Array, start: int, stop: int, padding: int, mean: bool) -> int:
     """For a mean, how many of ``picks[start:stop]`` are not padding. Never less than 1."""
     count = 0

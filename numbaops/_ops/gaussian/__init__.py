@@ -9,7 +9,6 @@ from ..._dispatch.front import (
     Shape,
     backward_of,
     broadcast_shape,
-    geometry,
     gradient,
     inline,
     op,
@@ -26,12 +25,12 @@ def _shape(x: Array | None) -> Shape:
     return () if x is None else x.shape
 
 
-@geometry
+@inline(memoize=True)
 def _nll_terms(x: Shape, mean: Shape, log_var: Shape) -> Shape:
     return broadcast_shape(x, broadcast_shape(mean, log_var, "mean and log_var"), "x and the distribution")
 
 
-@geometry
+@inline(memoize=True)
 def _kl_terms(mean: Shape, log_var: Shape, prior_mean: Shape, prior_log_var: Shape) -> Shape:
     prior = broadcast_shape(prior_mean, prior_log_var, "prior_mean and prior_log_var")
     return broadcast_shape(broadcast_shape(mean, log_var, "mean and log_var"), prior, "mean and its prior")

@@ -26,7 +26,7 @@ from ..._dispatch.front import (
     fail,
     fill,
     forward_of,
-    geometry,
+    inline,
     op,
     replaced,
     result,
@@ -83,7 +83,7 @@ def take_along_axis_backward(
     return dx
 
 
-@geometry
+@inline(memoize=True)
 def _top_shapes(shape: Shape, k: int, axis: int) -> tuple[Shape, Shape, Shape]:
     """The shape of `topk`'s results; then that of `x` and theirs as ``(outer, axis, inner)``."""
     axis = checked_axis(axis, len(shape))

@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-from numba.extending import register_jitable
-
-from ..._dispatch.front import Array, Shape, checked_axis, fail, geometry, inline, padded, product, replaced
+from ..._dispatch.front import Array, Shape, checked_axis, fail, inline, padded, product, replaced
 
 _LEAST_RANK = 1, 1, 1, 1  # lower ranks are padded, and share their kernels
 
@@ -31,7 +29,7 @@ def _steps(shape: Shape) -> Shape:
     return steps
 
 
-@geometry
+@inline(memoize=True)
 def walk_for(x_shape: Shape, index_shape: Shape, axis: int) -> tuple[Shape, Walk]:
     """The shape of the result, and its `Walk`."""
     if len(x_shape) != len(index_shape):
@@ -57,7 +55,7 @@ def walk_for(x_shape: Shape, index_shape: Shape, axis: int) -> tuple[Shape, Walk
     return shape, Walk(padded(shape, _LEAST_RANK), replaced(x_steps, axis, 0), index_steps, *along, groups)
 
 
-@register_jitable
+@inline
 def row_starts(walk: Walk, row: int) -> tuple[int, int]:
     """The offsets in `x` and in `indices` of a line along the result's last axis."""
     in_x = in_indices = 0
@@ -69,7 +67,7 @@ def row_starts(walk: Walk, row: int) -> tuple[int, int]:
     return in_x, in_indices
 
 
-@register_jitable
+@inline
 def source_of(walk: Walk, indices: Array, starts: tuple[int, int], column: int) -> int:
     """The offset in `x` of one element of that line."""
     index = indices[starts[1] + column * walk.index_steps[-1]]

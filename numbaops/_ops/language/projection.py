@@ -28,7 +28,6 @@ from ..._dispatch.front import (
     fail,
     forward_of,
     full,
-    geometry,
     gradient,
     inline,
     op,
@@ -65,7 +64,7 @@ def _checked(x: Array, weight: Array, bias: Array | None, target: Array, ignore:
     return Problem(x.reshape(target.size, features), weight, target.reshape(target.size), ignore, mean)
 
 
-@geometry
+@inline(memoize=True)
 def _block_rows(rows: int, classes: int) -> int:
     """The height of the fewest equal blocks that are small enough."""
     most = min(MOST_LOGITS // max(classes, 1), max(AMPLE_ROWS, CACHED_LOGITS // max(classes, 1)))

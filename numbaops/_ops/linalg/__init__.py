@@ -17,7 +17,6 @@ from ..._dispatch.front import (
     check_shape,
     empty,
     fail,
-    geometry,
     gradient,
     inline,
     op,
@@ -150,7 +149,7 @@ def axpy(alpha: float, x: Floats, y: InPlace) -> None:
     map_elements(_scaled_sum, y.shape, (y, x), (alpha,), (y,))
 
 
-@geometry
+@inline(memoize=True)
 def _linear_shapes(x: Shape, weight: Shape) -> tuple[Shape, Shape, Shape]:
     """The shape of the result, and those of `x` and of the result as matrices."""
     if len(weight) != 2:

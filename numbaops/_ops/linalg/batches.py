@@ -12,7 +12,6 @@ from ..._dispatch.front import (
     broadcast_shape,
     compiled_as,
     fail,
-    geometry,
     inline,
     length_of,
     padded,
@@ -34,7 +33,7 @@ def as_right(b: Array) -> Array:
     return b[:, None] if b.ndim == 1 else b
 
 
-@geometry
+@inline(memoize=True)
 def product_shape(a: Shape, b: Shape) -> Shape:
     """The shape of ``a @ b``."""
     if len(a) == 0 or len(b) == 0:
@@ -64,7 +63,7 @@ def _batch_strides(shape: Shape, strides: Shape, batch: Shape) -> Shape:
     return steps
 
 
-@geometry
+@inline(memoize=True)
 def _longest_run(batch: Shape, a_strides: Shape, b_strides: Shape) -> _Run:
     run = _Run(len(batch), 1, 0, 0)
     for axis in range(len(batch) - 1, -1, -1):

@@ -1,9 +1,8 @@
 """Resampling between a mask and a box's map, for both devices. Positions are float64."""
 
 from numba import types
-from numba.extending import register_jitable
 
-from ..._lang import Array, Number, floor, formula, larger, like, select, smaller, wide
+from ..._lang import Array, Number, floor, formula, inline, larger, like, select, smaller, wide
 from .._shared.boxes import locate, mix
 
 
@@ -45,7 +44,7 @@ def _between(a: Number, b: Number, part: Number) -> Number:
     return select(a == b, a, mix(a, b, part))
 
 
-@register_jitable
+@inline
 def _bilinear(plane: Array, y: float, x: float) -> float:
     (top, down), (left, across) = locate(y, plane.shape[0]), locate(x, plane.shape[1])
     bottom, right = top + (down > 0), left + (across > 0)
@@ -53,7 +52,7 @@ def _bilinear(plane: Array, y: float, x: float) -> float:
     return _between(upper, _between(wide(plane[bottom, left]), wide(plane[bottom, right]), across), down)
 
 
-@register_jitable
+@inline
 def cropped(masks: Array, boxes: Array, matches: Array | None, maps: Array, r: int, i: int, j: int) -> float:
     mask = masks[r if matches is None else matches[r]]
     y = cell_centre(boxes[r, 1], boxes[r, 3], i, maps.shape[1])
@@ -69,7 +68,7 @@ def _reaches(value: Number, threshold: Number, model: Number) -> Number:
     return like(value, model) >= like(threshold, model)
 
 
-@register_jitable
+@inline
 def pasted(probs: Array, boxes: Array, threshold: float, r: int, row: int, column: int) -> bool:
     """Whether a pixel that box `r` covers is set."""
     y = pixel_centre(boxes[r, 1], boxes[r, 3], row, probs.shape[1])

@@ -9,7 +9,6 @@ from ..._dispatch.front import (
     check_magnitude,
     checked_axis,
     fail,
-    geometry,
     inline,
     length_of,
     product,
@@ -36,7 +35,7 @@ def _around_channels(shape: Shape) -> tuple[int, int, int]:
     return around_axis(shape, 1)
 
 
-@geometry
+@inline(memoize=True)
 def last_axis_plan(shape: Shape, eps: float, centered: bool) -> Normalization:
     if len(shape) == 0:
         fail(ValueError, "x must have shape (..., D), not {}", shape)
@@ -46,7 +45,7 @@ def last_axis_plan(shape: Shape, eps: float, centered: bool) -> Normalization:
     )
 
 
-@geometry
+@inline(memoize=True)
 def batch_plan(shape: Shape, eps: float, fixed: bool) -> Normalization:
     batch, channels, plane = _around_channels(shape)
     if batch * plane == 1 and not fixed:
@@ -56,7 +55,7 @@ def batch_plan(shape: Shape, eps: float, fixed: bool) -> Normalization:
     )
 
 
-@geometry
+@inline(memoize=True)
 def group_plan(shape: Shape, num_groups: int, eps: float) -> Normalization:
     batch, channels, plane = _around_channels(shape)
     if num_groups < 1 or channels % num_groups or num_groups > max(channels, 1):
@@ -69,7 +68,7 @@ def group_plan(shape: Shape, num_groups: int, eps: float) -> Normalization:
     )
 
 
-@geometry
+@inline(memoize=True)
 def unit_length_plan(shape: Shape, axis: int, eps: float) -> Normalization:
     outer, length, inner = around_axis(shape, axis)
     check_magnitude("eps", eps)
@@ -80,7 +79,7 @@ def unit_length_plan(shape: Shape, axis: int, eps: float) -> Normalization:
     return Normalization(rows if inner == 1 else columns, Scaling(1.0, 0.0, eps, False, False))
 
 
-@geometry
+@inline(memoize=True)
 def weight_plan(shape: Shape, gain_shape: Shape, axis: int) -> Normalization:
     axis = checked_axis(axis, len(shape))
     outer, length, inner = around_axis(shape, axis)

@@ -6,9 +6,7 @@ cut into blocks of a fixed size, and the blocks of all parameters are one range 
 
 from typing import Any, NamedTuple
 
-from numba.extending import register_jitable
-
-from ..._dispatch.front import Array
+from ..._dispatch.front import Array, inline
 
 BLOCK = 4096
 
@@ -36,7 +34,7 @@ class Table(NamedTuple):
     """Pairs of an array that kernels cannot read, and the copy that they update in its place."""
 
 
-@register_jitable
+@inline
 def locate(entries: Array, block: int) -> tuple[int, int, int]:
     """The parameter that a block belongs to, the block's first element, and how many it has."""
     low, high = 0, entries.shape[0]
@@ -50,14 +48,14 @@ def locate(entries: Array, block: int) -> tuple[int, int, int]:
     return low, start, min(BLOCK, entries[low, PARAM, SIZE] - start)
 
 
-@register_jitable
+@inline
 def blocks_of(entries: Array, a: int) -> tuple[int, int]:
     """The bounds of the blocks of parameter `a`."""
     first = entries[a, PARAM, FIRST_BLOCK]
     return first, first + (entries[a, PARAM, SIZE] + BLOCK - 1) // BLOCK
 
 
-@register_jitable
+@inline
 def strided_address(entry: Array, index: int) -> int:
     """The address of an array's element, by its `index` in C order."""
     address = entry[ADDRESS]
@@ -68,7 +66,7 @@ def strided_address(entry: Array, index: int) -> int:
     return address
 
 
-@register_jitable
+@inline
 def first_from(rows: Array, order: Array, row: int) -> int:
     """How many of `rows`, which `order` sorts, come before `row`."""
     low, high = 0, order.size
@@ -81,7 +79,7 @@ def first_from(rows: Array, order: Array, row: int) -> int:
     return low
 
 
-@register_jitable
+@inline
 def scale_of(scales: Array | None, a: int) -> Any:
     """The scale of parameter `a`. A single scale serves all."""
     if scales is None:

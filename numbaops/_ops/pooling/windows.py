@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..._dispatch.front import Array, Shape, ceil_div, fail, geometry, inline
+from ..._dispatch.front import Array, Shape, ceil_div, fail, inline
 from ..._lang import compiled
 from .._shared.images import Size, check_sides, image_shape
 from .._shared.separable import Taps, blank_table, finished_taps
@@ -40,7 +40,7 @@ def _bits_below(limit: int) -> int:
     return bits
 
 
-@geometry
+@inline(memoize=True)
 def pooling_windows(
     shape: Shape, kernel_size: Size, stride: Size | None, padding: Size, ceil_mode: bool
 ) -> tuple[Windows, Shape]:
@@ -94,13 +94,13 @@ def _adaptive(size: int, windows: int, transposed: bool) -> Taps:
     return finished_taps(table, size, transposed)
 
 
-@geometry
+@inline(memoize=True)
 def sliding_taps(windows: Windows, count_padding: bool, transposed: bool) -> tuple[Taps, Taps]:
     return _sliding(windows.down, count_padding, transposed), _sliding(
         windows.across, count_padding, transposed
     )
 
 
-@geometry
+@inline(memoize=True)
 def adaptive_taps(size: Size, output_size: Size, transposed: bool) -> tuple[Taps, Taps]:
     return _adaptive(size[0], output_size[0], transposed), _adaptive(size[1], output_size[1], transposed)

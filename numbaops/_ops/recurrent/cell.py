@@ -9,7 +9,7 @@ from ..._dispatch.front import (
     backends,
     backward_of,
     fail,
-    geometry,
+    inline,
     op,
     product,
     replaced,
@@ -21,7 +21,7 @@ from ..._dispatch.front import (
 device = backends(__name__)
 
 
-@geometry
+@inline(memoize=True)
 def _cell_shapes(gates: Shape, c: Shape) -> tuple[Shape, Shape]:
     """`gates` as ``(N, 4, units)`` and `c` as ``(N, units)``."""
     if len(c) < 2:

@@ -11,7 +11,6 @@ from ..._dispatch.front import (
     check_shape,
     checked_axis,
     empty,
-    geometry,
     inline,
     length_of,
     padded,
@@ -35,7 +34,7 @@ class Axes(NamedTuple):
     """How many elements each result stands for."""
 
 
-@geometry
+@inline(memoize=True)
 def reduced_axes(shape: Shape, axis: Shape | None, keepdims: bool) -> Axes:
     if axis is None:
         return Axes(padded((), shape), pick(keepdims, padded((), shape), ()), product(shape, 0, len(shape)))

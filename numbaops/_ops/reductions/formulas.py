@@ -5,11 +5,9 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
-from numba.extending import register_jitable
-
 from ..._algorithms.reduce import SUM, Reducer, State, add_states
 from ..._algorithms.reduce.squares import scaled_total, square_terms, with_square
-from ..._dispatch.front import Shape
+from ..._dispatch.front import Shape, inline
 from ..._lang import (
     Number,
     exp_nonpositive,
@@ -110,7 +108,7 @@ MINIMUM = _first_extreme(inf, operator.lt, operator.ge, identity)
 LARGEST_MAGNITUDE = _first_extreme(0.0, operator.gt, operator.le, abs)
 
 
-@register_jitable
+@inline
 def index_within(position: int, shape: Shape, kept: Shape) -> int:
     """A flat `position` in an array of this `shape`, as a flat index among the reduced axes alone."""
     index, stride = 0, 1

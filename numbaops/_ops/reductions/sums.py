@@ -17,7 +17,6 @@ from ..._dispatch.front import (
     broadcasts_to,
     check_shape,
     fail,
-    geometry,
     inline,
     op,
     padded,
@@ -89,7 +88,7 @@ def mean_backward(
     return broadcast_back(grad, axes, axes.length, result(out, x.shape, x))
 
 
-@geometry
+@inline(memoize=True)
 def _broadcast_axes(shape: Shape, smaller: Shape) -> Axes:
     if not broadcasts_to(smaller, shape):
         fail(ValueError, "shape {} does not broadcast to the shape of x, {}", smaller, shape)

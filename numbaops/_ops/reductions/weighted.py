@@ -20,7 +20,6 @@ from ..._dispatch.front import (
     empty,
     fail,
     forward_of,
-    geometry,
     gradient,
     inline,
     length_of,
@@ -54,7 +53,7 @@ class Placing(NamedTuple):
     permuted: bool
 
 
-@geometry
+@inline(memoize=True)
 def _placing(shape: Shape, weights: Shape, axis: Shape | None, kept: Shape) -> Placing:
     if weights == shape:
         return Placing(shape, kept, weights, weights, weights, False)

@@ -12,7 +12,7 @@ from ..._dispatch.front import (
     backward_of,
     check_shape,
     fail,
-    geometry,
+    inline,
     length_of,
     op,
     result,
@@ -37,7 +37,7 @@ device = backends(__name__)
 Mode = Literal["bilinear", "nearest"]
 
 
-@geometry
+@inline(memoize=True)
 def _resized_shape(shape: Shape, size: Size, nearest: bool, align_corners: bool) -> tuple[Size, Shape]:
     """The old size, and the new shape."""
     batch, channels, height, width = image_shape(shape)
@@ -47,7 +47,7 @@ def _resized_shape(shape: Shape, size: Size, nearest: bool, align_corners: bool)
     return (height, width), (batch, channels) + size
 
 
-@geometry
+@inline(memoize=True)
 def _grid_shape(theta_shape: Shape, size: Size) -> Shape:
     if len(theta_shape) != 3 or theta_shape[1:] != (2, 3):
         fail(ValueError, "theta must have shape (N, 2, 3), not {}", theta_shape)
@@ -55,7 +55,7 @@ def _grid_shape(theta_shape: Shape, size: Size) -> Shape:
     return length_of(theta_shape, 0), size[0], size[1], 2
 
 
-@geometry
+@inline(memoize=True)
 def _sampling(
     shape: Shape, grid_shape: Shape, align_corners: bool
 ) -> tuple[Frame, Shape, Shape, Shape, Shape]:

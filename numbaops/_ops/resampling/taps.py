@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._dispatch.front import Array, geometry, inline
+from ..._dispatch.front import Array, inline
 from ..._lang import compiled
 from .._shared.images import Size
 from .._shared.separable import Taps, blank_table, finished_taps
@@ -39,7 +39,7 @@ def _axis(size: int, outputs: int, nearest: bool, align_corners: bool, transpose
     return finished_taps(table, size, transposed)
 
 
-@geometry
+@inline(memoize=True)
 def resize_taps(
     old: Size, new: Size, nearest: bool, align_corners: bool, transposed: bool
 ) -> tuple[Taps, Taps]:

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numba.extending import register_jitable
 
 from ..._algorithms.items import first_where
 from ..._dispatch.front import (
@@ -16,7 +15,6 @@ from ..._dispatch.front import (
     check_shape,
     empty,
     fail,
-    geometry,
     host,
     inline,
     result,
@@ -32,7 +30,7 @@ MOST_PIXELS = 1 << 28  # the number of a bin's pixel or sample then fits in int3
 device = backends(__name__)
 
 
-@geometry
+@inline(memoize=True)
 def _layout(shape: Shape, output_size: Size, groups: int, binning: Binning) -> RoiLayout:
     _, channels, height, width = shape
     rows, columns = output_size
@@ -62,7 +60,7 @@ def _is_index(value: Number, length: Number) -> Number:
     return (value >= 0) & (value < length) & (value == floor(value))
 
 
-@register_jitable
+@inline
 def _has_no_image(k: int, rois: Array, images: int) -> bool:
     return not _is_index(rois[k, 0], images)
 

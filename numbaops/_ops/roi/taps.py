@@ -8,7 +8,6 @@ what lies on the map is listed, which is why a huge RoI costs no more than one t
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from ..._lang import (
     Array,
@@ -16,6 +15,7 @@ from ..._lang import (
     copysign,
     floor,
     formula,
+    inline,
     larger,
     like,
     rounded_product,
@@ -105,7 +105,7 @@ def _samples(start: Number, side: Number, i: Number, ratio: Number) -> tuple[Num
     return edge, count, larger(floor((-1.0 - edge) * (count / abs(side))) - 1.0, 0.0)
 
 
-@register_jitable
+@inline
 def _add_tap(taps: RoiTaps, line: int, first: int, end: int, pixel: int, weight: float) -> int:
     """Samples ascend, so only the last two taps of the bin can be at this pixel already."""
     for t in range(max(first, end - 2), end):
@@ -116,7 +116,7 @@ def _add_tap(taps: RoiTaps, line: int, first: int, end: int, pixel: int, weight:
     return end + 1
 
 
-@register_jitable
+@inline
 def _list_samples(
     taps: RoiTaps, line: int, i: int, start: float, side: float, binning: Binning, length: int
 ) -> int:
@@ -140,7 +140,7 @@ def _list_samples(
     return end
 
 
-@register_jitable
+@inline
 def list_taps(line: int, rois: Array, binning: Binning, layout: RoiLayout, taps: RoiTaps) -> None:
     k, axis = line >> 1, line & 1
     length, bins = (layout.width, layout.columns) if axis else (layout.height, layout.rows)
@@ -161,20 +161,20 @@ def list_taps(line: int, rois: Array, binning: Binning, layout: RoiLayout, taps:
         taps.starts[line, i + 1] = end
 
 
-@register_jitable
+@inline
 def bins_of(group: int, groups: int, bins: int) -> range:
     """The bins `i` with ``i * groups // bins == group``."""
     return range((group * bins + groups - 1) // groups, ((group + 1) * bins + groups - 1) // groups)
 
 
-@register_jitable
+@inline
 def sample_at(taps: RoiTaps, line: int, t: int) -> tuple[Number, ...]:
     """The two pixels of a sample, and the share of the second."""
     pixel, share = np.int64(taps.pixels[line, t]), taps.weights[line, t]
     return pixel, pixel + _is_positive(share), share
 
 
-@register_jitable
+@inline
 def winning_taps(taps: RoiTaps, k: int, i: int, j: int, winner: int) -> tuple[int, int]:
     """The row and column taps of the sample numbered `winner` in its bin; `NO_WINNER` if there is none."""
     top, left = taps.starts[2 * k, i], taps.starts[2 * k + 1, j]

@@ -1,8 +1,6 @@
 """The work on one candidate, for both devices."""
 
-from numba.extending import register_jitable
-
-from ..._lang import Array, Number, formula
+from ..._lang import Array, Number, formula, inline
 from .._shared.boxes import Box, box_at, clipped, decoded, iou, set_box
 from .._shared.images import Size
 
@@ -18,24 +16,24 @@ def _at_least(value: Number, threshold: Number) -> Number:
     return value >= threshold
 
 
-@register_jitable
+@inline
 def is_nan(i: int, values: Array) -> bool:
     return values[i] != values[i]
 
 
-@register_jitable
+@inline
 def mark_number(i: int, values: Array, flags: Array) -> None:
     flags[i] = values[i] == values[i]
 
 
-@register_jitable
+@inline
 def screen_scores(r: int, scores: Array, threshold: float, passes: Array, labels: Array) -> None:
     classes = scores.shape[1]
     for c in range(classes):
         passes[r * classes + c], labels[r * classes + c] = _at_least(scores[r, c], threshold), c
 
 
-@register_jitable
+@inline
 def propose(
     i: int, anchors: Array, deltas: Array, size: Size, min_size: float, boxes: Array, passes: Array
 ) -> None:

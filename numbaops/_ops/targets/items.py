@@ -1,8 +1,6 @@
 """The work on one anchor, proposal or true box, for both devices. No table of all overlaps is kept."""
 
-from numba.extending import register_jitable
-
-from ..._lang import Array, Number, formula, larger, like, select
+from ..._lang import Array, Number, formula, inline, larger, like, select
 from .._shared.boxes import Box, box_at, encoded, iou, is_inside, set_box
 from .._shared.images import Size
 
@@ -15,7 +13,7 @@ def _is_below(overlap: Number, threshold: Number) -> Number:
     return overlap < threshold
 
 
-@register_jitable
+@inline
 def _best_match(box: Box, gt_boxes: Array) -> tuple[int, float]:
     """The first true box with the highest IoU, and that IoU."""
     match, best = 0, like(0, gt_boxes)
@@ -26,13 +24,13 @@ def _best_match(box: Box, gt_boxes: Array) -> tuple[int, float]:
     return match, best
 
 
-@register_jitable
+@inline
 def _deltas(box: Box, gt_boxes: Array, match: int) -> Box:
     """A box encodes itself as zeros, which serves where there is nothing to match."""
     return encoded(box, box_at(gt_boxes, match) if gt_boxes.shape[0] else box)
 
 
-@register_jitable
+@inline
 def peak_of_run(item: int, anchors: Array, gt_boxes: Array, size: Size, run_peaks: Array) -> None:
     run, g = item // gt_boxes.shape[0], item % gt_boxes.shape[0]
     truth, peak = box_at(gt_boxes, g), like(0, anchors)
@@ -42,7 +40,7 @@ def peak_of_run(item: int, anchors: Array, gt_boxes: Array, size: Size, run_peak
     run_peaks[g, run] = peak
 
 
-@register_jitable
+@inline
 def peak_of_box(g: int, run_peaks: Array, peaks: Array) -> None:
     peak = like(0, peaks)
     for run in range(run_peaks.shape[1]):
@@ -55,7 +53,7 @@ def _is_peak(overlap: Number, peak: Number) -> Number:
     return (overlap == peak) & (peak > 0)
 
 
-@register_jitable
+@inline
 def judge_anchor(
     i: int,
     anchors: Array,
@@ -81,12 +79,12 @@ def judge_anchor(
     flags[0, i], flags[1, i], labels[i] = positive, negative, -1
 
 
-@register_jitable
+@inline
 def set_label(i: int, chosen: Array, label: int, labels: Array) -> None:
     labels[chosen[i]] = label
 
 
-@register_jitable
+@inline
 def judge_proposal(
     i: int, boxes: Array, gt_boxes: Array, bands: tuple[float, float, float], flags: Array
 ) -> None:
@@ -96,7 +94,7 @@ def judge_proposal(
     flags[1, i] = not positive and not _is_below(best, bands[1]) and _is_below(best, bands[2])
 
 
-@register_jitable
+@inline
 def write_sample(
     i: int,
     candidates: Array,

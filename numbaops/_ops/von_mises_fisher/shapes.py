@@ -1,6 +1,6 @@
 """How vectors of shape ``(..., D)`` line up with numbers of shape ``(...)``."""
 
-from ..._dispatch.front import Array, Shape, broadcast_shape, fail, geometry, inline, length_of
+from ..._dispatch.front import Array, Shape, broadcast_shape, fail, inline, length_of
 
 
 @inline
@@ -9,7 +9,7 @@ def as_column(x: Array) -> Array:
     return x.reshape(x.shape + (1,))
 
 
-@geometry
+@inline(memoize=True)
 def vectors_shape(loc: Shape, kappa: Shape) -> Shape:
     """The shape that holds one vector for each distribution."""
     if len(loc) == 0 or length_of(loc, len(loc) - 1) < 2:
@@ -17,7 +17,7 @@ def vectors_shape(loc: Shape, kappa: Shape) -> Shape:
     return broadcast_shape(loc[:-1], kappa, "the rows of loc and kappa") + loc[-1:]
 
 
-@geometry
+@inline(memoize=True)
 def points_shape(x: Shape, loc: Shape, kappa: Shape) -> Shape:
     """The shape that holds one vector for each pair of a point and a distribution."""
     distributions = vectors_shape(loc, kappa)
