@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from .._compiler.host import LANES
-from .._compiler.inline import inline
-from .._compiler.signatures import Array, Flat
+from .._lang import LANES, Array, Flat, inline
 from .._runtime.arrays import Shape, empty
 from .._runtime.kernels import kernel
 from .._runtime.shapes import ceil_div

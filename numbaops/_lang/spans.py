@@ -63,8 +63,8 @@ def mask_of(j: Span) -> Number:
 
 @formula
 def masked(j: Span, values: Number, otherwise: Number) -> Number:
-    """`values` in the active lanes of `j`, and `otherwise` in the others."""
-    return select(mask_of(j), values, otherwise)
+    """`values` in the active lanes of `j`, and `otherwise` in the others. An integer `j` is active."""
+    return select(mask_of(j), values, otherwise) if isinstance(j, Span) else values
 
 
 @formula

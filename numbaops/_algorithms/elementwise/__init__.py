@@ -7,10 +7,9 @@ first input is always present. Parameters are numbers or None.
 
 from typing import Any
 
-from ..._compiler.inline import compiled_as, inline
-from ..._compiler.signatures import Array
+from ..._compiler.inline import compiled_as
 from ..._compiler.tuples import each
-from ..._lang.tracing import Formula
+from ..._lang import Array, Formula, inline
 from ..._runtime.arrays import Shape, backends, check_shape, empty, fill, result
 from ..._runtime.shapes import product
 from ..reduce import sum_axis

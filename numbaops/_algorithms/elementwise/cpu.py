@@ -3,16 +3,26 @@
 import functools
 from typing import Any, NamedTuple
 
-from ..._compiler.host import LANES
-from ..._compiler.inline import inline
-from ..._compiler.signatures import Array, Flat
-from ..._compiler.static import specialized
 from ..._compiler.tuples import each
-from ..._lang.primitives import either, like
-from ..._lang.spans import Span, lanes, masked
-from ..._lang.streaming import end_streaming, hinders_streaming, stream, streams
-from ..._lang.tracing import Formula, Number, formula
-from ..._lang.vectors import broadcast, lane_sum
+from ..._lang import (
+    LANES,
+    Array,
+    Flat,
+    Formula,
+    Number,
+    Span,
+    broadcast,
+    either,
+    formula,
+    inline,
+    lane_sum,
+    lanes,
+    like,
+    masked,
+    specialized,
+    stream,
+)
+from ..._lang.streaming import end_streaming, hinders_streaming, streams
 from ..._runtime.arrays import Shape
 from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div, product

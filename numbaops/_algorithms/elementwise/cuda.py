@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from ..._compiler.tuples import load_each, store_each
-from ..._lang.tracing import Formula, Number, formula
+from ..._lang import Formula, Number, formula
 from ..._runtime.cuda import cuda, grid_range, launch_flat
 from ..._runtime.cuda.runtime import map_leaves
 from .layout import BroadcastLayout, positions, tupled

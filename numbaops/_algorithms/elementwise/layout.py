@@ -3,10 +3,8 @@
 import functools
 from typing import Any, NamedTuple
 
-from ..._compiler.inline import inline
 from ..._compiler.tuples import each
-from ..._lang.primitives import select
-from ..._lang.tracing import Formula, Number, formula
+from ..._lang import Formula, Number, formula, inline, select
 from ..._runtime.arrays import Shape
 from ..._runtime.shapes import length_of, padded, product, replaced
 

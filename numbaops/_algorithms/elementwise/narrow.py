@@ -8,17 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from ..._compiler.host import LANES
-from ..._compiler.inline import inline
-from ..._compiler.native import compiled
-from ..._compiler.signatures import Array, Flat
-from ..._compiler.system import address_of, array_at, scratch
 from ..._compiler.tuples import each
-from ..._lang.primitives import like
-from ..._lang.spans import lanes, span
-from ..._lang.summation import finish, lane_totals, vector_sum
-from ..._lang.tracing import Number, formula
-from ..._lang.vectors import lane_sum
+from ..._lang import (
+    LANES,
+    Array,
+    Flat,
+    Number,
+    address_of,
+    array_at,
+    compiled,
+    finish,
+    formula,
+    inline,
+    lane_sum,
+    lane_totals,
+    lanes,
+    like,
+    scratch,
+    span,
+    vector_sum,
+)
 from ..._runtime.kernels import Kernel, kernel
 from ..._runtime.shapes import ceil_div
 from .layout import ALONG_BOTH, ALONG_COLUMNS, ALONG_ROW, BroadcastLayout, positions

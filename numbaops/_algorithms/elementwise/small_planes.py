@@ -7,12 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._compiler.host import LANES
-from ..._compiler.inline import inline
-from ..._compiler.native import compiled
-from ..._compiler.signatures import Array, Flat
-from ..._compiler.system import scratch
 from ..._compiler.tuples import each
+from ..._lang import LANES, Array, Flat, compiled, inline, scratch
 from ..._runtime.arrays import Shape
 from ..._runtime.kernels import Kernel, kernel
 from ..._runtime.shapes import ceil_div

@@ -8,15 +8,25 @@ from typing import Any, NamedTuple
 
 from numba import types
 
-from ..._compiler.host import LANES
-from ..._compiler.inline import compiled_as, inline
-from ..._compiler.native import compiled
-from ..._compiler.signatures import Array, Strided
-from ..._compiler.static import specialized
-from ..._compiler.system import address_of, array_at, scratch, strided_at, view_as
-from ..._lang.spans import lanes, span
-from ..._lang.summation import lane_totals, vector_sum
-from ..._lang.vectors import lane_sum
+from ..._compiler.inline import compiled_as
+from ..._lang import (
+    LANES,
+    Array,
+    Strided,
+    address_of,
+    array_at,
+    compiled,
+    inline,
+    lane_sum,
+    lane_totals,
+    lanes,
+    scratch,
+    span,
+    specialized,
+    strided_at,
+    vector_sum,
+    view_as,
+)
 from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div
 from ..._runtime.threads import thread_count

@@ -1,8 +1,6 @@
 """The matrix product on a GPU: cuBLAS for CuPy's arrays, and a shared-memory tiled kernel otherwise."""
 
-from ..._compiler.optional import get
-from ..._compiler.signatures import Array
-from ..._lang.tracing import Number, formula
+from ..._lang import Array, Number, formula, get
 from ..._runtime.cuda import cuda, export, launch_blocks, uses_cupy
 
 SIDE = 64  # a block's tile of results

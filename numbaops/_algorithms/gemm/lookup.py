@@ -1,8 +1,6 @@
 """A product whose operands are found through tables of offsets, so that neither need be a matrix."""
 
-from ..._compiler.native import compiled
-from ..._compiler.signatures import Array, Strided
-from ..._compiler.system import address_of
+from ..._lang import Array, Strided, address_of, compiled
 from .panels import item_bytes, panel_width, zeros_walk
 from .tile import TILE_ROWS, Cursor, Lookup, multiply_tile
 

@@ -11,13 +11,24 @@ from llvmlite import binding
 from numba import types
 
 from ..._compiler.extend import Resolved, primitive
-from ..._compiler.host import LANES, LEVEL2_BYTES, REGISTER_BYTES
-from ..._compiler.inline import inline
-from ..._compiler.native import compiled
-from ..._compiler.signatures import Array, Strided
-from ..._compiler.system import CACHE_LINE, address_of, array_at, prefetch, strided_at, symbol_address
-from ..._lang.spans import lanes, span
-from ..._lang.transpose import transpose_square
+from ..._compiler.host import LEVEL2_BYTES
+from ..._compiler.system import symbol_address
+from ..._lang import (
+    CACHE_LINE,
+    LANES,
+    REGISTER_BYTES,
+    Array,
+    Strided,
+    address_of,
+    array_at,
+    compiled,
+    inline,
+    lanes,
+    prefetch,
+    span,
+    strided_at,
+    transpose_square,
+)
 from ..._runtime.shapes import ceil_div
 from .tile import PANEL_BYTES, TILE_ROWS, Cursor, multiply_tile
 

@@ -6,11 +6,12 @@ from llvmlite import ir
 from numba import types
 
 from ..._compiler.extend import Resolved, primitive
-from ..._compiler.host import REGISTER_BYTES, REGISTERS, STORES_UNDER_MASK
+from ..._compiler.host import REGISTERS, STORES_UNDER_MASK
 from ..._compiler.numba_compat import cgutils
 from ..._compiler.python_entry import OBJECT, WORD
-from ..._compiler.system import CACHE_LINE, emit_prefetch, keep_rolled
+from ..._compiler.system import emit_prefetch, keep_rolled
 from ..._compiler.value import I32, call, llvm_type
+from ..._lang import CACHE_LINE, REGISTER_BYTES
 from ..._lang.masked_memory import as_mask, masked_read, store_first
 
 # The accumulators, one row of B and one element of A fill the register file.

@@ -3,8 +3,7 @@
 import math
 
 from ..._compiler.errors import fail
-from ..._compiler.inline import inline
-from ..._compiler.signatures import Array
+from ..._lang import Array, inline
 from ..._runtime.arrays import backends, host
 
 _device = backends(__name__)

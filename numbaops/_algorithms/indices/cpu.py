@@ -1,9 +1,6 @@
 """The search for a bad index on the CPU."""
 
-from ..._compiler.native import compiled
-from ..._compiler.signatures import Flat
-from ..._lang.primitives import any_lane
-from ..._lang.spans import lanes, mask_of
+from ..._lang import Flat, any_lane, compiled, lanes, mask_of
 from .formulas import is_outside
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._compiler.signatures import Array
+from ..._lang import Array
 from ..._runtime.arrays import host
 from ..._runtime.cuda import cuda, grid_range, launch_flat, upload
 from .formulas import is_outside

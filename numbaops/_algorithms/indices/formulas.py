@@ -1,6 +1,6 @@
 """The test of one index."""
 
-from ..._lang.tracing import Number, formula
+from ..._lang import Number, formula
 
 
 @formula

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._compiler.inline import inline
-from ..._compiler.signatures import Array
+from ..._lang import Array, inline
 from ..._runtime.arrays import backends, empty
 from ..sorting import argsort
 

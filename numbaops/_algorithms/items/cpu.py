@@ -3,10 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..._compiler.inline import inline
-from ..._compiler.native import compiled
-from ..._compiler.signatures import Array
-from ..._compiler.static import specialized
+from ..._lang import Array, compiled, inline, specialized
 from ..._runtime.kernels import kernel
 
 

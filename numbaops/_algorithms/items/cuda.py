@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._compiler.signatures import Array
+from ..._lang import Array
 from ..._runtime.arrays import empty, host
 from ..._runtime.cuda import (
     ALL_LANES,

@@ -7,8 +7,7 @@ a sum grows as the logarithm of its length. A new reduction is a `Reducer`.
 from collections.abc import Callable
 from typing import Any
 
-from ..._compiler.inline import inline
-from ..._compiler.signatures import Array
+from ..._lang import Array, inline
 from ..._runtime.arrays import Shape, backends
 from . import cpu
 from .planes import Planes, empty_planes

@@ -6,14 +6,24 @@ many terms, and the runs' chains of dependent operations overlap.
 
 from typing import Any
 
-from ..._compiler.host import LANES
-from ..._compiler.inline import inline
-from ..._compiler.signatures import Flat
-from ..._compiler.static import specialized
-from ..._lang.primitives import like, select
-from ..._lang.spans import Span, lane_numbers, lanes, mask_of, within
-from ..._lang.tracing import Formula, Number, formula
-from ..._lang.vectors import lane, shuffle
+from ..._lang import (
+    LANES,
+    Flat,
+    Formula,
+    Number,
+    Span,
+    formula,
+    inline,
+    lane,
+    lane_numbers,
+    lanes,
+    like,
+    mask_of,
+    select,
+    shuffle,
+    specialized,
+    within,
+)
 from ..._runtime.arrays import Shape
 from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div

@@ -10,8 +10,7 @@ from ..._compiler import optional
 from ..._compiler.extend import Resolved, primitive
 from ..._compiler.inline import compiled_as
 from ..._compiler.numba_compat import cgutils
-from ..._compiler.signatures import Array
-from ..._lang import spans
+from ..._lang import Array, spans
 from ..._runtime.arrays import Shape, empty
 from .reducer import Reducer
 

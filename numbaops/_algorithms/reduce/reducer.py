@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 from numba.extending import typeof_impl
 
-from ..._compiler.static import Static
-from ..._lang.tracing import Formula, Number, formula
+from ..._lang import Formula, Number, Static, formula
 
 State = tuple[Number, ...]
 

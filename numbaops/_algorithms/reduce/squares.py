@@ -3,8 +3,8 @@
 This is Blue's method: tiny, ordinary and huge values are summed apart, each at its own scale.
 """
 
-from ..._lang.primitives import any_lane, select, sqrt, when
-from ..._lang.tracing import Number, formula
+from ..._lang import Number, any_lane, formula, select, sqrt
+from ..._lang.primitives import when
 from .reducer import State, add_states
 
 

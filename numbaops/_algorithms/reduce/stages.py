@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..._compiler.inline import inline
+from ..._lang import inline
 from ..._runtime.arrays import Shape
 from ..._runtime.shapes import length_of, product, replaced
 

@@ -1,47 +1,66 @@
-"""Run one function of a line of values along the middle axis of ``(outer, length, inner)`` arrays.
+"""Row functions on the CPU. A row stays in cache between its passes.
 
-A line function is ``line(across, a, b, y)``: it reads the 1-D `a` and `b` (or None) with `lanes`,
-and writes `y`, which may be `a`. It reduces a vector with ``across(combine, vector)``. For a
-row that folds the lanes. Columns come as a *strip* of `LANES` lines, interleaved so
-that each lane is a line of its own, and `across` leaves the lanes apart.
+Rows that are not contiguous are copied to *strips* of `LANES` rows, interleaved so that each lane is a
+row of its own. The row function is the same, but its reductions then leave the lanes apart.
 """
 
 from collections.abc import Callable
 from typing import Any
 
-from ..._compiler.host import LANES, LEVEL2_BYTES
-from ..._compiler.inline import inline
-from ..._compiler.signatures import Array, Flat
-from ..._compiler.static import specialized
-from ..._compiler.system import address_of, prefetch, scratch, view_as
-from ..._lang.spans import lanes, span
-from ..._lang.tracing import Formula, Number, formula
-from ..._lang.vectors import fold
+from ..._compiler.host import LEVEL2_BYTES
+from ..._lang import (
+    LANES,
+    Array,
+    Flat,
+    Number,
+    address_of,
+    broadcast,
+    fold,
+    formula,
+    identity,
+    inline,
+    lane_sum,
+    lanes,
+    larger,
+    like,
+    prefetch,
+    scratch,
+    span,
+    specialized,
+    view_as,
+)
 from ..._runtime.arrays import Shape
 from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div
 from ..short_axes import LEAST_SIZE, rearranged, transpose_batch, transposed_batch, wastes_lanes
+from .row import Row
 
 LOOKAHEAD = 8  # rows; a tile's part of each is too short for the hardware to follow
 TILE_ELEMENTS = 1 << 13  # the strips stay near the first-level cache
 
 
 @formula
-def _each_lane(combine: Formula, vector: Number) -> Number:
-    return vector
+def _largest_lane(vector: Number) -> Number:
+    return fold(larger, vector)
 
 
 @inline
-def _row(x: Flat | None, start: int, length: int) -> Any:
+def _row_at(x: Flat | None, start: int, length: int) -> Any:
     return None if x is None else view_as(x[start:], (length,))
 
 
 @specialized
-def _rows(line: Callable[..., None]) -> Any:
+def _rows(function: Callable[..., None]) -> Any:
     @kernel
     def rows(lo: int, hi: int, length: int, a: Flat, b: Flat | None, y: Flat) -> None:
+        row = Row(lanes, lane_sum, _largest_lane, broadcast(like(0, y)))
         for i in range(lo, hi):
-            line(fold, _row(a, i * length, length), _row(b, i * length, length), _row(y, i * length, length))
+            function(
+                row,
+                _row_at(a, i * length, length),
+                _row_at(b, i * length, length),
+                _row_at(y, i * length, length),
+            )
 
     return rows
 
@@ -58,12 +77,13 @@ def _to_strips(x: Flat | None, corner: int, count: int, lines: Shape, strips: Ar
 
 
 @specialized
-def _columns(line: Callable[..., None]) -> Any:
+def _columns(function: Callable[..., None]) -> Any:
     @kernel
     def columns(lo: int, hi: int, lines: Shape, width: int, a: Flat, b: Flat | None, y: Flat) -> None:
-        """An item is up to `width` neighbouring lines."""
+        """An item is up to `width` neighbouring rows."""
         _, length, inner = lines
         strips = scratch((2, width // LANES, (length | 1) * LANES), y)  # odd, to spread over the cache's sets
+        row = Row(lanes, identity, identity, broadcast(like(0, y)))
         for item in range(lo, hi):
             outer, part = divmod(item, ceil_div(inner, width))
             corner, count = outer * length * inner + part * width, min(width, inner - part * width)
@@ -71,7 +91,7 @@ def _columns(line: Callable[..., None]) -> Any:
             _to_strips(b, corner, count, lines, strips[1])
             for s in range(ceil_div(count, LANES)):
                 first, second = strips[0, s][: length * LANES], strips[1, s][: length * LANES]
-                line(_each_lane, first, _unless_absent(b, second), first)
+                function(row, first, _unless_absent(b, second), first)
             for k in range(length):
                 for j in lanes(count):
                     at = j + (corner + k * inner)
@@ -88,27 +108,26 @@ def _unless_absent(x: Array | None, stand_in: Array) -> Any:
 
 @inline
 def _map_as_laid(
-    line: Callable[..., None], cost: int, lines: Shape, a: Array, b: Array | None, y: Array
+    function: Callable[..., None], cost: int, lines: Shape, a: Array, b: Array | None, y: Array
 ) -> None:
     outer, length, inner = lines
     if inner == 1:
-        _rows(line).over(outer, cost * (length + 4 * LANES), length, a, b, y)
+        _rows(function).over(outer, cost * (length + 4 * LANES), length, a, b, y)
     elif y.size:
-        # Even long lines take a few cache lines of each row, while the second-level cache holds them.
+        # Even long rows take a few cache lines at each step, while the second-level cache holds them.
         strips = max(ceil_div(TILE_ELEMENTS, length * LANES), min(4, LEVEL2_BYTES // (8 * length * LANES)))
         width = LANES * min(ceil_div(inner, LANES), strips)
-        _columns(line).over(outer * ceil_div(inner, width), cost * length * width, lines, width, a, b, y)
+        _columns(function).over(outer * ceil_div(inner, width), cost * length * width, lines, width, a, b, y)
 
 
 @inline
-def map_lines(
-    line: Callable[..., None], cost: int, lines: Shape, a: Array, b: Array | None, y: Array
+def map_rows(
+    function: Callable[..., None], cost: int, lines: Shape, a: Array, b: Array | None, y: Array
 ) -> None:
-    """Run `line`, whose work is `cost` an element, over arrays seen in the shape `lines`."""
     if y.size < LEAST_SIZE or not wastes_lanes(lines):
-        _map_as_laid(line, cost, lines, a, b, y)
+        _map_as_laid(function, cost, lines, a, b, y)
     else:
         matrices, better = rearranged(lines)
         transposed = transposed_batch(a, matrices)
-        _map_as_laid(line, cost, better, transposed, transposed_batch(b, matrices), transposed)
+        _map_as_laid(function, cost, better, transposed, transposed_batch(b, matrices), transposed)
         transpose_batch(transposed, transposed.shape, y)

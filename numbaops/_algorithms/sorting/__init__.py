@@ -1,7 +1,6 @@
 """A stable sort on both devices."""
 
-from ..._compiler.inline import inline
-from ..._compiler.signatures import Array
+from ..._lang import Array, inline
 from ..._runtime.arrays import backends
 
 _device = backends(__name__)

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from ..._compiler.inline import inline
-from ..._compiler.signatures import Array, Flat
-from ..._compiler.system import scratch
+from ..._lang import Array, Flat, inline, scratch
 from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div
 from .ranks import rank_of

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._compiler.signatures import Array
+from ..._lang import Array
 from ..._runtime.arrays import empty
 from ..._runtime.cuda import BLOCK, WARP, block_range, cuda, grid_range, launch, launch_flat, thread_range
 from ..._runtime.cuda.runtime import MAX_BLOCKS

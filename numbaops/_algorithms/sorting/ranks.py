@@ -2,8 +2,8 @@
 
 from numba import types
 
-from ..._lang.primitives import bits, select
-from ..._lang.tracing import Number, formula
+from ..._lang import Number, formula, select
+from ..._lang.primitives import bits
 
 
 @formula

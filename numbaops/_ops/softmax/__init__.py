@@ -1,8 +1,11 @@
 """Softmax and its logarithm."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ..._algorithms.rows import cpu as on_cpu
+from ..._algorithms.rows import map_rows
 from ..._dispatch.front import (
     Array,
     Floats,
@@ -10,7 +13,6 @@ from ..._dispatch.front import (
     Saved,
     Shape,
     around_axis,
-    backends,
     backward_of,
     check_saved,
     check_shape,
@@ -20,7 +22,7 @@ from ..._dispatch.front import (
     op,
     result,
 )
-from . import cpu
+from . import rows
 
 __all__ = [
     "log_softmax",
@@ -31,34 +33,27 @@ __all__ = [
     "softmax_forward",
 ]
 
-device = backends(__name__)
-
 
 @inline
-def _normalized(logarithm: bool, x: Array, axis: int, y: Array) -> Array:
-    device(x).normalize(logarithm, around_axis(x.shape, axis), x, y)
+def _normalized(row_function: Callable[..., None], x: Array, axis: int, y: Array) -> Array:
+    map_rows(row_function, 4, around_axis(x.shape, axis), x, None, y)
     return y
 
 
 @inline
-def _input_gradient(logarithm: bool, grad: Array, x: Array, axis: int, saved: Array, out: Array) -> Array:
-    lines = around_axis(x.shape, axis)
-    check_shape("grad", grad, x.shape)
-    dx = result(out, x.shape, x)
+def _output(row_function: Callable[..., None], x: Array, axis: int, saved: Array | None) -> Array:
     if saved is None:
-        y = _normalized(logarithm, x, axis, empty(x.shape, x))
-    else:
-        check_saved(saved, x.shape, x)
-        y = saved
-    device(x).differentiate(logarithm, lines, grad, y, dx)
-    return dx
+        return _normalized(row_function, x, axis, empty(x.shape, x))
+    check_saved(saved, x.shape, x)
+    return saved
 
 
-def _plan(logarithm: bool, shape: Shape, axis: int) -> Any:
-    return shape, partial(cpu.normalize, logarithm, around_axis(shape, axis))
+def _plan(row_function: Callable[..., None], shape: Shape, axis: int) -> Any:
+    lines = around_axis(shape, axis)
+    return shape, lambda x, y: on_cpu.map_rows(row_function, 4, lines, x, None, y)
 
 
-@op(saves=True, plan=partial(_plan, False))
+@op(saves=True, plan=partial(_plan, rows.softmax))
 def softmax(x: Floats, axis: int = -1, *, out: Out = None) -> tuple[Array, Saved]:
     """Turn the scores along `axis` into probabilities.
 
@@ -73,7 +68,7 @@ def softmax(x: Floats, axis: int = -1, *, out: Out = None) -> tuple[Array, Saved
     >>> softmax(np.log([1.0, 3.0]))
     array([0.25, 0.75])
     """
-    y = _normalized(False, x, axis, result(out, x.shape, x))
+    y = _normalized(rows.softmax, x, axis, result(out, x.shape, x))
     return y, y
 
 
@@ -87,10 +82,13 @@ def softmax_backward(
 
         dx = y * (grad - sum(grad * y))
     """
-    return _input_gradient(False, grad, x, axis, saved, out)
+    check_shape("grad", grad, x.shape)
+    lines, dx = around_axis(x.shape, axis), result(out, x.shape, x)
+    map_rows(rows.softmax_backward, 2, lines, grad, _output(rows.softmax, x, axis, saved), dx)
+    return dx
 
 
-@op(saves=True, plan=partial(_plan, True))
+@op(saves=True, plan=partial(_plan, rows.log_softmax))
 def log_softmax(x: Floats, axis: int = -1, *, out: Out = None) -> tuple[Array, Saved]:
     """The logarithm of `softmax`.
 
@@ -106,7 +104,7 @@ def log_softmax(x: Floats, axis: int = -1, *, out: Out = None) -> tuple[Array, S
     >>> log_softmax(np.float32([1e8, 1e8]))
     array([-0.6931472, -0.6931472], dtype=float32)
     """
-    y = _normalized(True, x, axis, result(out, x.shape, x))
+    y = _normalized(rows.log_softmax, x, axis, result(out, x.shape, x))
     return y, y
 
 
@@ -122,7 +120,10 @@ def log_softmax_backward(
 
     A line that is all ``-inf`` gets zeros.
     """
-    return _input_gradient(True, grad, x, axis, saved, out)
+    check_shape("grad", grad, x.shape)
+    lines, dx = around_axis(x.shape, axis), result(out, x.shape, x)
+    map_rows(rows.log_softmax_backward, 4, lines, grad, _output(rows.log_softmax, x, axis, saved), dx)
+    return dx
 
 
 softmax_forward = forward_of(softmax)
