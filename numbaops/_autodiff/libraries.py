@@ -91,7 +91,7 @@ class _Cuda(Library):
             raise TypeError("concatenate: some arrays are on the host and some on a GPU: see to_device")
         shape = list(arrays[0].shape)
         shape[axis] = sum(x.shape[axis] for x in arrays)
-        whole = empty(shape, DeviceArray.wrap(arrays[0]), np.result_type(*(x.dtype for x in arrays)))
+        whole = empty(tuple(shape), DeviceArray.wrap(arrays[0]), np.result_type(*(x.dtype for x in arrays)))
         start = 0
         for x in arrays:
             gpu().assign(whole[(slice(None),) * axis + (slice(start, start := start + x.shape[axis]),)], x)

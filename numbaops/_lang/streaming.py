@@ -21,7 +21,7 @@ STREAMING_BYTES = min(LEVEL3_BYTES // 2, 1 << 25)
 
 @inline
 def streams(y: Array) -> bool:
-    """Whether to `stream` into `y`, at spans that start at multiples of `LANES`."""
+    """Whether to `stream_store` into `y`, at spans that start at multiples of `LANES`."""
     return IS_X86 and address_of(y) % CACHE_LINE == 0 and y.size * y.itemsize >= STREAMING_BYTES
 
 
@@ -51,7 +51,7 @@ def _store_past_cache(y: Any, index: Any, value: Any) -> Resolved:
 
 
 @inline
-def stream(y: Array | None, j: Span, value: Any, streaming: bool) -> None:
+def stream_store(y: Array | None, j: Span, value: Any, streaming: bool) -> None:
     """``y[j] = value`` for a 1-D `y`, past the caches if `streaming`. Call `end_streaming` afterwards."""
     if y is not None:
         if streaming and j.full:

@@ -60,16 +60,16 @@ def map_elements(function: Formula, shape: Shape, inputs: Any, parameters: Any, 
         _device(inputs[0]).map_broadcast(function, layout, inputs, parameters, outputs)
 
 
+@inline
+def _shape(x: Array | None) -> Shape | None:
+    return None if x is None else x.shape
+
+
 def _shapes(arrays: Any) -> tuple[Shape | None, ...]:
     return tuple([None if x is None else x.shape for x in arrays])
 
 
 compiled_as(_shapes)(lambda arrays: lambda arrays: each(_shape, (arrays,)))
-
-
-@inline
-def _shape(x: Array | None) -> Shape | None:
-    return None if x is None else x.shape
 
 
 @inline

@@ -20,9 +20,8 @@ from ..._lang import (
     like,
     masked,
     specialized,
-    stream,
 )
-from ..._lang.streaming import end_streaming, hinders_streaming, streams
+from ..._lang.streaming import end_streaming, hinders_streaming, stream_store, streams
 from ..._runtime.arrays import Shape
 from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div, product
@@ -50,7 +49,7 @@ def _load(x: Array, j: Span) -> Number:
 
 @inline
 def _store(y: Array, value: Number, streaming: bool, j: Span) -> None:
-    stream(y, j, value, streaming)
+    stream_store(y, j, value, streaming)
 
 
 @formula
@@ -120,7 +119,7 @@ def _write(
     if _sums_columns(mask):
         y[j + place.block] = value if place.opens_block else value + y[j + place.block]
     else:
-        stream(y, j + place.row, value, streaming)
+        stream_store(y, j + place.row, value, streaming)
     return total
 
 

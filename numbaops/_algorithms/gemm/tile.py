@@ -88,7 +88,7 @@ class _Tile:
     def write(self, height: int, width: int, walks: list[Cursor], scales: list[Any]) -> None:
         builder, (a, b, c, addend, start, ahead) = self.builder, walks
         rows = [WORD(i) for i in range(height - 1)] + [builder.sub(self.rows, WORD(1))]
-        starts = [self._broadcast(self._at(start, i)) for i in rows]
+        starts = [self._load_broadcast(self._at(start, i)) for i in rows]
         sums = [[cgutils.alloca_once_value(builder, first) for _ in range(width)] for first in starts]
         for i in rows:
             for v in range(0, width, max(1, CACHE_LINE // REGISTER_BYTES)):
@@ -98,7 +98,7 @@ class _Tile:
                 emit_prefetch(builder, self._at(ahead, builder.and_(loop.index, WORD(7)), loop.index))
             b_row = [self._load(self._at(b, step=loop.index, vector=v)) for v in range(width)]
             for i, row_sums in zip(rows, sums):
-                element = self._broadcast(self._at(a, i, loop.index))
+                element = self._load_broadcast(self._at(a, i, loop.index))
                 for total, b_vector in zip(row_sums, b_row):
                     builder.store(self._fma(element, b_vector, builder.load(total)), total)
             body = builder.block
@@ -149,7 +149,7 @@ class _Tile:
         first = self.builder.insert_element(blank, scalar, I32(0))
         return self.builder.shuffle_vector(first, blank, ir.VectorType(I32, self.lanes)(None))
 
-    def _broadcast(self, pointer: Any) -> Any:
+    def _load_broadcast(self, pointer: Any) -> Any:
         return self._broadcast(
             self.builder.load(self.builder.bitcast(pointer, self.vector.element.as_pointer()))
         )

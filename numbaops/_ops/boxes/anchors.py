@@ -24,6 +24,8 @@ from ..._runtime import gpu
 from .._shared.boxes import check_boxes, check_size
 from . import items
 
+__all__ = ["base_anchors", "grid_anchors"]
+
 
 @inline
 def _check_positive(name: str, values: tuple[float, ...]) -> None:

@@ -12,6 +12,8 @@ from ..._dispatch.front import Array, empty, fail, placed
 from ..._dispatch.kinds import INTEGERS, DType, kind_of
 from ..._runtime import fill, gpu
 
+__all__ = ["flat_views"]
+
 
 def flat_views(shapes: Any, dtype: Any = np.float32, like: Any = None) -> tuple[Array, list[Array]]:
     """One zeroed 1-D buffer, and a view of it for each of `shapes`, in order and without gaps.

@@ -12,6 +12,8 @@ from ..._algorithms.reduce import Reducer, State, reduce
 from ..._dispatch.front import Array, Floats, Out, check_shape, empty, fail, op, pick, result
 from ..._lang import Number, formula, larger, like, select, smaller
 
+__all__ = ["r2_score"]
+
 
 @formula
 def _merge(a: State, b: State) -> State:
