@@ -17,6 +17,7 @@ lint: .venv/.with-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: peers
 	$(BIN)/python -m perf $(ARGS)

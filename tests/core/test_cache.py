@@ -125,3 +125,36 @@ def test_the_compile_command_leaves_nothing_for_the_first_calls(filled, tmp_path
         print([float(nb.softmax_backward(x, x, axis).max()) < 1e-6 for axis in (1, 2)])
     """
     assert run(calls, NUMBA_CACHE_DIR=tmp_path) == "[True, True]"
+
+
+LAYERS_ABOVE_THE_KERNELS = {"_autodiff", "_graph", "_interop", "testing"}
+
+
+def test_an_edit_in_any_layer_that_a_kernel_can_inline_renames_it(tmp_path):
+    package = shutil.copytree(ROOT / "numbaops", tmp_path / "numbaops")
+    layers = (
+        {path.parent.name for path in package.glob("*/__init__.py")} - LAYERS_ABOVE_THE_KERNELS - {"_ops"}
+    )
+    script = f"""
+        from numbaops._algorithms.rows.cpu import _rows
+        from numbaops._compiler import cache, native
+        from numbaops._ops.softmax.rows import softmax
+        cache._IMPORTED_AT = float("inf")  # as if each edit came before a new process
+        for folder in {[*sorted(layers), "_ops/_shared", "_ops/softmax", "_ops/conv"]}:
+            before = native._identity(_rows(softmax))
+            with max((cache.PACKAGE / folder).rglob("*.py")).open("a") as file:
+                file.write("# edited")
+            cache.source_digest.cache_clear()
+            if native._identity(_rows(softmax)) == before:
+                print(folder)
+    """
+    assert run(script, folder=tmp_path, PYTHONPATH=tmp_path) == "_ops/conv"
+    assert len(layers) >= 5
+
+
+def test_an_edit_of_an_elementary_function_reaches_a_warm_cache(filled, tmp_path):
+    package = shutil.copytree(ROOT / "numbaops", tmp_path / "numbaops")
+    cache = shutil.copytree(filled, tmp_path / "cache")
+    with (package / "_lang" / "maths" / "logistic.py").open("a") as file:
+        file.write("\ntanh = real_formula(lambda x: x)\n")
+    assert run(TANH, folder=tmp_path, PYTHONPATH=tmp_path, NUMBA_CACHE_DIR=cache) == "6553600.0 True"
