@@ -1,10 +1,11 @@
-"""A call of a public function from Python: generated code that checks for the usual case at once.
+"""A call of a public function from Python: generated code with a fast path for the usual case.
 
-When every array is already clean, which takes some 50 ns an argument to see, the front is called
-directly. All else goes through `Function.general`.
+An array is *clean* if it is a NumPy array with the dtype and layout that the front takes, which costs
+some 50 ns to check. If all are clean, the front is called directly. Other calls go to `Function.general`.
 """
 
-import inspect
+import builtins
+import functools
 import types
 from typing import Any
 
@@ -15,7 +16,7 @@ from .._compiler.host import LANES
 from . import convert
 
 _TEMPLATE = """
-def {name}({parameters}):
+def call({parameters}):
     try:
         {shortcut}
         all_clean = {clean}
@@ -29,35 +30,79 @@ def {name}({parameters}):
             return (results if type(results) is ndarray and results.ndim else scalars(results)){kept}
         return general({arguments})
     except Rejected as rejected:
-        raise rejected.named({name!r}) from None
+        raise rejected.named(this_function.name) from None
 """
 
-# For a few elements the front of a one-formula op costs more than its kernel, and has nothing to decide.
-_SHORTCUT = """if out is None and {clean} and (size := {x}.size) < 4096 and (shape := {x}.shape){alike}:
-            y = empty(shape, common)
-            kernel.over(size // {lanes} + 1, {lanes}, ({inputs},), (), (y,))
-            return y"""
+# On small arrays of one shape, an elementwise op calls its kernel directly: its front would cost more.
+# The underscores keep the locals apart from parameters of the same name.
+_SHORTCUT = """if out is None and {clean} and (_size := {x}.size) < 4096 and (_shape := {x}.shape){alike}:
+            _y = empty(_shape, common)
+            kernel.over(_size // {lanes} + 1, {lanes}, ({inputs},), (), (_y,))
+            return _y"""
 
-# Other fronts decide by shapes and options alone, which their `Plan` remembers.
+# On a small array, an op with a `Plan` reuses the one cached for this shape and these options.
 _PLANNED = """if out is None and 0 < {x}.size < 4096 and (planned := plan({x}.shape, {options})):
-                y = empty(planned[0], common)
-                planned[1]({x}, y)
-                return y if planned[0] else y[()]"""
+                _y = empty(planned[0], common)
+                planned[1]({x}, _y)
+                return _y if planned[0] else _y[()]"""
 
-_FIRST_CALL = eval("lambda *args, **keywords: write()(*args, **keywords)").__code__
+_FORWARDER = """
+def call({parameters}):
+    return _body({arguments})
+"""
 
 
 def public_function(function: Any) -> Any:
-    """The public function of a `Function`. To keep the import short, its first call writes its code."""
-    return types.FunctionType(_FIRST_CALL, {"write": lambda: write(function)})
+    """Generate the public function of a `Function`.
+
+    Compiling every body would make the import a fifth slower. So most functions only forward their
+    arguments to a body that their first call generates. The extra call would show in those that have
+    a shortcut for small arrays: they are generated whole, and most of them have the same source.
+    """
+    if function.kernel or function.plan:
+        return _body(function)
+
+    def first_call(*args: Any, **keywords: Any) -> Any:
+        body = _body(function)
+        body.__dict__, scope["_body"] = vars(public), body
+        return body(*args, **keywords)
+
+    scope: dict[str, Any] = {"_body": first_call}
+    public = _define(function, _FORWARDER.format(**_parameter_lists(function)), scope)
+    first_call.__dict__ = vars(public)  # all three share the attribute that redirects `torch.compile`
+    return public
 
 
-def write(function: Any) -> Any:
-    """Give the public function its code, and return it."""
-    public, scope = function.public, function.public.__globals__
-    if public.__code__ is not _FIRST_CALL:
-        return public
-    scope |= {
+@functools.cache
+def _compiled(source: str) -> types.CodeType:
+    """The code of the function ``call`` that `source` defines."""
+    scope: dict[str, Any] = {}
+    exec(source, scope)
+    return scope["call"].__code__
+
+
+def _define(function: Any, source: str, scope: dict[str, Any]) -> Any:
+    """The function that `source` defines, with `scope` as its globals and the front's defaults."""
+    name, scope["__builtins__"] = function.name, vars(builtins)
+    code = _compiled(source).replace(co_name=name, co_qualname=name, co_filename=f"<numbaops.{name}>")
+    defined = types.FunctionType(code, scope, name, function.front.__defaults__)
+    defined.__kwdefaults__ = function.front.__kwdefaults__
+    return defined
+
+
+def _parameter_lists(function: Any) -> dict[str, str]:
+    """The source of the front's parameter list, and of the arguments that pass them all on."""
+    named = [key for key, p in function.parameters.items() if p.kind is p.KEYWORD_ONLY]
+    positional = [key for key in function.parameters if key not in named]
+    return {
+        "parameters": ", ".join([*positional, "*", *named] if named else positional),
+        "arguments": ", ".join([*positional, *(f"{key}={key}" for key in named)]),
+    }
+
+
+def _body(function: Any) -> Any:
+    """Generate the function that checks the arguments and calls the front."""
+    scope = {
         **{
             name: getattr(convert, name)
             for name in ("FLOAT32", "FLOAT64", "INT64", "BOOL", "foreign_handler")
@@ -74,13 +119,9 @@ def write(function: Any) -> Any:
             scope[f"convert_{key}"] = kind.convert
             clean = f"{key} is None or " * kind.optional + kind.clean.format(key)
             options.append(f"if not ({clean}): {key} = convert_{key}({key!r}, {key})")
-    parameters = function.parameters.values()
     numbers = [f"if type({key}) is not ndarray: {key} = array({key}, common)" for key in _data(function)[1:]]
     source = _TEMPLATE.format(
-        name=function.name,
-        parameters=str(
-            inspect.Signature([p.replace(annotation=p.empty, default=p.empty) for p in parameters])
-        )[1:-1],
+        **_parameter_lists(function),
         shortcut=_shortcut(function) if function.kernel else "",
         planned=_planned(function) if function.plan else "",
         clean=" and ".join(_clean_conditions(function)),
@@ -92,13 +133,9 @@ def write(function: Any) -> Any:
         options="\n        ".join(options),
         numbers="\n            ".join(numbers),
         call="results, kept" if function.saves else "results",
-        arguments=", ".join(f"{p.name}={p.name}" if p.kind is p.KEYWORD_ONLY else p.name for p in parameters),
         kept=", kept" * function.keeps,
     )
-    exec(compile(source, f"<numbaops.{function.name}>", "exec"), scope)
-    public.__defaults__, public.__kwdefaults__ = function.front.__defaults__, function.front.__kwdefaults__
-    public.__code__ = scope[function.name].__code__
-    return public
+    return _define(function, source, scope)
 
 
 def _data(function: Any) -> list[str]:
@@ -124,7 +161,7 @@ def _shortcut(function: Any) -> str:
     return _SHORTCUT.format(
         clean=" and ".join(_is_clean(function, key) for key in keys),
         x=first,
-        alike="".join(f" and {key}.shape == shape" for key in others),
+        alike="".join(f" and {key}.shape == _shape" for key in others),
         lanes=LANES,
         inputs=", ".join(keys),
     )

@@ -2,11 +2,13 @@
 
 import functools
 import inspect
+import typing
 from collections.abc import Callable
 from typing import Any
 
 from .._compiler.extend import compiles
 from . import convert, from_compiled, from_python
+from .annotations import public_signature, result_type
 from .kinds import OUT, ArrayKind, kind_of
 
 Front = Callable[..., Any]
@@ -16,10 +18,10 @@ Plan = Callable[..., tuple[tuple[int, ...], Callable[[Any, Any], None]] | None]
 
 
 class Function:
-    """What stands between the caller and a front.
+    """A front, the kinds of its parameters, and the public function that converts arguments for it.
 
-    `public` has the front's signature, and is written by `from_python`. What its fast path does not
-    take goes through `general`. In compiled code, `from_compiled` does the same work.
+    `from_python` generates `public`, which passes ready arrays straight to the front and all other
+    calls to `general`. In compiled code, `from_compiled` does the same work.
     """
 
     def __init__(
@@ -36,16 +38,27 @@ class Function:
         self.plan = plan and functools.lru_cache(maxsize=256)(plan)
         self.saves, self.keeps = saves, keeps
         """Whether the front returns ``(result, saved)``, and whether the caller gets both."""
-        self.parameters = inspect.signature(front).parameters
+        signature = inspect.signature(front)
+        self.parameters = signature.parameters
         self.kinds = {key: kind_of(parameter.annotation) for key, parameter in self.parameters.items()}
         self.arrays = {key: kind for key, kind in self.kinds.items() if isinstance(kind, ArrayKind)}
         self.has_out = self.kinds.get("out") is OUT
-        self.public = functools.wraps(front)(from_python.public_function(self))
+        self.public: Any = functools.wraps(front)(from_python.public_function(self))
         self.public.__name__ = self.public.__qualname__ = name
         self.public.__module__ = "numbaops"  # where pickle looks for it
+        returned = signature.return_annotation
+        results = result_type(typing.get_args(returned)[0] if saves else returned)
+        self.annotate(public_signature(signature, self.kinds, results, keeps))
         compiles(self.public, literals=True)(functools.partial(from_compiled.resolve, self))
 
+    def annotate(self, signature: inspect.Signature) -> None:
+        """Set what `inspect.signature` and `help` show for the public function."""
+        vars(self.public)["__signature__"] = signature
+        self.public.__annotations__ = {key: p.annotation for key, p in signature.parameters.items()}
+        self.public.__annotations__["return"] = signature.return_annotation
+
     def general(self, *args: Any, **keywords: Any) -> Any:
+        """Call the front with arrays of any layout, dtype and device, and checked options."""
         arguments = dict(zip(self.kinds, args), **keywords)
         call, out = convert.Call(), arguments["out"] if self.has_out else None
         for key, kind in self.arrays.items():

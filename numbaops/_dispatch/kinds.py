@@ -27,7 +27,7 @@ class ArrayKind:
 
 @dataclass(frozen=True, eq=False)  # `Annotated` is cached by equality, and would merge `Out` with `Saved`
 class OptionKind:
-    """Any other parameter."""
+    """A parameter that is not an input array: an option, ``out`` or ``saved``."""
 
     convert: Callable[[str, Any], Any]
     """Checks and converts ``(name, value)``. In compiled code it applies to constants."""
@@ -36,8 +36,10 @@ class OptionKind:
     static: bool = False
     """Whether compiled code must know the value at compile time."""
     listed: Literal["", "pair", "integers", "reals"] = ""
-    """What tuple compiled code makes of a value that it learns at run time."""
+    """The sort of tuple that compiled code converts a run-time value to, if any."""
     optional: bool = False
+    accepts: str = "Any"
+    """The type that callers see, in `help` and in the stubs."""
 
 
 def _integer(name: str, value: Any) -> int:
@@ -112,19 +114,20 @@ def _choice(choices: tuple[str, ...]) -> OptionKind:
             fail(ValueError, "{} must be one of {}, not {!r}", name, ", ".join(map(repr, choices)), value)
         return str(value)
 
-    return OptionKind(convert, f"type({{0}}) is str and {{0}} in {choices!r}", static=True)
+    clean = f"type({{0}}) is str and {{0}} in {choices!r}"
+    return OptionKind(convert, clean, static=True, accepts=f"Literal{list(choices)}")
 
 
 def _unchanged(name: str, value: Any) -> Any:
     return value
 
 
-INTEGER = OptionKind(_integer, "type({0}) is int and -0x3FFFFFFF < {0} < 0x3FFFFFFF")
-REAL = OptionKind(_real, "type({0}) is float")
-TRUTH = OptionKind(_truth, "type({0}) is bool")
-PAIR = OptionKind(_pair, listed="pair")
-INTEGERS = OptionKind(_integers, listed="integers")
-REALS = OptionKind(_sequence(_real), listed="reals")
+INTEGER = OptionKind(_integer, "type({0}) is int and -0x3FFFFFFF < {0} < 0x3FFFFFFF", accepts="int")
+REAL = OptionKind(_real, "type({0}) is float", accepts="float")
+TRUTH = OptionKind(_truth, "type({0}) is bool", accepts="bool")
+PAIR = OptionKind(_pair, listed="pair", accepts="int | Sequence[int]")
+INTEGERS = OptionKind(_integers, listed="integers", accepts="int | Sequence[int]")
+REALS = OptionKind(_sequence(_real), listed="reals", accepts="float | Sequence[float]")
 OUT = OptionKind(_unchanged, "True")
 
 Floats = Annotated[Any, ArrayKind("floats")]
@@ -146,7 +149,7 @@ Group = Annotated[Any, ArrayKind("group")]
 Like = Annotated[Any, ArrayKind("place", optional=True)]
 """None, or any array, which only chooses the device and is never read. Pass it to `placed`."""
 
-Flag = Annotated[bool, OptionKind(_truth, TRUTH.clean, static=True)]
+Flag = Annotated[bool, OptionKind(_truth, TRUTH.clean, static=True, accepts="bool")]
 """A bool that changes a result's rank. Like a ``Literal[...]`` string it is static: see `pick`."""
 Pair = Annotated[Any, PAIR]
 """An int or ``(height, width)``, which arrives as the latter."""
@@ -154,12 +157,12 @@ Ints = Annotated[Any, INTEGERS]
 """An int or a sequence of ints, which arrives as a tuple: axes, or a shape."""
 Reals = Annotated[Any, REALS]
 """A number or a sequence of numbers, which arrives as a tuple of floats."""
-DType = Annotated[Any, OptionKind(_dtype)]
+DType = Annotated[Any, OptionKind(_dtype, accepts="DTypeLike")]
 """Arrives as a NumPy scalar type."""
-Seed = Annotated[int, OptionKind(_seed, "type({0}) is int and 0 <= {0} <= 0xFFFFFFFFFFFFFFFF")]
+Seed = Annotated[int, OptionKind(_seed, "type({0}) is int and 0 <= {0} <= 0xFFFFFFFFFFFFFFFF", accepts="int")]
 """A seed or an offset, from 0 to 2⁶⁴ - 1. Kernels take the pair as a `philox.stream`."""
 Reduction = Literal["mean", "sum", "none"]
-Saved = Annotated[Any, OptionKind(_unchanged, "True")]
+Saved = Annotated[Any, OptionKind(_unchanged, "True", accepts="Saved | None")]
 """What ``op_forward`` kept. The backward checks it with `check_saved`."""
 Out = Annotated[Any, OUT]
 """None, or arrays that are C-contiguous, writable and apart from the inputs. Pass it to `result`."""

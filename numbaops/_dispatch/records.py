@@ -1,10 +1,12 @@
 """One record per op. It feeds `vjp`, the tape, the bridges, the op table and the generic tests."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from .annotations import TypeName
 from .function import Front, Function
 
 Public = Callable[..., Any]
@@ -55,7 +57,7 @@ def op(front: Front | None = None, **options: Any) -> Any:
 
 
 def forward_of(public: Public, front: Front | None = None) -> Public:
-    """The ``op_forward`` of an op that `saves`. Where saving is extra work, it has its own `front`."""
+    """Make ``op_forward``, giving ``(result, saved)``. Pass a `front` if the op's own saves nothing."""
     record = OPS[public]
     record.saving = _function(front or record.forward.front, f"{record.name}_forward", saves=True, keeps=True)
     record.saving.public.__doc__ = (
@@ -71,11 +73,17 @@ def backward_of(public: Public, *gradients: str, skips: bool = False) -> Callabl
         record = OPS[public]
         record.backward = _function(front, front.__name__, elementwise=record.forward.elementwise)
         record.gradients, record.skips = gradients, skips
+        if len(gradients) > 1:  # an absent input's gradient is None
+            types = ("Array" + " | None" * record.forward.arrays[key].optional for key in gradients)
+            returned = TypeName(f"tuple[{', '.join(types)}]")
+            record.backward.annotate(
+                inspect.signature(record.backward.public).replace(return_annotation=returned)
+            )
         return record.backward.public
 
     return register
 
 
 def public_function(front: Front) -> Public:
-    """Make a front public that is a part of an op, such as one of its gradients alone."""
+    """Make a public function, but no op, of a front: for instance one gradient of an op alone."""
     return _function(front, front.__name__).public

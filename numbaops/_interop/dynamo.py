@@ -8,7 +8,6 @@ from torch._dynamo.eval_frame import set_code_exec_strategy
 from torch._dynamo.types import FrameAction, FrameExecStrategy
 
 from .._autodiff.rules import rule_for
-from .._dispatch.from_python import write
 from .._dispatch.records import FUNCTIONS
 from . import pytorch  # noqa: F401  (defines the operator)
 from .staging import SIZED_BY_VALUES
@@ -28,7 +27,7 @@ _between_graphs = torch.compiler.disable(_public)
 def _leave_alone(name: str) -> bool:
     """After a break in the graph Dynamo calls the function itself, and would trace each frame under it."""
     strategy = FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP)
-    set_code_exec_strategy(write(FUNCTIONS[name]).__code__, strategy)
+    set_code_exec_strategy(FUNCTIONS[name].public.__code__, strategy)
     return True
 
 

@@ -26,10 +26,10 @@ def _padding(numbers: Any) -> OptionKind:
             fail(ValueError, "{} must be 'same', 'valid' or a number of pixels, not {!r}", name, value)
         return (_SAME, _SAME) if value == "same" else (0, 0)
 
-    return OptionKind(convert, listed="pair")
+    return OptionKind(convert, listed="pair", accepts=f"{PAIR.accepts} | Literal['same', 'valid']")
 
 
-Length = Annotated[Any, OptionKind(_length, listed="pair")]
+Length = Annotated[Any, OptionKind(_length, listed="pair", accepts=PAIR.accepts)]
 """An option of a 1-D convolution. It arrives twice, as a `Pair` does."""
 Padding = Annotated[Any, _padding(PAIR.convert)]
 LengthPadding = Annotated[Any, _padding(_length)]
