@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -11,7 +12,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from numbaops.testing import LAYOUTS, assert_close, check_against, check_backward, strategies
 
-quick = settings(max_examples=25, deadline=None, derandomize=True, database=None)
+pytestmark = pytest.mark.quick
+
+few = settings(max_examples=25, deadline=None, derandomize=True, database=None)
 
 
 def normal(*shape, dtype=np.float64, seed=0):
@@ -65,12 +68,12 @@ def test_right_kernels_pass(shape, dtype):
 @pytest.mark.parametrize("size", [7, 30_000])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_planted_faults_are_caught(fault, size, dtype):
-    spoil, message = FAULTS[fault]
+    corrupt, message = FAULTS[fault]
     x = normal(size, dtype=dtype)
     with pytest.raises(AssertionError, match=message):
-        check_against(lambda x: spoil(np.sin(x)), np.sin, x)
+        check_against(lambda x: corrupt(np.sin(x)), np.sin, x)
     with pytest.raises(AssertionError, match=message):
-        check_backward(np.sin, lambda grad, x: spoil(sin_backward(grad, x)), x)
+        check_backward(np.sin, lambda grad, x: corrupt(sin_backward(grad, x)), x)
 
 
 def test_the_message_locates_one_wrong_element_of_a_reduction():
@@ -126,6 +129,17 @@ def test_kinks_pass_without_hiding_faults(size):
             check_backward(relu, wrong, x)
 
 
+@pytest.mark.parametrize("size", [3, 100])
+def test_a_gradient_that_no_difference_could_judge_is_reported(size):
+    def wrong(grad, x):
+        return 7 * grad
+
+    with pytest.warns(UserWarning, match="wrong: the gradient of x was not checked"):
+        check_backward(lambda x: np.floor(x), wrong, np.arange(float(size)))
+    with warnings.catch_warnings(action="error"):
+        check_backward(np.floor, lambda grad, x: 0 * grad, np.arange(size) + np.eye(size)[0] / 2)
+
+
 @pytest.mark.parametrize("size", [20, 2000])
 def test_ties_in_overlapping_windows_pass(size):
     def backward(grad, x):
@@ -171,7 +185,7 @@ def test_the_checkers_import_without_hypothesis():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@quick
+@few
 @given(strategies.arrays(strategies.shapes(0, min_side=0, max_size=500), st.sampled_from(["f4", "i8", "?"])))
 def test_layouts_keep_the_values(x):
     assert x.size <= 500
@@ -181,12 +195,12 @@ def test_layouts_keep_the_values(x):
 
 
 def test_shapes_reach_empty_and_large_arrays():
-    search = settings(quick, max_examples=500, phases=["generate"])
+    search = settings(few, max_examples=500, phases=["generate"])
     assert 0 in find(strategies.shapes(min_side=0), lambda shape: 0 in shape, settings=search)
     assert np.prod(find(strategies.shapes(), lambda shape: np.prod(shape) > 2**16, settings=search)) <= 2**17
 
 
-@quick
+@few
 @given(st.data(), strategies.shapes(0), strategies.conv_geometry(), strategies.boxes(size=(10, 30)))
 def test_drawn_arguments_are_valid(data, shape, conv, boxes):
     assert np.broadcast_shapes(*data.draw(strategies.broadcast_pairs(shape))) == shape

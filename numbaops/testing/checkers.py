@@ -1,5 +1,6 @@
 """Check a kernel against its reference, and a backward against finite differences."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from .._dispatch.transfer import to_device
 from .calls import Key, by_key, call, call_guarded, is_floating, items_of, name_of, parameter_keys, widened
 from .comparison import assert_close, index_of, on_host, root_mean_square
-from .differences import Differences
+from .differences import Coverage, Differences
 
 # Relative tolerance by the item size of a gradient.
 GRADIENT_TOLERANCE = {2: 5e-3, 4: 2e-4, 8: 1e-6}
@@ -109,13 +110,37 @@ def check_backward(
     AssertionError
         With the input, the worst element found, its index and both values.
 
+    Warns
+    -----
+    UserWarning
+        If no element of an input could be judged, so that any gradient would have passed.
+
     Examples
     --------
     >>> check_backward(np.sin, lambda grad, x: grad * np.cos(x), np.linspace(-3, 3, 1000))
     """
+    coverage = judge_backward(forward, backward, by_key(args, kwargs), wrt, rtol, atol, check_seed)
+    for label, (judged, examined) in coverage.items():
+        if examined and not judged:
+            warnings.warn(
+                f"{name_of(backward)}: the gradient of {label} was not checked, because the forward jumps "
+                f"or leaves its domain at each of the {examined} elements examined",
+                stacklevel=2,
+            )
+
+
+def judge_backward(
+    forward: Callable[..., Any],
+    backward: Callable[..., Any],
+    arguments: dict[Key, Any],
+    wrt: Key | Sequence[Key] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    seed: int = 0,
+) -> dict[Key, Coverage]:
+    """Assert what `check_backward` does, and return how much of each input could be judged, by name."""
     # A child stream, so that `grad` is unrelated to inputs that were drawn from the same seed.
-    rng = np.random.default_rng(check_seed).spawn(1)[0]
-    arguments = by_key(args, kwargs)
+    rng = np.random.default_rng(seed).spawn(1)[0]
     wide = widened(arguments)
     sizes = [np.asarray(value).itemsize for value in map(on_host, arguments.values()) if is_floating(value)]
     dtype = np.dtype(f"f{max(sizes, default=8)}")
@@ -130,7 +155,7 @@ def check_backward(
         grad = _shaped_like(result, flat.astype(dtype), on_device)
         return [on_host(item) for item in items_of(call_guarded(backward, arguments, grad))]
 
-    def check_input(position: int, key: Key, name: str) -> None:
+    def check_input(position: int, key: Key, name: str) -> Coverage:
         x, gradient = np.asarray(wide[key], np.float64), np.asarray(gradients[position])
         given = np.asarray(on_host(arguments[key])).dtype
         if gradient.shape != x.shape:
@@ -152,7 +177,8 @@ def check_backward(
             return _flattened(call(forward, {**wide, key: moved}))
 
         with np.errstate(all="ignore"):
-            fault = Differences(function, x.ravel(), y, relative, absolute).find_fault(
+            differences = Differences(function, x.ravel(), y, relative, absolute)
+            fault = differences.find_fault(
                 _flattened(gradient), upstream, lambda flat: _flattened(gradients_for(flat)[position]), rng
             )
         if fault is not None:
@@ -161,6 +187,7 @@ def check_backward(
                 f"worst at {index_of(fault[0], x.shape)}: got {fault[1].claimed!r}, "
                 f"expected {fault[1].central!r}"
             )
+        return differences.coverage
 
     gradients = gradients_for(upstream)
     keys = parameter_keys(forward, arguments)
@@ -168,15 +195,18 @@ def check_backward(
     inputs = _default_inputs(keys, wide, gradients) if wrt is None else _named_inputs(keys, wrt)
     if len(inputs) != len(gradients):
         raise AssertionError(f"{name_of(backward)}: got {len(gradients)} gradients for {len(inputs)} inputs")
+    coverage: dict[Key, Coverage] = {}
     for position, key in enumerate(inputs):
-        name = f"{name_of(backward)}: the gradient of {labels.get(key, key)}"
+        label = labels.get(key, key)
+        name = f"{name_of(backward)}: the gradient of {label}"
         if arguments.get(key) is None:
             if gradients[position] is not None:
                 raise AssertionError(f"{name} should be None, since that input is absent")
         elif gradients[position] is None:
             raise AssertionError(f"{name} is missing")
         else:
-            check_input(position, key, name)
+            coverage[label] = check_input(position, key, name)
+    return coverage
 
 
 def _flattened(result: Any) -> np.ndarray:

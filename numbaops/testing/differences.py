@@ -23,6 +23,14 @@ class Verdict(NamedTuple):
     claimed: float
     central: float
     kinked: np.ndarray | None = None  # the outputs that have no derivative, if the claim needed that excuse
+    excused: bool = False  # the function jumps or leaves its domain here, so any claim is accepted
+
+
+class Coverage(NamedTuple):
+    """Of the elements of an input that were examined one by one, how many differences could judge."""
+
+    judged: int
+    examined: int
 
 
 class Differences:
@@ -42,6 +50,7 @@ class Differences:
         self.scale = np.maximum(np.abs(x), typical)
         self.counted = np.isfinite(y)
         self.magnitude = np.where(self.counted, np.abs(y), 0.0) + typical
+        self.coverage = Coverage(0, 0)
 
     def find_fault(
         self,
@@ -59,6 +68,7 @@ class Differences:
                 [suspects[0], suspects[-1], largest, *rng.choice(suspects, SAMPLED_ELEMENTS - 3)]
             )
         verdicts = [(int(i), self.judge_element(gradient, upstream, int(i))) for i in suspects]
+        self.coverage = Coverage(sum(not verdict.excused for _, verdict in verdicts), len(verdicts))
         if faults := [pair for pair in verdicts if pair[1].excess]:
             return max(faults, key=lambda pair: pair[1].excess)
         if self.movable.size <= EXHAUSTIVE_SIZE:
@@ -96,7 +106,11 @@ class Differences:
         """Judge one element, and report the derivatives per unit of that element."""
         verdict = self.judge(gradient, upstream, np.array([index]), np.ones(1))
         unit = self.scale[index]
-        return Verdict(verdict.excess / unit, float(gradient[index]), float(verdict.central / unit))
+        return verdict._replace(
+            excess=verdict.excess / unit,
+            claimed=float(gradient[index]),
+            central=float(verdict.central / unit),
+        )
 
     def judge(
         self, gradient: np.ndarray, upstream: np.ndarray, where: np.ndarray, direction: np.ndarray
@@ -125,7 +139,7 @@ class Differences:
         )
         kinked = unbounded | (gap > threshold)
         if unbounded.any():
-            return Verdict(0.0, claimed, central, kinked)
+            return Verdict(0.0, claimed, central, kinked, excused=True)
         # Each output may take either side of its own kink.
         excess = abs(claimed - central) - gap[kinked].sum() / 2 - slack - noise
         return Verdict(np.inf if np.isnan(excess) else max(excess, 0.0), claimed, central, kinked)

@@ -41,7 +41,7 @@ class Case:
     loosen: float = 1.0
     """A factor on the default tolerance against the reference. Say why beside it."""
     defeats_differences: Callable[[dict], bool] = lambda arguments: False
-    """Whether finite differences cannot judge the gradient at some spoiled arguments. Say why beside it."""
+    """Whether finite differences cannot judge the gradient at some mutated arguments. Say why beside it."""
     family: str = ""
 
     @property

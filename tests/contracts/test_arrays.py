@@ -1,7 +1,5 @@
 """Arrays as users hold them, and ``out=``."""
 
-import inspect
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +8,7 @@ from numbaops.testing import LAYOUTS, assert_close
 
 from ..cases import cast, is_float, only_if
 from ..devices import leaves, mapped
-from . import assert_same_bits, calls
+from . import assert_same_bits, assert_same_parameters, calls
 
 takes_out = only_if(lambda case: case.record.forward.has_out)
 takes_data = only_if(lambda case: any(map(is_float, leaves(case.example))))
@@ -145,20 +143,15 @@ def test_a_wrong_out_is_rejected_with_nothing_written(case):
     ]
     for function, arguments in calls(case, cast(case.example, np.float32)):
         expected = function(**arguments)
-        for spoil, error in faults:
+        for make_wrong, error in faults:
             out = [y if y is None else np.ones_like(np.asarray(y)) for y in leaves(expected)]
             last = max(i for i, y in enumerate(out) if y is not None)
-            out[last] = spoil(out[last])
+            out[last] = make_wrong(out[last])
             with pytest.raises(error, match=f"{function.__name__}: .*out"):
                 function(**arguments, out=tuple(out) if isinstance(expected, tuple) else out[0])
             assert all(y is None or np.all(np.asarray(y) == 1) for y in out)
 
 
-def test_a_backward_takes_the_gradient_and_then_the_forwards_parameters(case):
-    def listed(function):
-        parameters = inspect.signature(function).parameters.values()
-        return [(p.name, p.default) for p in parameters if p.kind is not p.KEYWORD_ONLY]
-
-    assert listed(case.reference if not case.updates else case.op) == listed(case.op)
-    if case.backward:
-        assert listed(case.backward) == [("grad", inspect.Parameter.empty), *listed(case.op)]
+@pytest.mark.quick
+def test_the_reference_and_the_backward_take_the_forwards_parameters(case):
+    assert_same_parameters(case)

@@ -30,7 +30,7 @@ def test_listed_bad_input_is_rejected_with_nothing_written(case, ops):
 
 
 def test_arrays_that_are_not_real_numbers_are_rejected(case):
-    spoilers = (
+    conversions = (
         np.ma.masked_array,
         lambda x: x.astype(complex),
         lambda x: x.astype(object),
@@ -38,9 +38,9 @@ def test_arrays_that_are_not_real_numbers_are_rejected(case):
     )
     for function, arguments in calls(case, case.example):
         for name, x in arguments.items():
-            for spoil in spoilers if isinstance(x, np.ndarray) else ():
+            for convert in conversions if isinstance(x, np.ndarray) else ():
                 with pytest.raises(TypeError, match=f"^{function.__name__}: {name}"):
-                    function(**{**arguments, name: spoil(x)})
+                    function(**{**arguments, name: convert(x)})
 
 
 @differentiable

@@ -11,7 +11,7 @@ from numbaops.testing.checkers import GRADIENT_TOLERANCE
 
 from ..cases import cast, only_if
 from ..devices import leaves, mapped, through_device
-from . import check_forward
+from . import FLOAT32_IS_QUICK, check_forward
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -44,7 +44,7 @@ def test_the_gpu_matches_the_reference_and_the_cpus_gradients(case, data):
     check_on_device(case, cast(arguments, np.float32), np.float32)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", FLOAT32_IS_QUICK)
 def test_the_example_runs_on_the_gpu(case, dtype):
     check_on_device(case, cast(case.example, dtype), dtype)
 

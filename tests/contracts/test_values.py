@@ -10,7 +10,7 @@ from numbaops.testing import assert_close, check_backward
 
 from ..cases import cast, differentiable, only_if
 from ..devices import leaves
-from . import assert_same_bits, check_forward
+from . import FLOAT32_IS_QUICK, assert_mostly_judged, assert_same_bits, check_forward, check_gradients
 
 DTYPES = st.sampled_from([np.float32, np.float64])
 
@@ -21,25 +21,27 @@ def test_forward_matches_the_reference(case, data, dtype):
 
 
 @differentiable
-@given(data=st.data(), dtype=DTYPES)
-def test_backward_matches_finite_differences_of_the_reference(case, data, dtype):
-    check_backward(
-        case.reference, case.backward, wrt=case.record.gradients, **cast(data.draw(case.inputs), dtype)
-    )
+def test_backward_matches_finite_differences_of_the_reference(case):
+    coverages = []
+
+    @given(case.inputs, DTYPES)
+    def check(arguments, dtype):
+        coverages.append(check_gradients(case, cast(arguments, dtype)))
+
+    check()
+    assert_mostly_judged(coverages)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", FLOAT32_IS_QUICK)
 def test_tuned_paths_match_the_reference(case, dtype):
     for arguments in case.large():
         check_forward(case, case.forward, cast(arguments, dtype), dtype)
 
 
+@pytest.mark.quick
 @differentiable
 def test_tuned_backward_paths_match_finite_differences(case):
-    for arguments in case.large():
-        check_backward(
-            case.reference, case.backward, wrt=case.record.gradients, **cast(arguments, np.float32)
-        )
+    assert_mostly_judged([check_gradients(case, cast(arguments, np.float32)) for arguments in case.large()])
 
 
 @only_if(lambda case: case.linear)

@@ -1,4 +1,4 @@
-"""Valid arguments with one or two spoiled at random give the reference's result or a clear error."""
+"""Valid arguments with one or two changed at random give the reference's result or a clear error."""
 
 import contextlib
 import faulthandler
@@ -21,7 +21,7 @@ from ..devices import leaves, mapped
 from . import CLEAR_ERRORS, check_forward
 
 TRIES = 4
-"""Spoilings of each draw, which costs more than they do."""
+"""Changes to each draw, which costs more than they do."""
 SMALL = -7, -2, -1, 0, 1, 2, 3, 7
 HUGE = 2**31 - 1, -(2**31) + 1, 2**32, 2**40, 2**62, 2**63 - 1, -(2**63), 2**70
 SEEDS = -1, -(2**63), 2**63, 2**64 - 1, 2**64, 2**70
@@ -85,7 +85,7 @@ def odd_array(random, x):
     return np.array(random.choice(choices), order="C")
 
 
-def spoilers(case, arguments):
+def mutations(case, arguments):
     """By name, a function of a random generator for each array and each integer option, given or not."""
     found = {}
     for name, parameter in inspect.signature(case.record.forward.front, eval_str=True).parameters.items():
@@ -112,20 +112,20 @@ def rejection(function, *gradient, **arguments):
     return None
 
 
-def plausible_gradients(case, valid, spoiled):
-    """The valid call's gradient, and that with the new shape of each spoiled array that it matched."""
+def plausible_gradients(case, valid, changed):
+    """The valid call's gradient, and that with the new shape of each changed array that it matched."""
     grad = case.gradient_for(valid)
     yield grad
-    for name, x in spoiled.items():
+    for name, x in changed.items():
         if isinstance(x, np.ndarray):
             old, new = valid[name].shape, np.ones(x.shape, np.float32)
             yield mapped(lambda g, old=old, new=new: new if g is not None and g.shape == old else g, grad)
 
 
-def check_spoiled(case, valid, spoiled):
-    arguments = {**valid, **spoiled}
+def check_changed(case, valid, changed):
+    arguments = {**valid, **changed}
     if error := rejection(case.forward, **arguments):
-        for grad in plausible_gradients(case, valid, spoiled) if case.backward else ():
+        for grad in plausible_gradients(case, valid, changed) if case.backward else ():
             assert rejection(case.backward, grad, **arguments), f"the backward accepts this: {error}"
         return
     if case.backward:
@@ -149,12 +149,12 @@ def check_spoiled(case, valid, spoiled):
 
 
 @given(data=st.data(), random=st.randoms(use_true_random=True))
-def test_spoiled_arguments_give_the_references_result_or_a_clear_error(case, watchdog, data, random):
+def test_mutated_arguments_give_the_references_result_or_a_clear_error(case, watchdog, data, random):
     valid = cast(data.draw(case.inputs), np.float32)
-    found = spoilers(case, valid)
+    found = mutations(case, valid)
     with little_memory(), warnings.catch_warnings(action="ignore"):
         for _ in range(TRIES if found else 0):
             names = random.sample(list(found), min(random.randint(1, 2), len(found)))
-            spoiled = {name: found[name](random) for name in names}
-            note(f"spoiled: {spoiled}")
-            check_spoiled(case, valid, spoiled)
+            changed = {name: found[name](random) for name in names}
+            note(f"changed: {changed}")
+            check_changed(case, valid, changed)
