@@ -1,14 +1,35 @@
 # Every target sets up what it needs in .venv. PYTHON chooses the interpreter: 3.11 or later.
 PYTHON ?= python3
 BIN := .venv/bin
+CONDA_CREATE := micromamba create --yes --quiet --override-channels --channel conda-forge
+# A processor without SVE or pointer authentication, which are slow to emulate.
+QEMU := qemu-aarch64 -cpu neoverse-n1 -L .envs/arm/aarch64-conda-linux-gnu/sysroot
 
-.PHONY: demo test thorough lint bench peers docs
+# The other stacks. The oldest has the lower bounds in pyproject.toml.
+oldest_python := 3.11
+oldest_packages := numba==0.63.0 numpy==2.1.0 scipy==1.13.0
+newest_python := 3.14
+newest_packages := 'numpy>=2.5'
+arm_python := 3.12
+
+.PHONY: demo test test-all test-oldest test-newest test-arm thorough lint bench peers docs
 
 demo: .venv/.with-examples
 	$(BIN)/python examples/digits.py
 
+# docs/testing.md says what each of these runs.
 test: .venv/.with-dev
+	$(BIN)/python -m pytest -n auto -m 'quick and not slow' $(ARGS)
+
+test-all: .venv/.with-dev
 	$(BIN)/python -m pytest -n auto $(ARGS)
+
+test-oldest test-newest: test-%: .envs/%/.ready
+	.envs/$*/bin/python -m pytest -n auto $(ARGS)
+
+# One process: an emulated program cannot start another.
+test-arm: .envs/arm/.ready
+	$(QEMU) .envs/arm/bin/python -m pytest tests/contracts/test_values.py -m quick $(ARGS)
 
 thorough: .venv/.with-dev
 	HYPOTHESIS_PROFILE=thorough NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n auto tests/contracts $(ARGS)
@@ -36,4 +57,19 @@ $(BIN)/python:
 .venv/.with-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	$(BIN)/python -m compileall -q numbaops
+	@touch $@
+
+.envs/%/.ready: pyproject.toml
+	rm -rf $(@D)
+	$(CONDA_CREATE) --prefix $(CURDIR)/$(@D) python=$($*_python) pip
+	$(@D)/bin/python -m pip install --quiet --editable '.[suite]' $($*_packages)
+	@touch $@
+
+# The host's pip fetches the wheels, since an emulated one takes minutes.
+.envs/arm/.ready: pyproject.toml
+	rm -rf $(@D)
+	$(CONDA_CREATE) --prefix $(CURDIR)/$(@D) --platform linux-aarch64 python=$(arm_python) 'sysroot_linux-aarch64>=2.28'
+	$(PYTHON) -m pip install --quiet --no-compile --only-binary :all: --python-version $(arm_python) \
+		--platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
+		--target $(@D)/lib/python$(arm_python)/site-packages numba scipy hypothesis pytest pytest-xdist
 	@touch $@

@@ -1,14 +1,31 @@
-"""Which docstrings' examples can run here, and the names that they use."""
+"""What is collected where a package is missing, and the names that docstrings' examples use."""
 
-from importlib.util import find_spec
+import re
 
 import numpy as np
 import pytest
 
 import numbaops
 
-_BRIDGES = {"pytorch": "torch", "dynamo": "torch", "xla": "jax"}
-collect_ignore = [f"numbaops/_interop/{name}.py" for name, needs in _BRIDGES.items() if not find_spec(needs)]
+OPTIONAL = {"numba_cuda", "torch", "torchvision", "jax", "optax", "matplotlib", "mypy", "pyright"}
+OPTIONAL |= {"sklearn", "tqdm", "PIL", "huggingface_hub", "safetensors", "dask", "distributed"}
+
+
+def pytest_ignore_collect(collection_path):
+    """Import a module for its doctests only if it has some: many need a GPU library or a framework."""
+    if collection_path.suffix == ".py" and not collection_path.name.startswith("test_"):
+        return ">>>" not in collection_path.read_text("utf-8") or None
+    return None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """Skip a module that imports, however indirectly, an optional package that is not installed."""
+    report = yield
+    missing = re.search(r"No module named '(\w+)'", report.longreprtext)
+    if report.failed and missing and missing[1] in OPTIONAL:
+        report.outcome, report.longrepr = "skipped", (str(collector.path), 1, f"Skipped: needs {missing[1]}")
+    return report
 
 
 @pytest.fixture(autouse=True)

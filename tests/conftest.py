@@ -8,7 +8,6 @@ from hypothesis import HealthCheck, settings
 
 import numbaops as nb
 
-from . import emulator
 from .cases import all_cases
 
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
@@ -35,6 +34,9 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture(scope="session")
 def gpu():
     """A real GPU if there is one, else the emulator."""
+    pytest.importorskip("numba_cuda")
+    from . import emulator
+
     emulator.install()
 
 

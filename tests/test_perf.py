@@ -8,15 +8,16 @@ from perf.rows import all_rows
 from perf.runner import check_agreement, summarize
 
 
-@pytest.mark.parametrize("spoil", [lambda x: x * 1.01, np.flip, np.atleast_2d, lambda x: x * np.nan])
-def test_results_that_disagree_are_not_timed(spoil):
+@pytest.mark.parametrize("corrupt", [lambda x: x * 1.01, np.flip, np.atleast_2d, lambda x: x * np.nan])
+def test_results_that_disagree_are_not_timed(corrupt):
     row, x = all_rows()["relu 2^16"], np.linspace(1, 2, 2**16)
     check_agreement(row, {"numbaops": [summarize(x)], "torch": [summarize(x.astype(np.float32))]})
     with pytest.raises(AssertionError, match="numbaops and torch disagree"):
-        check_agreement(row, {"numbaops": [summarize(spoil(x))], "torch": [summarize(x)]})
+        check_agreement(row, {"numbaops": [summarize(corrupt(x))], "torch": [summarize(x)]})
 
 
 def test_publishing_shows_losses_and_keeps_the_rest_of_the_page(tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib")
     monkeypatch.setattr(report, "DOCS", tmp_path)
     page = tmp_path / "benchmarks.md"
     page.write_text(f"before\n{report.MARKER}stale{report.MARKER}\nafter")

@@ -7,7 +7,6 @@ from numpy.testing import assert_array_equal
 
 import numbaops as nb
 from numbaops._algorithms.reduce import sum_axis
-from numbaops._runtime.cuda import download
 from numbaops._runtime.device_array import DeviceArray
 
 from .cases import integers
@@ -34,4 +33,4 @@ def test_sum_axis_on_the_gpu_counts_each_element_once(gpu, shape):
     x = np.float32(integers(*shape, high=50))
     y = DeviceArray.wrap(nb.to_device(np.full(shape[::2], np.nan, np.float32)))
     sum_axis(DeviceArray.wrap(nb.to_device(x)), y)
-    assert_array_equal(download(y), x.sum(1, np.float64))
+    assert_array_equal(nb.to_numpy(y), x.sum(1, np.float64))

@@ -4,7 +4,6 @@ from numpy.testing import assert_array_equal
 
 import numbaops as nb
 from numbaops._algorithms.sorting import argsort
-from numbaops._runtime.cuda import download
 from numbaops._runtime.device_array import DeviceArray
 
 
@@ -15,7 +14,7 @@ def sort(ops):
         if ops is not nb:
             keys, order = (DeviceArray.wrap(nb.to_device(x)) for x in (keys, order))
         argsort(keys, order, descending)
-        return order if ops is nb else download(order)
+        return order if ops is nb else nb.to_numpy(order)
 
     return run
 

@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import numbaops as nb
 from numbaops import reference
-from numbaops._runtime.cuda import download, export
 from numbaops.testing import assert_close
 
 from ..cases import normal
@@ -130,6 +129,7 @@ def test_strided_parameters_are_updated_with_nothing_their_size_allocated():
 
 
 def test_a_strided_parameter_on_the_gpu_is_updated_where_it_lies(gpu):
+    from numbaops._runtime.cuda import download, export
     from numbaops._runtime.device_array import DeviceArray
 
     memory = DeviceArray.wrap(nb.to_device(np.zeros((3, 4), np.float32)))
