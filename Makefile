@@ -19,7 +19,7 @@ demo: .venv/.with-examples
 
 # docs/testing.md says what each of these runs.
 test: .venv/.with-dev
-	$(BIN)/python -m pytest -n auto -m 'quick and not slow' $(ARGS)
+	NUMBAOPS_SKIP_CUBINS=$${NUMBAOPS_SKIP_CUBINS:-1} $(BIN)/python -m pytest -n auto -m quick $(ARGS)
 
 test-all: .venv/.with-dev
 	$(BIN)/python -m pytest -n auto $(ARGS)
@@ -29,7 +29,7 @@ test-oldest test-newest: test-%: .envs/%/.ready
 
 # One process: an emulated program cannot start another.
 test-arm: .envs/arm/.ready
-	$(QEMU) .envs/arm/bin/python -m pytest tests/contracts/test_values.py -m quick $(ARGS)
+	$(QEMU) .envs/arm/bin/python -m pytest tests/contracts/test_values.py -k 'tuned and not float64' $(ARGS)
 
 thorough: .venv/.with-dev
 	HYPOTHESIS_PROFILE=thorough NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n auto tests/contracts $(ARGS)

@@ -12,6 +12,7 @@ nav:
   - benchmarks.md
   - architecture.md
   - adding-an-op.md
+  - testing.md
   - api.md
 plugins:
   - search

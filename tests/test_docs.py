@@ -18,7 +18,7 @@ PAGES = [
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets_run_in_order(page, tmp_path):
     source = "\n".join(SNIPPET.findall(page.read_text("utf-8")))
-    for peer in re.findall(r"^import (torch|jax)\b", source, re.MULTILINE):
+    for peer in re.findall(r"^import (torch|jax|dask)\b", source, re.MULTILINE):
         pytest.importorskip(peer)
     (tmp_path / "page.py").write_text(source, "utf-8")
     runpy.run_path(str(tmp_path / "page.py"))

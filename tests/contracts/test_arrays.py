@@ -34,6 +34,7 @@ def assert_same_result(case, actual, expected):
         assert_close(actual, expected)
 
 
+@pytest.mark.quick
 def test_any_layout_gives_the_result_of_a_clean_copy(case):
     for function, arguments in calls(case, cast(case.example, np.float32)):
         expected = function(**arguments)
@@ -42,6 +43,7 @@ def test_any_layout_gives_the_result_of_a_clean_copy(case):
                 assert_same_result(case, function(**changed), expected)
 
 
+@pytest.mark.quick
 @only_if(lambda case: case.updates)
 def test_an_update_reaches_an_array_in_any_layout(case):
     expected = cast(case.example, np.float32)
@@ -88,6 +90,7 @@ def test_a_broadcast_gradient_gives_the_result_of_its_copy(case):
     assert_same_result(case, case.backward(grad, **case.example), case.backward(copy, **case.example))
 
 
+@pytest.mark.quick
 @takes_data
 def test_float16_is_computed_in_float32(case):
     half = cast(case.example, np.float16)
@@ -106,6 +109,7 @@ def test_mixed_dtypes_promote(case):
     assert_same_bits(case.op(**{**arguments, first: wide[first]}), case.op(**wide))
 
 
+@pytest.mark.quick
 @takes_out
 @pytest.mark.parametrize("layout", ["contiguous", "stepped", "big_endian"])
 def test_out_receives_what_the_allocating_call_returns(case, layout):
@@ -117,6 +121,7 @@ def test_out_receives_what_the_allocating_call_returns(case, layout):
         assert_same_bits(out, expected)
 
 
+@pytest.mark.quick
 @takes_out
 def test_out_may_overlap_an_input(case):
     for function, arguments in calls(case, cast(case.example, np.float32)):
@@ -133,6 +138,7 @@ def test_out_may_overlap_an_input(case):
                 )
 
 
+@pytest.mark.quick
 @takes_out
 def test_a_wrong_out_is_rejected_with_nothing_written(case):
     faults = [

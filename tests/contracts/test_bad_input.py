@@ -10,6 +10,7 @@ from ..devices import leaves, mapped
 from . import CLEAR_ERRORS, assert_same_bits, calls, check_forward
 
 
+@pytest.mark.quick
 @only_if(lambda case: case.bad)
 def test_listed_bad_input_is_rejected_with_nothing_written(case, ops):
     good = cast(case.example, np.float32)

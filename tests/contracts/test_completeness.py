@@ -4,6 +4,7 @@ import doctest
 import inspect
 
 import numpy as np
+import pytest
 
 import numbaops as nb
 from numbaops import reference
@@ -15,18 +16,22 @@ from ..cases import all_cases
 NAMES = {record.name for record in OPS.values()}
 
 
+@pytest.mark.quick
 def test_every_op_has_one_case_which_runs_it_on_both_devices():
     assert sorted(case.name for case in all_cases()) == sorted(NAMES)
 
 
+@pytest.mark.quick
 def test_every_op_has_a_reference():
     assert NAMES - set(vars(reference)) == set()
 
 
+@pytest.mark.quick
 def test_every_op_has_a_benchmark():
     assert NAMES - {name for row in all_rows().values() for name in row.ops} == set()
 
 
+@pytest.mark.quick
 def test_every_function_is_exported_and_documented():
     for name, function in FUNCTIONS.items():
         assert getattr(nb, name) is function.public

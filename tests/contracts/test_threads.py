@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pytest
 
 import numbaops as nb
 
@@ -10,6 +11,7 @@ from ..cases import cast
 from . import assert_same_bits, calls
 
 
+@pytest.mark.quick
 def test_any_number_of_threads_gives_the_same_bits(case):
     default = nb.get_num_threads()
     try:
@@ -24,6 +26,7 @@ def test_any_number_of_threads_gives_the_same_bits(case):
         nb.set_num_threads(default)
 
 
+@pytest.mark.quick
 def test_functions_pickle_by_name(case):
     for function in filter(None, (case.op, case.backward)):
         assert pickle.loads(pickle.dumps(function)) is function

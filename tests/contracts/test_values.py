@@ -62,6 +62,7 @@ def test_backward_is_the_transpose_of_a_linear_forward(case, data):
             assert abs(sum(term.sum() for term in terms) - (gradients[name] * x).sum()) <= 1e-12 * scale
 
 
+@pytest.mark.quick
 @only_if(lambda case: case.empty)
 def test_axes_of_length_zero_give_the_empty_or_identity_result(case, ops):
     for arguments in cast(case.empty, np.float32):
@@ -72,6 +73,7 @@ def test_axes_of_length_zero_give_the_empty_or_identity_result(case, ops):
             check_backward(case.reference, case.backward, wrt=case.record.gradients, **arguments)
 
 
+@pytest.mark.quick
 @differentiable
 def test_vjp_gives_what_the_forward_and_backward_do(case):
     arguments = cast(case.example, np.float32)

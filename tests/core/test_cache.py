@@ -100,7 +100,7 @@ def test_a_users_cached_function_is_reused_until_the_package_changes(filled, tmp
 
     assert [call(), call()] == ["9.0 0", "9.0 1"]
     source = package / "_ops" / "elementwise" / "functions.py"
-    source.write_text(source.read_text().replace("return x * x\n", "return x * x * x\n"))
+    source.write_text(source.read_text("utf-8").replace("return x * x\n", "return x * x * x\n"), "utf-8")
     assert call() == "27.0 0"
 
 
