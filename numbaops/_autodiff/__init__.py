@@ -1,8 +1,9 @@
 """Differentiation by chaining the ops' hand-derived backward kernels."""
 
 from .._dispatch.convert import register_foreign
-from .recording import record_call
+from .recording import call_on_mutables, record_call
 from .shapes import broadcast_to, concatenate, flip, pad, reshape, split, stack, stop_gradient, transpose
+from .tape import Traced
 from .tracer import Tracer
 from .transforms import differentiable, grad, value_and_grad, vjp
 
@@ -22,4 +23,5 @@ __all__ = [
     "vjp",
 ]
 
-register_foreign(lambda cls: cls is Tracer, record_call)
+register_foreign(lambda cls: cls is Tracer, call_on_mutables)
+register_foreign(lambda cls: cls is Traced, record_call)

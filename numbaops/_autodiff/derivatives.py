@@ -14,8 +14,8 @@ import numpy as np
 from .._dispatch.records import Op
 from .._runtime.arrays import SKIP
 from . import formulas
+from .pullbacks import tree_vjp
 from .tape import full, ops
-from .transforms import tree_vjp
 
 Named = dict[str, Any]
 
@@ -99,11 +99,11 @@ def _by_definition(definition: Callable[..., Any], record: Op, *context: Any) ->
     return _by_formula(formula, record, *context)
 
 
-_LINEAR = "negative add subtract where sum mean sum_to cumsum avg_pool2d adaptive_avg_pool2d resize \
-    take_along_axis dropout"
+LINEAR = "negative add subtract where sum mean sum_to cumsum avg_pool2d adaptive_avg_pool2d resize \
+    take_along_axis dropout".split()
 
 SECOND: dict[str, Callable[..., Named]] = {
-    **dict.fromkeys(_LINEAR.split(), _linear),
+    **dict.fromkeys(LINEAR, _linear),
     **dict.fromkeys(["abs", "sign", "relu", "leaky_relu", "clip"], _piecewise),
     **dict.fromkeys(["multiply", "matmul", "linear", "conv1d", "conv2d", "conv_transpose2d"], _bilinear),
     **{name: functools.partial(_by_formula, formula) for name, formula in formulas.BACKWARDS.items()},

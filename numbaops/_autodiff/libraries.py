@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from .._dispatch.records import FUNCTIONS
 from .._runtime.arrays import Shape, empty, fill, gpu
 from .._runtime.device_array import DeviceArray
 
+Key = tuple[Any, ...]
+
 
 class Library:
-    """NumPy, and the model for the others. Indices are basic: integers, slices, None and ``...``."""
+    """NumPy, and the model for the others. A key is basic, or has one integer array per axis."""
 
     xp: Any = np
 
@@ -45,19 +48,25 @@ class Library:
     def concatenate(self, arrays: Sequence[Any], axis: int) -> Any:
         return self.xp.concatenate(arrays, axis)
 
-    def index(self, x: Any, key: tuple[Any, ...]) -> Any:
+    def index(self, x: Any, key: Key) -> Any:
         return x[key]
 
-    def embed(self, x: Any, key: tuple[Any, ...], shape: Shape) -> Any:
-        """Zeros of `shape`, with `x` at `key`: the transpose of `index`."""
-        whole = self.full(shape, 0, x)
-        whole[key] = x
-        return whole
+    def duplicate(self, x: Any) -> Any:
+        return self.xp.array(x, order="C")
+
+    def overwrite(self, x: Any, key: Key, values: Any) -> Any:
+        """`x` with `values` at `key`. The memory of `x` may be used for it."""
+        x[key] = values
+        return x
 
 
 def _packed(view: DeviceArray) -> Any:
     """`view` as the caller's kind of array. It is copied if it is strided, which not all kinds can be."""
     return gpu().export(gpu().astype(view, view.dtype))
+
+
+def _has_arrays(key: Key) -> bool:
+    return bool(key) and type(key[0]) is np.ndarray
 
 
 class _Cuda(Library):
@@ -97,13 +106,24 @@ class _Cuda(Library):
             gpu().assign(whole[(slice(None),) * axis + (slice(start, start := start + x.shape[axis]),)], x)
         return gpu().export(whole)
 
-    def index(self, x: Any, key: tuple[Any, ...]) -> Any:
-        return _packed(DeviceArray.wrap(x)[key])
+    def index(self, x: Any, key: Key) -> Any:
+        if not _has_arrays(key):
+            return _packed(DeviceArray.wrap(x)[key])
+        positions = self.upload(np.ravel_multi_index(key, x.shape), x)
+        return FUNCTIONS["take_along_axis"].public(self.reshape(x, -1), positions, 0)
 
-    def embed(self, x: Any, key: tuple[Any, ...], shape: Shape) -> Any:
-        whole = self.full(shape, 0, x)
-        gpu().assign(DeviceArray.wrap(whole)[key], x)
-        return whole
+    def duplicate(self, x: Any) -> Any:
+        return gpu().export(gpu().duplicate(DeviceArray.wrap(x)))
+
+    def overwrite(self, x: Any, key: Key, values: Any) -> Any:
+        x = self.upload(x, values) if library_of(x) is NUMPY else x
+        if not _has_arrays(key):
+            gpu().assign(DeviceArray.wrap(x)[key], values)
+            return x
+        sources = np.arange(x.size).reshape(x.shape)
+        sources[key] = x.size + np.arange(values.size)
+        both = self.concatenate([self.reshape(x, -1), self.reshape(values, -1)], 0)
+        return self.reshape(self.index(both, (sources.ravel(),)), x.shape)
 
 
 NUMPY, CUDA = Library(), _Cuda()

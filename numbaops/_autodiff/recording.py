@@ -2,10 +2,85 @@
 
 from typing import Any
 
-from .._compiler.nested import map_leaves
+from .._compiler.nested import leaves, map_leaves
 from .._dispatch.function import Function
-from .rules import Arguments, rule_for
-from .tape import Tape, Traced, innermost
+from .guards import Guard
+from .mutable import Mutable, expose, read, read_all
+from .primitives import duplicate
+from .rules import Arguments, Rule, rule_for
+from .tape import Abstract, Tape, Traced, innermost, is_floating
+
+_IMMUTABLE = frozenset([type(None), bool, int, float, str, Traced])
+
+
+def call_on_mutables(function: Function, arguments: Arguments) -> Any:
+    """Run `function` on the present values of the user's arrays, and give its results as such arrays."""
+    rule, out = rule_for(function), arguments.get("out")
+    if rule.updates:
+        return _update(function, arguments)
+    for name, x in arguments.items():
+        if type(x) is Mutable.kind:
+            arguments[name] = x.read()
+        elif type(x) in (tuple, list):
+            arguments[name] = read_all(x)
+    assigned = out is not None and all(y is None or isinstance(y, Mutable) for y in leaves(out))
+    if assigned:
+        arguments["out"] = None
+    is_traced = innermost([arguments[name] for name in function.arrays]) is not None
+    results = record_call(function, arguments) if is_traced else function.public(**arguments)
+    result, saved = results if function.keeps else (results, None)
+    if assigned:
+        result = _written(function.name, out, result)
+    elif type(result) is tuple:
+        result = tuple([_as_mutable(y, is_traced) for y in result])
+    else:
+        result = _as_mutable(result, is_traced)
+    return (result, map_leaves(expose, saved)) if function.keeps else result
+
+
+def _as_mutable(y: Any, is_traced: bool) -> Any:
+    """Constant arrays that can be assigned to, such as ``zeros_like(x)``, give more of the same."""
+    if isinstance(y, Abstract) or (not is_traced and is_floating(y) and y.shape):
+        return Mutable.kind(y, not y.shape)
+    return y
+
+
+def _written(op: str, out: Any, result: Any) -> Any:
+    if type(result) is tuple:
+        if not isinstance(out, tuple | list) or len(out) != len(result):
+            raise ValueError(f"{op}: out must be a tuple with one entry for each of {len(result)} results")
+        pairs = list(zip(out, result))
+    else:
+        pairs = [(out, result)]
+    for target, y in pairs:
+        if target is not None and y is not None:
+            if not isinstance(target, Mutable) or target.dtype != y.dtype:
+                raise TypeError(f"{op}: out must be an array of the result's dtype, {y.dtype}")
+            if target.shape != tuple(y.shape):
+                raise ValueError(f"{op}: out has shape {target.shape}, but must have shape {y.shape}")
+    for target, y in pairs:
+        if target is not None and y is not None:
+            target.write(Mutable.kind(y))
+    delivered = tuple(expose(y) if target is None else target for target, y in pairs)
+    return delivered if type(result) is tuple else delivered[0]
+
+
+def _update(function: Function, arguments: Arguments) -> Any:
+    """An op that works in place gets copies of the arrays that it updates, which are then written back."""
+    copies: dict[int, tuple[Mutable, Any]] = {}
+
+    def copied(x: Any) -> Any:
+        if not isinstance(x, Mutable):
+            return x
+        return copies.setdefault(id(x), (x, duplicate(x.read())))[1]
+
+    updates = rule_for(function).updates
+    result = function.public(
+        **{k: map_leaves(copied if k in updates else read, x) for k, x in arguments.items()}
+    )
+    for target, value in copies.values():
+        target.write(Mutable.kind(value))
+    return next((target for target, value in copies.values() if value is result), expose(result))
 
 
 def record_call(function: Function, arguments: Arguments) -> Any:
@@ -13,20 +88,55 @@ def record_call(function: Function, arguments: Arguments) -> Any:
     rule = rule_for(function)
     tape: Any = innermost([arguments[name] for name in function.arrays])
     sources = _unwrap(tape, function, arguments)
-    if rule.updates or arguments.get("out") is not None:
-        for name in rule.writes(arguments) if tape.recording else ():
-            if name in sources or name == "out":
-                raise TypeError(f"{function.name}: {name} cannot be written to in a call that is traced")
-    result, saved = rule.forward(arguments)
+    if tape.recording and (rule.updates or arguments.get("out") is not None) and rule.writes(arguments):
+        _check_writes(rule, arguments, sources)
     wanted = sources.keys() & rule.data
+    if not (wanted and tape.recording) or rule.updates:
+        return function.public(**arguments)
+    result, saved = rule.forward(arguments)
+    guard = None
+    for name, x in arguments.items():
+        if type(x) not in _IMMUTABLE and name not in sources and name not in rule.unread:
+            guard = guard or Guard(function.name)
+            arguments[name] = guard.keep(name, x)
+    kept = saved
+    if function.keeps:
+        guard = guard or Guard(function.name)
+        kept = guard.keep("saved", saved)
+    elif saved is not None and type(result) is tuple:
+        kept = apart_from_integers(saved, result)
 
     def pullback(grad: Any) -> Any:
         rule.check(wanted)
-        return rule.backward(grad, arguments, saved, wanted)
+        if guard is not None:
+            guard.check()
+        return rule.backward(grad, arguments, kept, wanted)
 
-    if wanted:
-        result = tape.record(result, [sources.get(name) for name in rule.gradients], pullback)
+    result = tape.record(result, [sources.get(name) for name in rule.gradients], pullback)
     return (result, saved) if function.keeps else result
+
+
+def apart_from_integers(saved: Any, results: tuple[Any, ...]) -> Any:
+    """`saved`, copied if it is one of the integer `results`, which their user is free to edit."""
+    return duplicate(saved) if any(y is saved and not is_floating(y) for y in results) else saved
+
+
+def _check_writes(rule: Rule, arguments: Arguments, sources: dict[str, int | None]) -> None:
+    op = rule.function.name
+    for name in rule.writes(arguments):
+        if name == "out":
+            raise TypeError(
+                f"{op}: out is a plain array, which cannot hold a traced result. Leave out= out, or make "
+                "the array with np.zeros_like(x)"
+            )
+        if name in sources:
+            raise TypeError(f"{op}: {name} is traced, and this op has no gradient: use operators such as +=")
+    if op != "update_running_stats":  # running statistics are constants by definition
+        traced = next(iter(sources))
+        raise TypeError(
+            f"{op}: {traced} is traced, and this op has no gradient: "
+            f"use operators, or stop_gradient({traced})"
+        )
 
 
 def _unwrap(tape: Tape, function: Function, arguments: Arguments) -> dict[str, int | None]:
@@ -34,7 +144,7 @@ def _unwrap(tape: Tape, function: Function, arguments: Arguments) -> dict[str, i
     sources: dict[str, int | None] = {}
     for name, kind in function.arrays.items():
         x = arguments[name]
-        if isinstance(x, Traced) and x.tape is tape:
+        if type(x) is Traced and x.tape is tape:
             arguments[name], sources[name] = x.value, x.slot
         elif type(x) in (tuple, list) and innermost(x) is tape:
             if not kind.several and kind.holds != "group":

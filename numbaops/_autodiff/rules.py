@@ -24,6 +24,8 @@ class Rule(NamedTuple):
     """The parameters whose values the result varies with smoothly, with or without a gradient."""
     updates: tuple[str, ...] = ()
     """The parameters that are updated in place."""
+    unread: tuple[str, ...] = ()
+    """The parameters of which the backward needs the shape, but not the values."""
 
     def forward(self, arguments: Arguments) -> tuple[Any, Any]:
         """``(result, saved)``."""
@@ -54,7 +56,8 @@ def rule_for(function: Function) -> Rule:
     for record in OPS.values():
         if record.backward is not None and function in (record.forward, record.saving):
             backward = functools.partial(derivatives.first, record)
-            return Rule(function, record.gradients, record.saving, backward, data)
+            unread = record.gradients if record.name in derivatives.LINEAR else ()
+            return Rule(function, record.gradients, record.saving, backward, data, unread=unread)
         if function is record.backward and record.name in derivatives.SECOND:
             backward = functools.partial(derivatives.second, record)
             return Rule(function, ("grad", *record.gradients), None, backward, data)

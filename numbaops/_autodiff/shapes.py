@@ -1,7 +1,6 @@
-"""The shape functions: NumPy's, for every kind of array. Each is linear, so its backward is its transpose."""
+"""NumPy's shape functions, for every kind of array. On a traced array they give views where NumPy does."""
 
 import itertools
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,25 +8,28 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .._compiler.nested import map_leaves
-from .._dispatch.transfer import to_numpy
-from .._runtime.arrays import Shape
-from .libraries import NUMPY, Library, library_of
-from .tape import Traced, full, innermost, ops, plain
-
-Key = tuple[Any, ...]
+from .._compiler.nested import leaves, map_leaves
+from . import primitives
+from .layouts import follow_layout
+from .libraries import NUMPY, library_of
+from .mutable import Mutable, as_constant, expose, read
+from .primitives import along
+from .tape import Abstract, full, plain
 
 
 def _array(x: Any) -> Any:
-    return x if isinstance(x, Traced) or library_of(x) is not NUMPY else np.asanyarray(x)
+    return x if isinstance(x, Mutable | Abstract) or library_of(x) is not NUMPY else np.asanyarray(x)
 
 
-def _step(x: Traced, y: Any, transposed: Callable[[Any], Any]) -> Any:
-    return x.tape.record(y, [x.slot], lambda grad: [transposed(grad)])
+def _index(x: Any, key: tuple[Any, ...]) -> Any:
+    return x.item_at(key) if isinstance(x, Mutable) else primitives.index(x, key)
 
 
-def _along(axis: int, item: Any) -> Key:
-    return (slice(None),) * axis + (item,)
+def _viewed(x: Any, on_layout: Callable[..., Any], on_value: Callable[..., Any], option: Any) -> Any:
+    """Apply a function that gives a view in NumPy."""
+    if not isinstance(x, Mutable):
+        return on_value(x, option)
+    return x.view(on_layout(x.layout, option), lambda value: on_value(value, option))
 
 
 def _lengths(shape: Any) -> tuple[Any, ...]:
@@ -47,10 +49,13 @@ def reshape(x: Any, shape: int | Sequence[int], order: str = "C") -> Any:
     lengths = _lengths(shape)
     if order == "F":
         return transpose(reshape(transpose(x), lengths[::-1]))
-    if not isinstance(x, Traced):
-        return library_of(x).reshape(x, lengths)
-    before = x.value.shape
-    return _step(x, reshape(x.value, lengths), lambda grad: reshape(grad, before))
+    if not isinstance(x, Mutable):
+        return primitives.reshape(x, lengths)
+    try:
+        layout = x.layout.reshape(lengths, copy=False)
+    except ValueError:  # NumPy would copy
+        return x.kind(primitives.reshape(x.read(), lengths))
+    return x.view(layout, lambda value: primitives.reshape(value, layout.shape))
 
 
 def transpose(x: Any, axes: Sequence[int] | None = None) -> Any:
@@ -63,9 +68,7 @@ def transpose(x: Any, axes: Sequence[int] | None = None) -> Any:
     """
     x = _array(x)
     order = tuple(range(x.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, x.ndim, "axes")
-    if not isinstance(x, Traced):
-        return library_of(x).transpose(x, order)
-    return _step(x, transpose(x.value, order), lambda grad: transpose(grad, np.argsort(order).tolist()))
+    return _viewed(x, np.transpose, primitives.transpose, order)
 
 
 def flip(x: Any, axis: int | Sequence[int] | None = None) -> Any:
@@ -78,9 +81,7 @@ def flip(x: Any, axis: int | Sequence[int] | None = None) -> Any:
     """
     x = _array(x)
     axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
-    if not isinstance(x, Traced):
-        return library_of(x).flip(x, axes)
-    return _step(x, flip(x.value, axes), lambda grad: flip(grad, axes))
+    return _viewed(x, np.flip, primitives.flip, axes) if axes else x
 
 
 def broadcast_to(x: Any, shape: int | Sequence[int]) -> Any:
@@ -91,15 +92,7 @@ def broadcast_to(x: Any, shape: int | Sequence[int]) -> Any:
     >>> broadcast_to(np.ones(1), 3)
     array([1., 1., 1.])
     """
-    lengths = _lengths(shape)
-    if not isinstance(x, Traced):
-        return library_of(x).broadcast_to(x, lengths)
-    before = x.value.shape
-    return _step(x, broadcast_to(x.value, lengths), lambda grad: ops.sum_to(grad, before))
-
-
-def _common_library(arrays: Sequence[Any]) -> Library:
-    return next((library for library in map(library_of, arrays) if library is not NUMPY), NUMPY)
+    return _viewed(x, np.broadcast_to, primitives.broadcast_to, _lengths(shape))
 
 
 def concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Any:
@@ -113,16 +106,15 @@ def concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Any:
     arrays = [reshape(x, -1) if axis is None else _array(x) for x in arrays]
     if not arrays:
         raise ValueError("concatenate: arrays is empty")
-    along = normalize_axis_index(axis or 0, arrays[0].ndim, "concatenate")
+    axis = normalize_axis_index(axis or 0, arrays[0].ndim, "concatenate")
     shapes = [tuple(x.shape) for x in arrays]
-    others = [(len(shape), shape[:along], shape[along + 1 :]) for shape in shapes]
+    others = [(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes]
     if any(other != others[0] for other in others):
-        raise ValueError(f"concatenate: arrays have shapes {shapes}, which may differ only on axis {along}")
-    if (tape := innermost(arrays)) is None:
-        return _common_library(arrays).concatenate(arrays, along)
-    cuts = list(itertools.accumulate(shape[along] for shape in shapes[:-1]))
-    joined = concatenate([tape.unwrap(x) for x in arrays], along)
-    return tape.record(joined, [tape.slot_of(x) for x in arrays], lambda grad: split(grad, cuts, along))
+        raise ValueError(f"concatenate: arrays have shapes {shapes}, which may differ only on axis {axis}")
+    if not any(isinstance(x, Mutable) for x in arrays):
+        return primitives.concatenate(arrays, axis)
+    joined = Mutable.kind(primitives.concatenate([read(as_constant(x)) for x in arrays], axis))
+    return follow_layout(joined, lambda *parts: np.concatenate(parts, axis), arrays)
 
 
 def stack(arrays: Sequence[Any], axis: int = 0) -> Any:
@@ -158,16 +150,7 @@ def split(x: Any, indices_or_sections: int | Sequence[int], axis: int = 0) -> li
         raise ValueError(f"split: an axis of length {length} does not divide into {count} equal parts")
     else:
         cuts = [i * length // count for i in range(1, count)]
-    if not isinstance(x, Traced) or cuts != sorted(cuts):  # parts that overlap do not join up again
-        return [index(x, _along(axis, slice(*ends))) for ends in itertools.pairwise([0, *cuts, length])]
-    parts = tuple(split(x.value, cuts, axis))
-    shapes = [part.shape for part in parts]
-
-    def joined(grads: tuple[Any, ...]) -> Any:
-        like = next(grad for grad in grads if grad is not None)
-        return concatenate([full(s, 0, like) if g is None else g for g, s in zip(grads, shapes)], axis)
-
-    return list(_step(x, parts, joined))
+    return [_index(x, along(axis, slice(*ends))) for ends in itertools.pairwise([0, *cuts, length])]
 
 
 def pad(x: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Any:
@@ -182,7 +165,10 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Any:
     array([1., 1., 2., 2., 2.])
     """
     x = _array(x)
-    if isinstance(x, np.ndarray) and not innermost(kwargs.values()):
+    if isinstance(x, Mutable):
+        padded = x.kind(pad(x.read(), pad_width, mode, **kwargs))
+        return padded.laid_out_like(x.layout) if x.layout.flags.fnc else padded
+    if isinstance(x, np.ndarray) and not any(isinstance(leaf, Mutable) for leaf in leaves(kwargs)):
         return np.pad(x, pad_width, mode, **kwargs)  # type: ignore[call-overload]
     widths = np.broadcast_to(pad_width, (x.ndim, 2))
     if widths.dtype.kind not in "iu" or (widths < 0).any():
@@ -194,14 +180,11 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Any:
         raise ValueError(f"pad: mode {mode!r} with options {list(kwargs)} works only on plain NumPy arrays")
     for axis, width in enumerate(widths):
         if width.any():
-            x = index(x, _along(axis, np.pad(np.arange(x.shape[axis]), width, mode)))  # type: ignore[call-overload]
+            x = _index(x, along(axis, np.pad(np.arange(x.shape[axis]), width, mode)))  # type: ignore[call-overload]
     return x
 
 
 def _pad_constant(x: Any, widths: list[list[int]], values: list[list[float]]) -> Any:
-    if isinstance(x, Traced):
-        inside = tuple(slice(before, before + length) for (before, _), length in zip(widths, x.value.shape))
-        return _step(x, pad(x.value, widths, constant_values=values), lambda grad: index(grad, inside))
     for axis, sides in enumerate(zip(widths, values)):
         if any(sides[0]):
             before, after = (full((*x.shape[:axis], n, *x.shape[axis + 1 :]), v, x) for n, v in zip(*sides))
@@ -217,36 +200,15 @@ def stop_gradient(x: Any) -> Any:
     >>> numbaops.grad(stop_gradient)(3.0)
     np.float64(0.0)
     """
-    return map_leaves(lambda leaf: library_of(plain(leaf)).detach(plain(leaf)), x)
+    return map_leaves(_constant, x)
 
 
-def index(x: Any, key: Key) -> Any:
-    """``x[key]``, by NumPy's rules."""
-    basic = (int, np.integer, slice, type(None), type(...))
-    if not all(isinstance(item, basic) and type(item) is not bool for item in key):
-        return _gather(x, key)
-    if not isinstance(x, Traced):
-        return library_of(x).index(x, key)
-    shape = x.value.shape
-    return _step(x, index(x.value, key), lambda grad: _embed(grad, key, shape))
-
-
-def _embed(x: Any, key: Key, shape: Shape) -> Any:
-    if not isinstance(x, Traced):
-        return library_of(x).embed(x, key, shape)
-    return _step(x, _embed(x.value, key, shape), lambda grad: index(grad, key))
-
-
-def _gather(x: Any, key: Key) -> Any:
-    """Advanced indexing as `take_along_axis`, whose backward sums repeated positions in a fixed order."""
-    key = tuple(to_numpy(item) if library_of(item) is not NUMPY else item for item in key)
-    shape = tuple(x.shape)
-    # Indexing each axis's broadcast coordinates costs the size of the result, not that of `x`.
-    positions = np.broadcast_to(np.int64(0), shape)[key]
-    for axis, coordinates in enumerate(np.indices(shape, sparse=True)):
-        positions = positions + np.broadcast_to(coordinates * math.prod(shape[axis + 1 :]), shape)[key]
-    flat = library_of(plain(x)).upload(np.ravel(positions), plain(x))
-    return reshape(ops.take_along_axis(reshape(x, -1), flat, 0), positions.shape)
+def _constant(x: Any) -> Any:
+    value = plain(read(x))
+    value = library_of(value).detach(value)
+    if not isinstance(x, Mutable) or isinstance(value, np.generic):
+        return value
+    return expose(primitives.duplicate(value))  # a write to it must not reach what the tape saved
 
 
 SHAPE_FUNCTIONS: tuple[Any, ...] = (

@@ -1,6 +1,7 @@
-"""The list of steps that one differentiated call took, and the sweep back through it."""
+"""The list of steps that one differentiated call took, and the immutable values that it traces."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -26,33 +27,60 @@ class _Ops:
 ops = _Ops()
 
 
-class Traced:
-    """A floating array whose uses a tape records. `value` is itself traced when derivatives nest.
+def _operators(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return lambda a, b: getattr(ops, name)(a, b), lambda b, a: getattr(ops, name)(a, b)
 
-    `tracer.Tracer` adds the manners of an array.
-    """
 
-    __slots__ = "dtype", "slot", "tape", "value"
-    kind: type["Traced"]
-    """The subclass that tapes make."""
+class Abstract:
+    """An immutable stand-in for an array. Users never hold one: they get a `mutable.Mutable` around it."""
 
-    def __init__(self, value: Any, tape: "Tape") -> None:
-        self.value, self.tape, self.dtype = value, tape, value.dtype
-        self.slot = len(tape.dtypes)
-        tape.dtypes.append(value.dtype)
+    __slots__ = "dtype", "shape"
+    __array_ufunc__ = None  # so that a NumPy array on the left defers to the operators here
+
+    dtype: Any
+    shape: tuple[int, ...]
+    ndim = property(lambda self: len(self.shape))
+    size = property(lambda self: math.prod(self.shape))
+
+    __add__, __radd__ = _operators("add")
+    __sub__, __rsub__ = _operators("subtract")
+    __mul__, __rmul__ = _operators("multiply")
+    __truediv__, __rtruediv__ = _operators("divide")
+
+    def __neg__(self) -> Any:
+        return ops.negative(self)
+
+
+class Traced(Abstract):
+    """A floating array whose uses a tape records. `value` is itself traced when derivatives nest."""
+
+    __slots__ = "slot", "tape", "value"
+
+    def __init__(self, value: Any, tape: "Tape", slot: int) -> None:
+        self.value, self.tape, self.slot = value, tape, slot
+        self.dtype, self.shape = value.dtype, value.shape
 
 
 def plain(x: Any) -> Any:
-    """The array under all of the tracing of `x`."""
-    while isinstance(x, Traced):
+    """The array under all of the tapes that trace `x`."""
+    while type(x) is Traced:
         x = x.value
     return x
+
+
+def is_live(x: Any) -> bool:
+    """Whether a tape that traces `x` is still recording."""
+    while type(x) is Traced:
+        if x.tape.recording:
+            return True
+        x = x.value
+    return False
 
 
 def is_floating(x: Any) -> bool:
     if type(x) is np.ndarray:
         return x.dtype.kind == "f"
-    return isinstance(x, Traced) or (hasattr(x, "dtype") and library_of(x).is_floating(x))
+    return type(x) is Traced or (hasattr(x, "dtype") and library_of(x).is_floating(x))
 
 
 def full(shape: tuple[int, ...], value: float, like: Any) -> Any:
@@ -60,17 +88,11 @@ def full(shape: tuple[int, ...], value: float, like: Any) -> Any:
     return library_of(like := plain(like)).full(shape, value, like)
 
 
-def astype(x: Any, dtype: Any) -> Any:
-    if not isinstance(x, Traced):
-        return library_of(x).astype(x, dtype)
-    return x.tape.record(astype(x.value, dtype), [x.slot], lambda grad: [grad])  # the sweep casts it back
-
-
 def innermost(values: Iterable[Any]) -> "Tape | None":
     """The newest tape that traces any of `values`, or an item of a tuple or list among them."""
     tape = None
     for x in values:
-        found = x.tape if isinstance(x, Traced) else innermost(x) if type(x) in (tuple, list) else None
+        found = x.tape if type(x) is Traced else innermost(x) if type(x) in (tuple, list) else None
         if found is not None and (tape is None or found.level > tape.level):
             tape = found
     return tape
@@ -90,13 +112,16 @@ class Tape:
         """Each has its pullback, the slots of its sources, and the slot or slots of its result."""
 
     def trace(self, x: Any) -> Any:
-        return Traced.kind(x, self) if is_floating(x) else x
+        if not is_floating(x):
+            return x
+        self.dtypes.append(x.dtype)
+        return Traced(x, self, len(self.dtypes) - 1)
 
     def slot_of(self, x: Any) -> int | None:
-        return x.slot if isinstance(x, Traced) and x.tape is self else None
+        return x.slot if type(x) is Traced and x.tape is self else None
 
     def unwrap(self, x: Any) -> Any:
-        return x.value if isinstance(x, Traced) and x.tape is self else x
+        return x.value if type(x) is Traced and x.tape is self else x
 
     def record(self, result: Any, sources: Sequence[int | None], pullback: Pullback) -> Any:
         """Add a step, and give its result, an array or a tuple of them, as traced."""
@@ -108,27 +133,3 @@ class Tape:
         elif (traced := self.trace(result)) is not result:
             self.steps.append((pullback, sources, len(self.dtypes) - 1))
         return traced
-
-    def accumulate(self, totals: dict[int, Any], slot: int, gradient: Any) -> None:
-        dtype = self.dtypes[slot]
-        if gradient.dtype is not dtype and gradient.dtype != dtype:
-            gradient = astype(gradient, dtype)
-        totals[slot] = ops.add(totals[slot], gradient) if slot in totals else gradient
-
-    def sweep(self, totals: dict[int, Any], keep: bool) -> None:
-        """Turn `totals`, gradients by slot, from those of the results into those of the inputs.
-
-        Unless we `keep` them, each step is dropped once it has run, and with it what it saved.
-        """
-        steps = self.steps.copy() if keep else self.steps
-        while steps:
-            pullback, sources, slots = steps.pop()
-            if type(slots) is tuple:
-                if totals.keys().isdisjoint(slots):
-                    continue
-                grad = tuple([totals.pop(slot, None) for slot in slots])
-            elif (grad := totals.pop(slots, None)) is None:
-                continue
-            for slot, gradient in zip(sources, pullback(grad)):
-                if slot is not None and gradient is not None:
-                    self.accumulate(totals, slot, gradient)

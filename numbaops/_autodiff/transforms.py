@@ -3,87 +3,47 @@
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .._compiler.nested import leaves, map_leaves
 from .._dispatch.records import OPS
-from .libraries import NUMPY, library_of
+from .derivatives import LINEAR
+from .guards import SAMPLED, Guard, changed, checksum
+from .mutable import Mutable, as_constant, expose, read, read_all
+from .primitives import duplicate
+from .pullbacks import AnyFunction, as_data, gradients, run, tree_vjp
+from .recording import apart_from_integers
 from .shapes import SHAPE_FUNCTIONS
-from .tape import Tape, Traced, full, innermost, is_floating
+from .tape import Abstract, Traced, full, innermost, is_floating
 
-AnyFunction = Callable[..., Any]
-
-
-def _as_array(x: Any) -> Any:
-    """A leaf of an input or a gradient as an array, if it is data at all."""
-    if type(x) is np.ndarray or isinstance(x, Traced | np.generic | np.ma.MaskedArray):
-        return x
-    if type(x) is float:
-        return np.float64(x)
-    return np.asarray(x) if library_of(x) is NUMPY and hasattr(x, "__array__") else x
+_SHAPES_ALONE = frozenset(LINEAR) - {"where", "take_along_axis"}
+"""The ops whose backward reads no values of their arguments."""
 
 
-def _run(f: AnyFunction, inputs: Any) -> tuple[Tape, Any, Any]:
-    """Call ``f(inputs)`` on a new tape. Gives the tape, the traced inputs and the traced result."""
-    tape = Tape()
-    traced = map_leaves(lambda x: tape.trace(_as_array(x)), inputs)
-    try:
-        return tape, traced, f(map_leaves(lambda x: x, traced))  # f may change its own copy of a list
-    finally:
-        tape.recording = False
+def _entered(guard: Guard, inputs: Any) -> Any:
+    """The arguments to differentiate, as values that stay as they are."""
+    return map_leaves(
+        lambda x: x.read() if isinstance(x, Mutable) else guard.keep("an argument", as_constant(x)), inputs
+    )
 
 
-def _gradients(tape: Tape, traced: Any, totals: dict[int, Any], keep: bool) -> Any:
-    def gradient_of(x: Any) -> Any:
-        if (slot := tape.slot_of(x)) is None:
-            return None
-        if (gradient := totals.get(slot)) is None:
-            gradient = full(x.shape, 0, x)
-        if isinstance(x.value, np.generic) and type(gradient) is np.ndarray:
-            return gradient[()]
-        return np.asarray(gradient) if type(x.value) is np.ndarray and np.isscalar(gradient) else gradient
+def _as_arguments(given: Any, traced: Any) -> Any:
+    """The `traced` values as arrays that `f` may write to, with the memory order of those `given`."""
+    originals = iter(leaves(given))
 
-    tape.sweep(totals, keep)
-    return map_leaves(gradient_of, traced)
+    def argument(x: Any) -> Any:
+        original = next(originals)
+        if not isinstance(x, Abstract):
+            return x
+        if isinstance(original, Mutable):
+            return Mutable.kind(x, original.is_scalar).laid_out_like(original.layout)
+        array = Mutable.kind(x, isinstance(original, float | np.generic))
+        return array.laid_out_like(original) if type(original) is np.ndarray else array
 
-
-def _paired(tree: Any, grad: Any) -> list[tuple[Any, Any]]:
-    """Each leaf of `tree` with what `grad` holds in its place. A part of `grad` may be None."""
-    if grad is None:
-        return []
-    if isinstance(tree, dict):
-        if not isinstance(grad, dict) or grad.keys() != tree.keys():
-            raise ValueError(f"pullback: grad must be a dict with the result's keys, {list(tree)}")
-        return [pair for key in tree for pair in _paired(tree[key], grad[key])]
-    if isinstance(tree, list | tuple):
-        if not isinstance(grad, list | tuple) or len(grad) != len(tree):
-            raise ValueError(f"pullback: grad must have one entry for each of the {len(tree)} results")
-        return [pair for parts in zip(tree, grad) for pair in _paired(*parts)]
-    return [(tree, grad)]
-
-
-def tree_vjp(f: AnyFunction, inputs: Any) -> tuple[Any, AnyFunction]:
-    """`vjp` of a function of one tree. The pullback gives a tree like it."""
-    tape, traced, result = _run(f, inputs)
-
-    def pullback(grad: Any) -> Any:
-        totals: dict[int, Any] = {}
-        for y, upstream in _paired(result, grad):
-            if (slot := tape.slot_of(y)) is not None:
-                if type(upstream) in (int, float):
-                    upstream = full((), upstream, y)
-                upstream = np.asarray(upstream) if isinstance(upstream, list | tuple) else _as_array(upstream)
-                if upstream.shape != y.shape:
-                    raise ValueError(
-                        f"pullback: grad has shape {upstream.shape}, but the result has {y.shape}"
-                    )
-                tape.accumulate(totals, slot, upstream)
-        return _gradients(tape, traced, totals, keep=True)
-
-    return map_leaves(tape.unwrap, result), pullback
+    return map_leaves(argument, traced)
 
 
 def vjp(f: AnyFunction, /, *args: Any, **kwargs: Any) -> tuple[Any, AnyFunction]:
@@ -94,7 +54,7 @@ def vjp(f: AnyFunction, /, *args: Any, **kwargs: Any) -> tuple[Any, AnyFunction]
     argument: bare for one, else a tuple, with None for what is not floating.
 
     A pullback may be called many times. It refers to the arguments and the result, so leave those
-    unchanged until it has run.
+    unchanged until it has run: it raises if it finds that they were not.
 
     Examples
     --------
@@ -111,33 +71,78 @@ def vjp(f: AnyFunction, /, *args: Any, **kwargs: Any) -> tuple[Any, AnyFunction]
         return _function_vjp(f, args, kwargs)
     if record.backward is None:
         raise TypeError(f"vjp: {record.name} has no gradient")
-    if record.saving is None:
-        result = f(*args, **kwargs)
+    called = f if record.saving is None else record.saving.public
+    if kwargs.get("out") is None:
+        result = called(*args, **kwargs)
     else:
-        result, kwargs["saved"] = record.saving.public(*args, **kwargs)
+        inputs = _apart_from(kwargs["out"], (args, kwargs | {"out": None}))
+        result, (args, kwargs) = called(*args, **kwargs), inputs
+    if record.saving is not None:
+        result, saved = result
+        kwargs["saved"] = apart_from_integers(saved, result) if type(result) is tuple else saved
     kwargs.pop("out", None)
     backward = record.backward.public
+    for x in args:
+        if type(x) is not np.ndarray and isinstance(x, Mutable | list):
+            args, kwargs = map_leaves(
+                lambda x: x.kind(x.read()) if isinstance(x, Mutable) else x, (args, kwargs)
+            )
+            break
+    held = () if record.name in _SHAPES_ALONE else (args, *kwargs.values())
+    expected = checksum.entry(id(held), SAMPLED)
 
     def pullback(grad: Any, out: Any = None) -> Any:
+        if checksum.entry(id(held), SAMPLED) != expected:
+            changed(record.name, "an argument or the result")
         return backward(grad, *args, out=out, **kwargs)
 
     return result, pullback
 
 
+def _apart_from(out: Any, inputs: Any) -> Any:
+    """`inputs`, with copies of the arrays that `out` may overwrite."""
+    targets = [y for y in leaves(out) if y is not None]
+
+    def kept(x: Any) -> Any:
+        if isinstance(x, Mutable):
+            return x.kind(x.read())
+        if not hasattr(x, "shape") or isinstance(x, type | np.generic):
+            return x
+        on_host = all(isinstance(array, np.ndarray) for array in (x, *targets))
+        return x if on_host and not any(np.may_share_memory(x, y) for y in targets) else duplicate(x)
+
+    return map_leaves(kept, inputs)
+
+
 def _function_vjp(f: AnyFunction, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, AnyFunction]:
     if not callable(f):
         raise TypeError(f"vjp: f must be a function, not {f!r}")
-    if len(args) == 1 or (args and f in SHAPE_FUNCTIONS):
-        return tree_vjp(lambda x: f(x, *args[1:], **kwargs), args[0])
-    return tree_vjp(lambda inputs: f(*inputs, **kwargs), args)
+    guard, count = Guard("vjp", SAMPLED), 1 if args and f in SHAPE_FUNCTIONS else len(args)
+
+    def call(inputs: Any) -> Any:
+        return read_all(f(*_as_arguments(args[:count], inputs), *args[count:], **kwargs))
+
+    result, pull = tree_vjp(call, _entered(guard, args[:count]))
+
+    def pullback(grad: Any) -> Any:
+        guard.check()
+        found = map_leaves(expose, pull(read_all(grad)))
+        return found[0] if count == 1 else found
+
+    # The last steps may have saved the result.
+    return map_leaves(lambda y: expose(y) if _is_fixed(y) else duplicate(y), result), pullback
+
+
+def _is_fixed(y: Any) -> bool:
+    return isinstance(y, Abstract | np.generic) or not is_floating(y)
 
 
 def value_and_grad(f: AnyFunction, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> AnyFunction:
     """Make a function that gives ``(f(...), gradient)``, for an `f` with a scalar result.
 
     The gradient is for the positional argument at `argnums`, or a tuple for a sequence of them. An
-    argument may be nested lists, tuples and dicts of arrays, and its gradient has the same form. With
-    `has_aux`, `f` returns ``(scalar, anything)``, and that pair is the value.
+    argument may be nested lists, tuples, dicts and dataclasses of arrays, and its gradient has the same
+    form. With `has_aux`, `f` returns ``(scalar, anything)``, and that pair is the value.
 
     Examples
     --------
@@ -160,20 +165,22 @@ def value_and_grad(f: AnyFunction, argnums: int | Sequence[int] = 0, has_aux: bo
                     found = f"dtype {x.dtype}" if hasattr(x, "dtype") else f"type {type(x).__name__}"
                     raise TypeError(f"grad: an input has {found}, but only floats have gradients")
             arguments = list(args)
-            for i, x in zip(positions, inputs):
+            for i, x in zip(positions, _as_arguments(given, inputs)):
                 arguments[i] = x
-            return f(*arguments, **kwargs)
+            return read_all(f(*arguments, **kwargs))
 
-        tape, traced, result = _run(call, [args[i] for i in positions])
+        guard, given = Guard("grad", SAMPLED), [args[i] for i in positions]
+        tape, traced, result = run(call, _entered(guard, given))
+        guard.check()
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(f"grad: with has_aux, f must return (scalar, aux), not a {type(result).__name__}")
-        y = _as_array(result[0] if has_aux else result)
+        y = as_data(result[0] if has_aux else result)
         if not is_floating(y) or y.shape != ():
             found = f"{y.dtype} of shape {y.shape}" if hasattr(y, "dtype") else f"a {type(y).__name__}"
             raise TypeError(f"grad: f must return a floating scalar, not {found}")
         totals = {} if tape.slot_of(y) is None else {y.slot: full((), 1, y)}
-        gradients = _gradients(tape, traced, totals, keep=False)
-        return map_leaves(tape.unwrap, result), tuple(gradients) if several else gradients[0]
+        found = map_leaves(expose, gradients(tape, traced, totals, keep=False))
+        return map_leaves(lambda y: expose(tape.unwrap(y)), result), tuple(found) if several else found[0]
 
     return differentiated
 
@@ -192,8 +199,8 @@ def grad(f: AnyFunction, argnums: int | Sequence[int] = 0, has_aux: bool = False
 
     @functools.wraps(f, updated=())
     def gradient(*args: Any, **kwargs: Any) -> Any:
-        value, gradients = both(*args, **kwargs)
-        return (gradients, value[1]) if has_aux else gradients
+        value, found = both(*args, **kwargs)
+        return (found, value[1]) if has_aux else found
 
     return gradient
 
@@ -213,19 +220,18 @@ def differentiable(forward: AnyFunction, backward: AnyFunction) -> AnyFunction:
     """
     name = getattr(forward, "__name__", "forward")
 
-    @functools.wraps(forward, updated=())
-    def paired_up(*args: Any, **kwargs: Any) -> Any:
-        if innermost(kwargs.values()):
-            bound = inspect.signature(forward).bind(*args, **kwargs)
-            args, kwargs = bound.args, bound.kwargs
-            if innermost(kwargs.values()):
-                raise TypeError(f"{name}: a traced array must be given by position")
-        if innermost(leaves([x for x in args if not isinstance(x, Traced)])):
-            raise TypeError(f"{name}: a traced array must be an argument of its own, not in a container")
+    def on_values(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if (tape := innermost(args)) is None:
-            return forward(*args, **kwargs)
-        sources, values = [tape.slot_of(x) for x in args], [tape.unwrap(x) for x in args]
-        result = map_leaves(_as_array, paired_up(*values, **kwargs))
+            return map_leaves(lambda y: as_data(read(y)), forward(*args, **kwargs))
+        sources, values = [tape.slot_of(x) for x in args], tuple([tape.unwrap(x) for x in args])
+        guard, sampled = Guard(name), Guard(name, SAMPLED)
+        # The forward is the user's code: it may write to its arguments, and reuse its result's memory.
+        handed = tuple(
+            [x if slot is None else sampled.keep("an argument", x) for slot, x in zip(sources, values)]
+        )
+        kept = [guard.keep("an argument", x) if slot is None else x for slot, x in zip(sources, values)]
+        options = guard.keep("an argument", kwargs)
+        result = sampled.keep("its result", on_values(handed, kwargs))
         parts = result if type(result) is tuple else (result,)
         if any(isinstance(y, list | tuple | dict) for y in parts):
             raise TypeError(f"{name} must return an array or a plain tuple of arrays, not {result!r}")
@@ -233,19 +239,41 @@ def differentiable(forward: AnyFunction, backward: AnyFunction) -> AnyFunction:
             raise TypeError(f"{name} uses a traced array that is not one of its arguments")
 
         def pullback(grad: Any) -> list[Any]:
+            guard.check()
+            sampled.check()
             if type(grad) is tuple:
                 grad = tuple(
                     full(y.shape, 0, y) if g is None and is_floating(y) else g for g, y in zip(grad, result)
                 )
-            given = backward(grad, *values, **kwargs)
-            gradients = [_as_array(g) for g in (given if isinstance(given, tuple | list) else [given])]
+            given = backward(*map_leaves(expose, (grad, *kept)), **options)
+            found = [_as_gradient(g) for g in (given if isinstance(given, tuple | list) else [given])]
             for i, (slot, x) in enumerate(zip(sources, values)):
-                found = getattr(gradients[i], "shape", None) if i < len(gradients) else None
-                if slot is not None and found != x.shape:
-                    gave = "no gradient" if found is None else f"a gradient of shape {found}"
+                shape = getattr(found[i], "shape", None) if i < len(found) else None
+                if slot is not None and shape != x.shape:
+                    gave = "no gradient" if shape is None else f"a gradient of shape {shape}"
                     raise ValueError(f"{name}: backward gave {gave} for argument {i}, of shape {x.shape}")
-            return gradients
+            return found
 
         return tape.record(result, sources, pullback)
 
+    @functools.wraps(forward, updated=())
+    def paired_up(*args: Any, **kwargs: Any) -> Any:
+        if not any(isinstance(x, Mutable) for x in leaves((args, kwargs))):
+            return forward(*args, **kwargs)
+        args, kwargs = read_all((args, kwargs))
+        if innermost(leaves(kwargs)):
+            bound = inspect.signature(forward).bind(*args, **kwargs)
+            args, kwargs = bound.args, bound.kwargs
+            if innermost(leaves(kwargs)):
+                raise TypeError(f"{name}: a traced array must be given by position")
+        if innermost(leaves([x for x in args if not isinstance(x, Traced)])):
+            raise TypeError(f"{name}: a traced array must be an argument of its own, not in a container")
+        return map_leaves(expose, on_values(args, kwargs))
+
     return paired_up
+
+
+def _as_gradient(y: Any) -> Any:
+    """What a user's backward returned, as a value. It may be a buffer that they use again."""
+    y = as_data(read(y))
+    return y if _is_fixed(y) else duplicate(y)

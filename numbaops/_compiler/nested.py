@@ -1,20 +1,50 @@
-"""Walking nested tuples, lists and dicts of arguments and results."""
+"""Walking nested tuples, lists, dicts and dataclasses of arguments and results."""
 
-from collections.abc import Callable
+import copy
+import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any
 
 
-def leaves(tree: Any) -> list[Any]:
-    """Everything in `tree` that is not a tuple, list or dict, in order."""
+def children(tree: Any) -> Sequence[Any] | None:
+    """What a container holds, in order, or None for a leaf."""
     if isinstance(tree, (tuple, list)):
-        return [leaf for part in tree for leaf in leaves(part)]
-    return leaves(list(tree.values())) if isinstance(tree, dict) else [tree]
+        return tree
+    if isinstance(tree, dict):
+        return list(tree.values())
+    if hasattr(type(tree), "__dataclass_fields__"):
+        return [getattr(tree, field.name) for field in dataclasses.fields(tree)]
+    return None
+
+
+def rebuilt(tree: Any, parts: list[Any]) -> Any:
+    """A container of the same class as `tree`, with other `children`."""
+    if isinstance(tree, (tuple, list)):
+        return getattr(tree, "_make", type(tree))(parts)
+    if type(tree) is dict:
+        return dict(zip(tree, parts))
+    new = copy.copy(tree)  # a constructor's parameters could mean anything
+    if not isinstance(tree, dict):
+        for field, part in zip(dataclasses.fields(tree), parts):
+            object.__setattr__(new, field.name, part)
+        return new
+    if getattr(tree, "__dict__", None) is tree:  # its keys are its attributes
+        new.__dict__ = new
+    try:
+        for key, part in zip(tree, parts):
+            new[key] = part
+    except TypeError:  # it is frozen
+        return type(tree)(dict(zip(tree, parts)))
+    return new
+
+
+def leaves(tree: Any) -> list[Any]:
+    """Everything in `tree` that is not a container, in order."""
+    parts = children(tree)
+    return [tree] if parts is None else [leaf for part in parts for leaf in leaves(part)]
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    """`tree` with `function` applied to its `leaves`, in order. Named tuples keep their class."""
-    if isinstance(tree, (tuple, list)):
-        return getattr(tree, "_make", type(tree))([map_leaves(function, part) for part in tree])
-    if isinstance(tree, dict):
-        return {key: map_leaves(function, part) for key, part in tree.items()}
-    return function(tree)
+    """`tree` with `function` applied to its `leaves`, in order. Containers keep their class."""
+    parts = children(tree)
+    return function(tree) if parts is None else rebuilt(tree, [map_leaves(function, part) for part in parts])

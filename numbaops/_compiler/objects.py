@@ -3,11 +3,12 @@
 import numpy as np
 
 from .inline import inline
-from .python_entry import _DATA, _DTYPE, _FLAGS, _ITEMS, _LENGTH, _NDIM, _SHAPE, _TYPE
+from .python_entry import _DATA, _DTYPE, _FLAGS, _ITEMS, _LENGTH, _NDIM, _SHAPE, _STRIDES, _TYPE
 from .signatures import Array
 from .system import array_at, symbol_address
 
 C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400
+_ITEM_SIZE = object.__basicsize__ + 24  # in NumPy 2's PyArray_Descr
 
 
 @inline
@@ -37,3 +38,16 @@ def array_fields(obj: int) -> tuple[int, Array, int, int]:
         _word(obj + _DTYPE),
         flags,
     )
+
+
+@inline
+def array_steps(obj: int) -> tuple[Array, int]:
+    """An array's strides and its item size."""
+    ndim = np.int64(array_at(obj + _NDIM, 1, np.int32)[0])
+    return array_at(_word(obj + _STRIDES), ndim, np.int64), _word(_word(obj + _DTYPE) + _ITEM_SIZE)
+
+
+@inline
+def has_type(obj: int, model: int) -> bool:
+    """Whether two objects have exactly the same type."""
+    return _word(obj + _TYPE) == _word(model + _TYPE)

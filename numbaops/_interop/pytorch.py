@@ -176,6 +176,9 @@ class _Torch(Library):
     def astype(self, x: Any, dtype: Any) -> Any:
         return x.to(dtype)
 
+    def duplicate(self, x: Any) -> Any:
+        return x.clone()
+
     def detach(self, x: Any) -> Any:
         return x.detach()
 

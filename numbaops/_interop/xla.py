@@ -163,8 +163,11 @@ class _Jax(Library):
     def detach(self, x: Any) -> Any:
         return jax.lax.stop_gradient(x)
 
-    def embed(self, x: Any, key: tuple[Any, ...], shape: Shape) -> Any:
-        return jnp.zeros(shape, x.dtype).at[key].set(x)
+    def duplicate(self, x: Any) -> Any:
+        return x
+
+    def overwrite(self, x: Any, key: tuple[Any, ...], values: Any) -> Any:
+        return jnp.asarray(x).at[key].set(values)
 
 
 LIBRARY = _Jax()

@@ -1,6 +1,7 @@
 """`grad`, `value_and_grad` and `vjp` of Python functions."""
 
 import math
+import pickle
 import sys
 import weakref
 from collections import namedtuple
@@ -11,6 +12,7 @@ import pytest
 import scipy.special
 
 import numbaops as nb
+from numbaops._autodiff.tape import plain
 from numbaops._dispatch.records import OPS
 from numbaops._runtime.arrays import SKIP
 from numbaops.testing import assert_close
@@ -69,7 +71,20 @@ def _add_into(x):
     [
         (np.linalg.svd, "numpy.linalg.svd"),
         (np.arctan, "numpy.arctan"),
-        (scipy.special.gamma, "gamma"),
+        (scipy.special.gamma, "^scipy.special.gamma"),
+        (scipy.special.expit, "^scipy.special.expit .* numbaops.sigmoid"),
+        (lambda x: x.ravel("F", 1), r"^ravel\(\) takes"),
+        (lambda x: np.expand_dims(x, 0).sum(0, np.float32), r"^sum\(\) takes"),
+        (pickle.dumps, "Pickling .* copy.deepcopy"),
+        (lambda x: nb.axpy(2.0, x, np.zeros((3, 4))), "axpy: x is traced"),
+        (lambda x: nb.sgd_step(np.zeros((3, 4)), x), "sgd_step: grad"),
+        (lambda x: x.astype(complex), "astype.complex128"),
+        (lambda x: x.astype(object), "astype.object"),
+        (lambda x: x * np.ma.masked_less(X, 0), "mask"),
+        (lambda x: x[:2] * [np.ma.masked_less(X[0], 0)] * 2, "mask"),
+        (lambda x: np.stack([x, np.ma.masked_less(X, 0)]), "mask"),
+        (lambda x: x * X.view(np.matrix), "numpy.matrix"),
+        (lambda x: np.zeros((3, 4)).__setitem__(0, x[0]), "np.zeros_like"),
         (np.add.reduce, "numpy.add.reduce"),
         (np.asarray, "Conversion"),
         (lambda x: nb.sum([x, x]), "Conversion"),
@@ -80,7 +95,7 @@ def _add_into(x):
         (lambda x: math.exp(x[0, 0]), "float"),
         (lambda x: x.sum(dtype=np.float32), "dtype="),
         (lambda x: np.linalg.norm(x, 2), "matrix"),
-        (_add_into, "out="),
+        (_add_into, r"np.zeros_like\(x\)"),
         (lambda x: nb.exp(x, out=np.empty((3, 4))), "exp: out"),
         (lambda x: nb.axpy(1.0, X, x), "axpy: y"),
         (lambda x: nb.cross_entropy(X, nb.softmax(x)), "cross_entropy: there is no gradient for target"),
@@ -155,7 +170,7 @@ def test_values_are_freed_during_the_sweep():
 
     def f(x):
         hidden = nb.exp(nb.differentiable(np.copy, probe)(x))
-        late.append(weakref.ref(nb.stop_gradient(hidden)))
+        late.append(weakref.ref(plain(hidden.read())))
         return nb.sin(hidden).sum()
 
     nb.grad(f)(X)

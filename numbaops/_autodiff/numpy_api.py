@@ -1,0 +1,343 @@
+"""NumPy's functions on traced arrays, as our ops."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .._compiler.nested import leaves, map_leaves
+from . import primitives, shapes
+from .layouts import follow_layout
+from .libraries import NUMPY, library_of
+from .mutable import Mutable, as_constant, expose, read
+from .tape import Abstract, full, is_floating, is_live, ops, plain
+
+Method = Callable[..., Any]
+
+_OUR_NAMES = {"expit": "sigmoid", "log_expit": "log_sigmoid"}
+"""For functions of `scipy.special`."""
+
+
+def refuse(
+    what: str, advice: str = "Use numbaops' functions, wrap it with numbaops.differentiable"
+) -> NoReturn:
+    raise TypeError(f"{what} would lose the gradient of a traced array. {advice}, or pass stop_gradient(x)")
+
+
+def values_of(x: Any) -> Any:
+    """`x` without its tapes, if it is a traced array."""
+    return plain(read(x))
+
+
+def on_values(function: Any) -> Method:
+    """For a function whose derivative is zero, or whose result is not floating."""
+    return lambda *args, **kwargs: expose(
+        function(*map_leaves(values_of, args), **map_leaves(values_of, kwargs))
+    )
+
+
+def promoted(*operands: Any) -> tuple[Any, ...]:
+    """The operands with booleans and integers as NumPy promotes them. The ops would make them float64."""
+    for x in operands:
+        if type(x) is not float and type(x) is not int and not (hasattr(x, "dtype") and _is_plain_float(x)):
+            break
+    else:
+        return operands
+    arrays = [
+        as_constant(x)
+        for x in operands
+        if not isinstance(as_constant(x), bool | int | float) or hasattr(x, "dtype")
+    ]
+    dtypes = [getattr(x, "dtype", None) for x in arrays]
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+        return operands
+    common = np.result_type(*dtypes, 1.0)
+
+    def cast(x: Any) -> Any:
+        if not hasattr(x, "dtype") or x.dtype.kind == "f":
+            return x
+        return astype(x, common) if isinstance(x, Mutable) else library_of(x).astype(x, common)
+
+    return tuple(map(cast, operands))
+
+
+def _is_plain_float(x: Any) -> bool:
+    return type(x) in (Mutable.kind, np.ndarray) and getattr(x.dtype, "kind", "f") == "f"
+
+
+def _elementwise(name: str, function: Any) -> Method:
+    def call(*operands: Any) -> Any:
+        return follow_layout(getattr(ops, name)(*promoted(*operands)), function, operands)
+
+    return call
+
+
+def _where(condition: Any, x: Any = None, y: Any = None) -> Any:
+    if x is None and y is None:
+        return np.where(values_of(condition))
+    return follow_layout(ops.where(condition, *promoted(x, y)), np.where, (condition, x, y))
+
+
+def _reduction(name: str) -> Method:
+    """NumPy's third positional parameter is not ours, so the rest must come by name."""
+
+    def reduce(a: Any, axis: Any = None, *, keepdims: bool = False, **options: Any) -> Any:
+        result = getattr(ops, name)(a, axis, keepdims, **options)
+        return follow_layout(result, lambda a: np.sum(a, axis, keepdims=keepdims), (a,))
+
+    return reduce
+
+
+def _reshaping(function: Method) -> Method:
+    """For a function that only adds or removes axes of length 1."""
+
+    def view(a: Any, *args: Any, **kwargs: Any) -> Any:
+        layout = function(a.layout, *args, **kwargs)
+        return a.view(layout, lambda value: primitives.reshape(value, layout.shape))
+
+    return view
+
+
+def _permutation(function: Method) -> Method:
+    """For a function that permutes axes. It shows how on an array whose lengths are the axes' numbers."""
+    return lambda a, *args, **kwargs: a.transpose(function(np.empty(range(a.ndim)), *args, **kwargs).shape)
+
+
+def _axes_in(order: str, a: Mutable) -> list[int]:
+    """The axes of `a` from the slowest to the fastest, in one of NumPy's orders."""
+    if order not in ("C", "F", "A", "K"):
+        raise ValueError(f"order must be 'C', 'F', 'A' or 'K', not {order!r}")
+    axes = list(range(len(a.shape)))
+    if order == "K":
+        return sorted(axes, key=lambda axis: -abs(a.layout.strides[axis]))
+    return axes[::-1] if order == "F" or (order == "A" and a.layout.flags.fnc) else axes
+
+
+def _in_order(result: Mutable, order: str, model: Mutable) -> Any:
+    if order == "C" or len(model.shape) != len(result.shape) or (order == "K" and model.is_c_ordered):
+        return result
+    return result.laid_out_like(
+        np.empty((2,) * len(model.shape)).transpose(np.argsort(_axes_in(order, model)))
+    )
+
+
+def copy(a: Mutable, order: str = "K") -> Any:
+    return _in_order(a.kind(a.read(), a.is_scalar), order, a)
+
+
+def ravel(a: Mutable, order: str = "C") -> Any:
+    ordered = a if order == "C" else shapes.transpose(a, _axes_in(order, a))
+    return shapes.reshape(ordered if ordered.is_c_ordered else copy(ordered, "C"), -1)
+
+
+def flatten(a: Mutable, order: str = "C") -> Any:
+    return copy(ravel(a, order))
+
+
+def astype(x: Mutable, dtype: Any, order: str = "K", *, copy: bool = True) -> Any:
+    """A conversion to integers or booleans has no slope, and gives a constant."""
+    if not copy and x.dtype == dtype:
+        return x
+    if isinstance(x.dtype, np.dtype) and np.dtype(dtype).kind not in "fiub":
+        if is_live(x.read()):
+            refuse(f"astype({np.dtype(dtype)})", "Only real floats have gradients: keep to those")
+        return values_of(x).astype(dtype)
+    y = primitives.astype(x.read(), dtype)
+    return _in_order(x.kind(y, x.is_scalar), order, x) if isinstance(y, Abstract) or is_floating(y) else y
+
+
+def full_like(a: Mutable, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
+    """An array that traced values can be assigned to, unless `dtype` cannot hold them."""
+    like = values_of(a)
+    lengths = a.shape if shape is None else np.broadcast_shapes(shape)
+    blank = full(lengths, 0, like)
+    if dtype is not None and dtype != a.dtype:
+        blank = primitives.astype(blank, dtype)
+    if not is_floating(blank) and library_of(blank) is NUMPY:
+        return np.full(lengths, fill_value, dtype)
+    result = _in_order(a.kind(blank), order, a)
+    if not (type(fill_value) is int and fill_value == 0):
+        result.write(fill_value)
+    return result
+
+
+def _filled_like(value: int) -> Method:
+    return lambda a, dtype=None, order="K", *, shape=None: full_like(a, value, dtype, order, shape=shape)
+
+
+def _filled(value: int) -> Method:
+    return lambda like, shape, dtype=None, order="C": _full(like, shape, value, dtype or float, order)
+
+
+def _full(like: Mutable, shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Any:
+    dtype = dtype or getattr(fill_value, "dtype", None) or np.asarray(fill_value).dtype
+    result = full_like(like, fill_value, dtype, "C", shape=shape)
+    return _in_order(result, order, result)
+
+
+CREATORS: dict[Any, Method] = {
+    np.zeros: _filled(0),
+    np.empty: _filled(0),
+    np.ones: _filled(1),
+    np.full: _full,
+}
+"""The functions that reach a traced array through ``like=``."""
+
+
+def _copyto(dst: Any, src: Any) -> None:
+    _target("numpy.copyto", dst).assign((...,), src)
+
+
+def _cumsum(a: Any, axis: int | None = None) -> Any:
+    if axis is None:
+        return ops.cumsum(a.reshape(-1))
+    return follow_layout(ops.cumsum(a, axis), lambda a: np.cumsum(a, axis), (a,))
+
+
+def _average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+) -> Any:
+    if returned:
+        refuse("numpy.average with returned=True")
+    a, weights = (a, None) if weights is None else promoted(a, weights)
+    return ops.average(a, axis, weights, keepdims)
+
+
+def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
+    if axis is None:
+        arr, axis = arr.reshape(-1), 0
+    return ops.take_along_axis(arr, indices, axis)
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    if all(bound is None or np.isscalar(bound) for bound in (low, high)):
+        return follow_layout(ops.clip(a, low, high), np.negative, (a,))
+    a = a if low is None else FUNCTIONS[np.maximum](a, low)
+    return a if high is None else FUNCTIONS[np.minimum](a, high)
+
+
+def _matmul(a: Any, b: Any) -> Any:
+    result = ops.matmul(*promoted(a, b))
+    return follow_layout(result, np.matmul, (a, b)) if len(result.shape) > 3 else result
+
+
+def _dot(a: Any, b: Any) -> Any:
+    if np.ndim(b) > 2:
+        refuse("numpy.dot with a second argument of more than two dimensions")
+    return ops.matmul(*promoted(a, b)) if np.ndim(a) and np.ndim(b) else FUNCTIONS[np.multiply](a, b)
+
+
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    if ord not in (None, "fro") and (x.ndim if axis is None else np.size(axis)) != 1:
+        refuse(f"numpy.linalg.norm of a matrix with ord={ord!r}")
+    return ops.norm(x, axis, keepdims, 2 if ord in (None, "fro") else ord)
+
+
+_SAME = "negative sign square sqrt reciprocal exp expm1 log log1p log2 sin cos tanh arctanh add subtract \
+    multiply divide power maximum minimum logaddexp"
+_CONSTANT = "less less_equal greater greater_equal equal not_equal isnan isinf isfinite signbit floor ceil \
+    rint trunc argsort nonzero allclose isclose"
+_REDUCTIONS = "sum mean max min var std argmax argmin"
+
+FUNCTIONS: dict[Any, Method] = {
+    **{getattr(np, name): _elementwise(name, getattr(np, name)) for name in _SAME.split()},
+    **{getattr(np, name): on_values(getattr(np, name)) for name in _CONSTANT.split()},
+    **{getattr(np, name): _reduction(name) for name in _REDUCTIONS.split()},
+    **{getattr(np, f.__name__): f for f in shapes.SHAPE_FUNCTIONS if f is not shapes.stop_gradient},
+    **{function: _reshaping(function) for function in (np.squeeze, np.expand_dims)},
+    **{function: _permutation(function) for function in (np.swapaxes, np.moveaxis)},
+    np.shape: lambda a: a.shape,
+    np.ndim: lambda a: a.ndim,
+    np.size: lambda a, axis=None: np.size(a.layout, axis),
+    np.absolute: _elementwise("abs", np.absolute),
+    np.amax: _reduction("max"),
+    np.amin: _reduction("min"),
+    np.positive: lambda a: copy(a),
+    np.copy: copy,
+    np.copyto: _copyto,
+    np.ravel: ravel,
+    np.zeros_like: _filled_like(0),
+    np.empty_like: _filled_like(0),
+    np.ones_like: _filled_like(1),
+    np.full_like: full_like,
+    np.where: _where,
+    np.cumsum: _cumsum,
+    np.average: _average,
+    np.take_along_axis: _take_along_axis,
+    np.clip: _clip,
+    np.matmul: _matmul,
+    np.dot: _dot,
+    np.linalg.norm: _norm,
+}
+for _function, _method in FUNCTIONS.items():
+    if _method not in shapes.SHAPE_FUNCTIONS:  # Python names the function in an error about its arguments
+        _method.__qualname__ = _function.__name__
+
+_TAKE_DTYPE = np.zeros_like, np.empty_like, np.ones_like, np.full_like
+
+
+def public_name(function: Any) -> str:
+    """A ufunc does not always know its module."""
+    name = function.__name__
+    for module in "numpy", "scipy.special":
+        if getattr(sys.modules.get(module), name, None) is function:
+            return f"{module}.{name}"
+    module = getattr(function, "__module__", None) or ""
+    return f"{module}.{name}" if module else name
+
+
+def _target(what: str, out: Any) -> Mutable:
+    if not isinstance(out, Mutable):
+        raise TypeError(
+            f"{what} cannot write a traced value into a plain array, as out= and += do. Make that array "
+            "with np.zeros_like(x) or np.zeros(shape, like=x), or write a = a + x"
+        )
+    return out
+
+
+def call_numpy(function: Any, args: Any, kwargs: dict[str, Any], method: str = "") -> Any:
+    """A NumPy function, or the `method` of a ufunc, with a traced array among its arguments."""
+    implementation = None if method else FUNCTIONS.get(function)
+    unsupported = [name for name in ("dtype", "where", "initial") if kwargs.get(name) is not None]
+    if implementation is None or (unsupported and function not in _TAKE_DTYPE):
+        if not any(is_live(x) or isinstance(plain(x), Abstract) for x in map(read, leaves((args, kwargs)))):
+            return _on_constants(getattr(function, method) if method else function, args, kwargs)
+        name = public_name(function) + f".{method}" * bool(method)
+        if name.startswith("scipy") and hasattr(
+            ops, ours := _OUR_NAMES.get(function.__name__, function.__name__)
+        ):
+            refuse(name, f"Use numbaops.{ours}")
+        refuse(name if implementation is None else f"{name} with {unsupported[0]}=")
+    out = kwargs.get("out")
+    options = {
+        k: x
+        for k, x in kwargs.items()
+        if k != "out" and (x is not None or k not in ("dtype", "where", "initial"))
+    }
+    result = implementation(*args, **options)
+    if out is None:
+        return result
+    out = out[0] if type(out) is tuple else out
+    if isinstance(out, np.ndarray) and not is_live(read(result)):
+        np.copyto(out, values_of(result))
+    else:
+        _target(public_name(function), out).assign((...,), result)
+    return out
+
+
+def _on_constants(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Any function works on arrays that hold no traced value yet. It gets copies, in case it writes."""
+    copies: dict[int, tuple[Mutable, Any]] = {}
+
+    def copied(x: Any) -> Any:
+        if not isinstance(x, Mutable):
+            return x
+        return copies.setdefault(id(x), (x, primitives.duplicate(values_of(x))))[1]
+
+    result = function(*map_leaves(copied, args), **map_leaves(copied, kwargs))
+    for array, value in copies.values():
+        if type(value) is np.ndarray and value.tobytes() != values_of(array).tobytes():
+            array.write(value)
+    return result

@@ -1,0 +1,88 @@
+"""Running a function of immutable values on a new tape, and the gradients of its inputs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._compiler.nested import children, map_leaves
+from .libraries import NUMPY, library_of
+from .sweep import Totals, accumulate, as_value, sweep
+from .tape import Abstract, Tape, full
+
+AnyFunction = Callable[..., Any]
+
+
+def as_data(x: Any) -> Any:
+    """A leaf of an input or a gradient as an array, if it is data at all."""
+    if type(x) is np.ndarray or isinstance(x, Abstract | np.generic | np.ma.MaskedArray):
+        return x
+    if type(x) is float:
+        return np.float64(x)
+    return np.asarray(x) if library_of(x) is NUMPY and hasattr(x, "__array__") else x
+
+
+def run(f: AnyFunction, inputs: Any) -> tuple[Tape, Any, Any]:
+    """Call ``f(inputs)`` on a new tape. Gives the tape, the traced inputs and the traced result."""
+    tape = Tape()
+    traced = map_leaves(lambda x: tape.trace(as_data(x)), inputs)
+    try:
+        return tape, traced, f(traced)
+    finally:
+        tape.recording = False
+
+
+def gradients(tape: Tape, traced: Any, totals: Totals, keep: bool) -> Any:
+    """Sweep from `totals`, and give a tree like the `traced` inputs."""
+
+    def gradient_of(x: Any) -> Any:
+        if (slot := tape.slot_of(x)) is None:
+            return None
+        if (gradient := as_value(totals.get(slot))) is None:
+            gradient = full(x.shape, 0, x)
+        if isinstance(x.value, np.generic) and type(gradient) is np.ndarray:
+            return gradient[()]
+        return np.asarray(gradient) if type(x.value) is np.ndarray and np.isscalar(gradient) else gradient
+
+    sweep(tape, totals, keep)
+    return map_leaves(gradient_of, traced)
+
+
+def _paired(tree: Any, grad: Any) -> list[tuple[Any, Any]]:
+    """Each leaf of `tree` with what `grad` holds in its place. A part of `grad` may be None."""
+    if grad is None:
+        return []
+    if isinstance(tree, dict):
+        if not isinstance(grad, dict) or grad.keys() != tree.keys():
+            raise ValueError(f"pullback: grad must be a dict with the result's keys, {list(tree)}")
+        return [pair for key in tree for pair in _paired(tree[key], grad[key])]
+    if isinstance(tree, list | tuple):
+        if not isinstance(grad, list | tuple) or len(grad) != len(tree):
+            raise ValueError(f"pullback: grad must have one entry for each of the {len(tree)} results")
+        return [pair for parts in zip(tree, grad) for pair in _paired(*parts)]
+    if (fields := children(tree)) is not None:
+        if type(grad) is not type(tree):
+            raise ValueError(f"pullback: grad must be a {type(tree).__name__}, as the result is")
+        return _paired(fields, children(grad))
+    return [(tree, grad)]
+
+
+def tree_vjp(f: AnyFunction, inputs: Any) -> tuple[Any, AnyFunction]:
+    """`vjp` of a function of one tree. The pullback gives a tree like it."""
+    tape, traced, result = run(f, inputs)
+
+    def pullback(grad: Any) -> Any:
+        totals: Totals = {}
+        for y, upstream in _paired(result, grad):
+            if (slot := tape.slot_of(y)) is not None:
+                if type(upstream) in (int, float):
+                    upstream = full((), upstream, y)
+                upstream = np.asarray(upstream) if isinstance(upstream, list | tuple) else as_data(upstream)
+                if upstream.shape != y.shape:
+                    raise ValueError(
+                        f"pullback: grad has shape {upstream.shape}, but the result has {y.shape}"
+                    )
+                accumulate(tape, totals, slot, upstream)
+        return gradients(tape, traced, totals, keep=True)
+
+    return map_leaves(tape.unwrap, result), pullback
