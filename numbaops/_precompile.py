@@ -1,10 +1,9 @@
 """Filling the compile cache ahead of time.
 
-An op's docstring example says what its arguments look like. Compiling its front for those types,
-as a user's ``@njit`` function would, compiles every kernel that any size of input can reach.
+Compiling an op's front for the types of a typical call, as a user's ``@njit`` function would, compiles
+every kernel that any size of input can reach.
 """
 
-import doctest
 import itertools
 import multiprocessing
 import sys
@@ -23,6 +22,76 @@ from ._dispatch.kinds import ArrayKind
 from ._dispatch.records import OPS, Op
 
 _BAR = 30
+
+_BINARY = "add", "subtract", "multiply", "divide", "power", "maximum", "minimum", "logaddexp", "where"
+_REDUCTIONS = "max", "min", "argmax", "argmin", "logsumexp", "mean", "squared_norm", "norm", "var", "std"
+
+_CALLS: dict[str, dict[str, Any]] = {
+    **{name: {"b": 0} for name in _BINARY},
+    **{name: {"x": 2, "axis": 1} for name in _REDUCTIONS},
+    **{name: {"x": 4, "kernel_size": 2} for name in ("max_pool2d", "avg_pool2d")},
+    **{name: {"x": 4, "rois": 2} for name in ("roi_pool", "ps_roi_pool")},
+    **{name: {"x": 4, "rois": 2, "aligned": True} for name in ("roi_align", "ps_roi_align")},
+    **{name: {"a": 2, "b": 2} for name in ("box_iou", "squared_distances")},
+    **{name: {"boxes": 2} for name in ("clip_boxes", "boxes_inside", "nms", "batched_nms")},
+    **{name: {"x": 2} for name in ("batch_norm", "group_norm", "update_running_stats")},
+    **{name: {"kappa": 0} for name in ("vmf_sample", "vmf_log_prob", "vmf_entropy")},
+    "accuracy": {"scores": 2},
+    "adaptive_avg_pool2d": {"x": 4},
+    "affine_grid": {"theta": 3},
+    "anchor_targets": {"anchors": 2, "gt_boxes": 2},
+    "angular_loss": {"anchors": 2, "positives": 2},
+    "average": {"x": 2, "axis": 1, "weights": 1},
+    "base_anchors": {"ratios": (1, 4), "scales": 2},
+    "binary_cross_entropy_with_logits": {"ignore_index": -1},
+    "box_decode": {"anchors": 2, "deltas": 2},
+    "box_encode": {"anchors": 2, "boxes": 2},
+    "categorical_entropy": {"logits": 2},
+    "clip": {"min": 0, "max": 1},
+    "clip_grad_norm": {"grads": 2},
+    "conv1d": {"x": 3, "weight": 3},
+    "conv2d": {"x": 4, "weight": 4},
+    "conv_transpose2d": {"x": 4, "weight": 4},
+    "crop_masks": {"masks": 3, "boxes": 2},
+    "cross_entropy": {"logits": 2, "reduction": "none"},
+    "dropout": {"x": 2, "p": 0.5, "shared_axes": 0},
+    "embedding": {"table": 2},
+    "embedding_bag": {"table": 2, "offsets": 1},
+    "gaussian_kl": {"log_var": 0, "reduction": "none"},
+    "gaussian_nll": {"mean": 0, "log_var": 0, "reduction": "none"},
+    "gaussian_sample": {"log_var": 0},
+    "gemm": {"a": 2, "b": 2, "out": 2},
+    "grid_anchors": {"base": 2},
+    "grid_sample": {"x": 4, "grid": 4},
+    "l1_loss": {"ignore_nan": True},
+    "linear": {"x": 2, "weight": 2, "bias": 1},
+    "linear_cross_entropy": {"x": 2, "weight": 2, "bias": None},
+    "log_bessel_ive": {"x": 0},
+    "lstm": {"x": 3, "h0": None, "c0": None, "w_ih": 2, "w_hh": 2, "lengths": 1},
+    "lstm_cell": {"gates": 2, "c": 2},
+    "mask_iou": {"a": 3, "b": 3},
+    "masks_to_boxes": {"masks": 3},
+    "matmul": {"a": 2},
+    "mixture_log_softmax": {"logits": 3, "prior_logits": 2},
+    "multiclass_nms": {"boxes": 3, "scores": 2},
+    "neural_cache_nll": {"logits": 2, "hidden": 2},
+    "nll_loss": {"log_probs": 2},
+    "paste_masks": {"probs": 3, "boxes": 2},
+    "proposal_targets": {"boxes": 2, "gt_boxes": 2},
+    "proposals": {"deltas": 2, "anchors": 2},
+    "proxy_nca_loss": {"x": 2, "proxies": 2},
+    "resize": {"x": 4},
+    "sgd_step": {"rows": 1},
+    "smooth_l1_loss": {"reduction": "none"},
+    "sum": {"x": 2, "axis": 0},
+    "sum_to": {"x": 3, "shape": (2, 1)},
+    "take_along_axis": {"x": 2, "indices": 2},
+    "weight_norm": {"v": 2},
+}
+"""A typical call of each op: the rank of an array, or the value of an option.
+
+What is not listed has its default. Without one, an array has rank 1 and an option is 1.
+"""
 
 
 def precompile(names: list[str], dtypes: list[str]) -> None:
@@ -43,8 +112,7 @@ def precompile(names: list[str], dtypes: list[str]) -> None:
 
 def compile_op(name: str, dtype: str) -> str:
     record = OPS[getattr(numbaops, name)]
-    for arguments in _variants(record, _example(record), np.dtype(dtype)):
-        given = {key: _type(record.forward.kinds[key], value) for key, value in arguments.items()}
+    for given in typical_types(record, np.dtype(dtype)):
         returned = _compile(record.forward, given)
         if record.saving:
             _compile(record.saving, given)
@@ -53,52 +121,29 @@ def compile_op(name: str, dtype: str) -> str:
     return name
 
 
-def _example(record: Op) -> dict[str, Any]:
-    """The arguments of the first call in the op's docstring."""
-    calls = []
-    public = record.forward.public
-
-    class Found(Exception):
-        pass
-
-    def spy(*args: Any, **keywords: Any) -> None:
-        calls.append(dict(zip(record.forward.kinds, args), **keywords))
-        raise Found
-
-    scope = {**vars(numbaops), "np": np, "numbaops": numbaops, record.name: spy}
-    try:
-        for example in doctest.DocTestParser().get_examples(public.__doc__ or ""):
-            exec(example.source, scope)
-    except Found:
-        return calls[0]
-    raise LookupError(f"the docstring of {record.name} has no example that calls it")
-
-
-def _variants(record: Op, example: dict[str, Any], dtype: Any) -> Iterator[dict[str, Any]]:
-    """The example in `dtype`, with its optional arrays and without them."""
-    arguments = dict(example)
-    for key, kind in record.forward.arrays.items():
-        if example.get(key) is not None:
-            array = np.array(
-                example[key][0]
-                if getattr(kind, "listed", False) and isinstance(example[key], list)
-                else example[key]
-            )
-            arguments[key] = (
-                array.astype(dtype) if kind.holds == "floats" or array.dtype.kind == "f" else array
-            )
-    if "dtype" in record.forward.kinds:
-        arguments["dtype"] = dtype
-    yield arguments
-    optional = [key for key in arguments if getattr(record.forward.arrays.get(key), "optional", False)]
+def typical_types(record: Op, dtype: Any) -> Iterator[dict[str, Any]]:
+    """The Numba types of a typical call in `dtype`: with its optional arrays, and then without them."""
+    function = record.forward
+    required = [key for key, parameter in function.parameters.items() if parameter.default is parameter.empty]
+    call = dict.fromkeys(required, 1) | _CALLS.get(record.name, {})
+    if "dtype" in function.kinds:
+        call["dtype"] = dtype
+    given = {key: _type(key, function.kinds[key], value, dtype) for key, value in call.items()}
+    yield given
+    optional = [key for key, kind in function.arrays.items() if kind.optional and call.get(key) is not None]
     if optional:
-        yield {**arguments, **dict.fromkeys(optional)}
+        yield given | dict.fromkeys(optional, types.none)
 
 
-def _type(kind: Any, value: Any) -> Any:
-    if isinstance(kind, ArrayKind) or value is None:
-        return numba.typeof(value)
-    return types.Omitted(tuple(value) if isinstance(value, list) else value)  # a compile-time constant
+def _type(key: str, kind: Any, value: Any, dtype: Any) -> Any:
+    if value is None:
+        return types.none
+    if not isinstance(kind, ArrayKind):
+        return types.Omitted(value)  # a compile-time constant
+    integers = kind.holds in ("indices", "targets") or key == "rows"
+    return numba.typeof(
+        np.empty((1,) * value, np.int64 if integers else bool if kind.holds == "mask" else dtype)
+    )
 
 
 def _gradient_type(returned: Any) -> Any:

@@ -118,7 +118,7 @@ def test_importing_compiles_nothing_and_loads_no_extra():
 def test_the_compile_command_leaves_nothing_for_the_first_calls(filled, tmp_path):
     shutil.copytree(filled, tmp_path, dirs_exist_ok=True)
     command = "from numbaops.__main__ import main; main(['compile', 'softmax', '--dtype', 'float32'])"
-    assert str(tmp_path) in run(command, NUMBA_CACHE_DIR=tmp_path)
+    assert str(tmp_path) in run(command, NUMBA_CACHE_DIR=tmp_path, PYTHONOPTIMIZE=2)  # no docstrings
     calls = """
         nb._compiler.native.Compiled.build = None
         x = np.ones((300, 2, 300), np.float32)

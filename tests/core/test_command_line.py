@@ -1,4 +1,7 @@
+import doctest
+
 import numba
+import numpy as np
 import pytest
 
 import numbaops as nb
@@ -22,6 +25,35 @@ def test_compile_names_an_unknown_op(capsys):
     assert "no op is named sofmax" in capsys.readouterr().err
 
 
-def test_every_docstring_gives_compile_its_arguments():
+def documented_arguments(record):
+    """The arguments of the first call in an op's docstring."""
+
+    class Called(Exception):
+        pass
+
+    def spy(*args, **keywords):
+        raise Called(dict(zip(record.forward.kinds, args), **keywords))
+
+    scope = {**vars(nb), "np": np, "numbaops": nb, record.name: spy}
+    with pytest.raises(Called) as called:
+        for example in doctest.DocTestParser().get_examples(record.forward.public.__doc__):
+            exec(example.source, scope)
+    return called.value.args[0]
+
+
+def test_compile_gives_each_required_array_the_rank_that_it_has_in_the_docstring():
     for record in OPS.values():
-        assert set(_precompile._example(record)) <= set(record.forward.kinds)
+        given = next(_precompile.typical_types(record, np.dtype("float32")))
+        for key, value in documented_arguments(record).items():
+            kind = record.forward.arrays.get(key)
+            if kind and not kind.optional and kind.holds != "group":
+                assert given[key].ndim == np.ndim(value), f"list {record.name}'s {key} in _precompile._CALLS"
+
+
+def test_compile_knows_a_call_of_every_op():
+    assert set(_precompile._CALLS) <= {record.name for record in OPS.values()}
+    for record in OPS.values():
+        parameters = record.forward.parameters
+        for given in _precompile.typical_types(record, np.dtype("float32")):
+            assert {key for key, p in parameters.items() if p.default is p.empty} <= set(given)
+            assert set(given) <= set(parameters)
