@@ -3,6 +3,7 @@ nav:
   - index.md
   - ops.md
   - numerics.md
+  - types.md
   - coming-from.md
   - autodiff.md
   - interop.md

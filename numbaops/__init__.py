@@ -40,4 +40,7 @@ from ._runtime.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 
+# Without this list, `help(numbaops)` leaves out the functions that keep their own module, such as `grad`.
+__all__ = [name for name in dir() if not name.startswith("_")]
+
 _interop.install()

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._compiler.nested import leaves, map_leaves
 from . import primitives
+from .callables import Tree
 from .layouts import follow_layout
 from .libraries import NUMPY, library_of
 from .mutable import Mutable, as_constant, expose, read
@@ -192,7 +193,7 @@ def _pad_constant(x: Any, widths: list[list[int]], values: list[list[float]]) ->
     return x
 
 
-def stop_gradient(x: Any) -> Any:
+def stop_gradient(x: Tree) -> Tree:
     """The values of `x`, an array or nested lists, tuples and dicts of them, as constants.
 
     Examples

@@ -3,13 +3,14 @@
 import functools
 import inspect
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, ParamSpec, TypeVar, overload
 
 import numpy as np
 
 from .._compiler.nested import leaves, map_leaves
 from .._dispatch.records import OPS
+from .callables import Gradient, GradientAndAux, ValueAndGradient
 from .derivatives import LINEAR
 from .guards import SAMPLED, Guard, changed, checksum
 from .mutable import Mutable, as_constant, expose, read, read_all
@@ -18,6 +19,9 @@ from .pullbacks import AnyFunction, as_data, gradients, run, tree_vjp
 from .recording import apart_from_integers
 from .shapes import SHAPE_FUNCTIONS
 from .tape import Abstract, Traced, full, innermost, is_floating
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 _SHAPES_ALONE = frozenset(LINEAR) - {"where", "take_along_axis"}
 """The ops whose backward reads no values of their arguments."""
@@ -137,6 +141,14 @@ def _is_fixed(y: Any) -> bool:
     return isinstance(y, Abstract | np.generic) or not is_floating(y)
 
 
+@overload
+def value_and_grad(
+    f: Callable[..., Result], argnums: Literal[0] = 0, has_aux: bool = False
+) -> ValueAndGradient[Result]: ...
+@overload
+def value_and_grad(
+    f: Callable[..., Result], argnums: int | Sequence[int], has_aux: bool = False
+) -> Callable[..., tuple[Result, Any]]: ...
 def value_and_grad(f: AnyFunction, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> AnyFunction:
     """Make a function that gives ``(f(...), gradient)``, for an `f` with a scalar result.
 
@@ -185,6 +197,12 @@ def value_and_grad(f: AnyFunction, argnums: int | Sequence[int] = 0, has_aux: bo
     return differentiated
 
 
+@overload
+def grad(f: AnyFunction, argnums: Literal[0] = 0, has_aux: Literal[False] = False) -> Gradient: ...
+@overload
+def grad(f: AnyFunction, argnums: Literal[0] = 0, *, has_aux: Literal[True]) -> GradientAndAux: ...
+@overload
+def grad(f: AnyFunction, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> AnyFunction: ...
 def grad(f: AnyFunction, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> AnyFunction:
     """`value_and_grad` without the value. With `has_aux` the function gives ``(gradient, aux)``.
 
@@ -205,7 +223,9 @@ def grad(f: AnyFunction, argnums: int | Sequence[int] = 0, has_aux: bool = False
     return gradient
 
 
-def differentiable(forward: AnyFunction, backward: AnyFunction) -> AnyFunction:
+def differentiable(
+    forward: Callable[Parameters, Result], backward: AnyFunction
+) -> Callable[Parameters, Result]:
     """Join your own `forward` and `backward` into a function that `grad` and `vjp` can go through.
 
     `forward` takes plain arrays, and returns one or a tuple. ``backward(grad, *args, **kwargs)`` takes

@@ -5,6 +5,7 @@
 
 import importlib
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from .checkers import check_against, check_backward
 from .comparison import assert_close
@@ -13,7 +14,11 @@ from .layouts import LAYOUTS
 __all__ = ["LAYOUTS", "assert_close", "check_against", "check_backward"]
 
 
-def __getattr__(name: str) -> ModuleType:
-    if name == "strategies":
-        return importlib.import_module(f"{__name__}.strategies")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if TYPE_CHECKING:
+    from . import strategies as strategies
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        if name == "strategies":
+            return importlib.import_module(f"{__name__}.strategies")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

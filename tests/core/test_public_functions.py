@@ -27,6 +27,12 @@ def test_help_shows_no_internals():
         assert not any(word in heading for word in ("Annotated", "Any", "Kind", " at 0x")), heading
 
 
+def test_help_on_the_package_lists_every_function():
+    page = pydoc.plaintext.document(nb)
+    for name in *FUNCTIONS, "grad", "reshape", "to_numpy", "set_num_threads":
+        assert f"\n    {name}(" in page
+
+
 def test_functions_pickle_by_name():
     for function in FUNCTIONS.values():
         assert pickle.loads(pickle.dumps(function.public)) is function.public

@@ -6,6 +6,7 @@ from ..._algorithms.items import each
 from ..._dispatch.front import (
     Array,
     Floats,
+    Mask,
     Out,
     Pair,
     backward_of,
@@ -54,7 +55,7 @@ def clip_boxes_backward(grad: Floats, boxes: Floats, size: Pair, *, out: Out = N
 
 
 @op
-def boxes_inside(boxes: Floats, size: Pair, *, out: Out = None) -> Array:
+def boxes_inside(boxes: Floats, size: Pair, *, out: Out = None) -> Mask:
     """Whether each box lies in an image of ``size = (height, width)``. It may touch the border.
 
     Examples

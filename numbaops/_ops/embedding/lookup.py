@@ -62,7 +62,7 @@ def embedding_backward(
 @public_function
 def embedding_backward_sparse(
     grad: Floats, ids: Indices, table: Floats, padding_idx: int | None = None, *, out: Out = None
-) -> tuple[Array, Array]:
+) -> tuple[Indices, Array]:
     """`embedding_backward` as ``(rows, values)``: the sorted rows in use, and their gradients.
 
     The padding row is left out. The optimizers take `rows` as ``rows=``, and `values` as the gradient.

@@ -6,6 +6,7 @@ from ..._dispatch.front import (
     Array,
     Floats,
     Grads,
+    Indices,
     Out,
     Saved,
     Shape,
@@ -41,7 +42,7 @@ def _top_shapes(shape: Shape, k: int, axis: int) -> tuple[Shape, Shape, Shape]:
 
 
 @op(saves=True)
-def topk(x: Floats, k: int, axis: int = -1, *, out: Out = None) -> tuple[tuple[Array, Array], Saved]:
+def topk(x: Floats, k: int, axis: int = -1, *, out: Out = None) -> tuple[tuple[Array, Indices], Saved]:
     """The `k` largest elements along `axis`, largest first, as ``(values, indices)``.
 
     Among equal elements the first index wins. NaN counts as the largest.

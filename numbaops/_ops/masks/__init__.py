@@ -114,9 +114,7 @@ def crop_masks(
 
 
 @op
-def paste_masks(
-    probs: Floats, boxes: Floats, size: Pair, threshold: float = 0.5, *, out: Out = None
-) -> Array:
+def paste_masks(probs: Floats, boxes: Floats, size: Pair, threshold: float = 0.5, *, out: Out = None) -> Mask:
     """Stretch each ``(M, M)`` map of `probs` over its box, in a boolean mask of `size`.
 
     A pixel is set if its centre ``p`` lies in ``[low, high)`` along both axes, and the map is at

@@ -8,14 +8,14 @@ import numpy as np
 
 from ..._compiler.errors import Rejected
 from ..._dispatch.convert import as_array
-from ..._dispatch.front import Array, empty, fail, placed
+from ..._dispatch.front import empty, fail, placed
 from ..._dispatch.kinds import INTEGERS, DType, kind_of
 from ..._runtime import fill, gpu
 
 __all__ = ["flat_views"]
 
 
-def flat_views(shapes: Any, dtype: Any = np.float32, like: Any = None) -> tuple[Array, list[Array]]:
+def flat_views(shapes: Any, dtype: Any = np.float32, like: Any = None) -> tuple[Any, list[Any]]:
     """One zeroed 1-D buffer, and a view of it for each of `shapes`, in order and without gaps.
 
     Backward calls can write into the views with ``out=``, and then one optimizer step, one

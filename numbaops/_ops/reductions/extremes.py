@@ -10,6 +10,7 @@ from ..._dispatch.front import (
     Array,
     Flag,
     Floats,
+    Indices,
     Ints,
     Out,
     Saved,
@@ -106,7 +107,7 @@ def min_backward(
 
 
 @op
-def argmax(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None) -> Array:
+def argmax(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None) -> Indices:
     """The index of the first largest element over `axis`, where NaN counts as the largest.
 
     Over several axes it is a flat index among those, in the order that they have in `x`.
@@ -120,7 +121,7 @@ def argmax(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: 
 
 
 @op
-def argmin(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None) -> Array:
+def argmin(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None) -> Indices:
     """The index of the first smallest element over `axis`, where NaN counts as the smallest. See `argmax`.
 
     Examples

@@ -58,7 +58,7 @@ def _limit(limit: int | None, count: int) -> int:
 @op
 def nms(
     boxes: Floats, scores: Floats, iou_threshold: float, limit: int | None = None, *, out: Out = None
-) -> Array:
+) -> Indices:
     """Non-maximum suppression: the indices of up to `limit` boxes to keep, best first.
 
     A box is dropped if its IoU with a better box that was kept exceeds `iou_threshold`. Of equal
@@ -78,7 +78,7 @@ def nms(
 @op
 def batched_nms(
     boxes: Floats, scores: Floats, classes: Indices, iou_threshold: float, *, out: Out = None
-) -> Array:
+) -> Indices:
     """`nms` in which only boxes of one class suppress each other. Any integers serve as `classes`.
 
     Examples
@@ -96,7 +96,7 @@ def batched_nms(
 @op
 def multiclass_nms(
     boxes: Floats, scores: Floats, iou_threshold: float, score_threshold: float = 0.0, *, out: Out = None
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Indices, Array]:
     """`nms` of each class in a detector's ``(R, C, 4)`` boxes and ``(R, C)`` scores.
 
     Scores below `score_threshold` are dropped first. Gives ``(boxes, labels, scores)``, by class and

@@ -4,8 +4,8 @@ import numpy as np
 
 from ..._algorithms.items import each, flagged
 from ..._dispatch.front import (
-    Array,
     Floats,
+    Indices,
     Out,
     check_at_least_zero,
     check_rank,
@@ -19,7 +19,7 @@ __all__ = ["hardest_examples"]
 
 
 @op
-def hardest_examples(losses: Floats, k: int, *, out: Out = None) -> Array:
+def hardest_examples(losses: Floats, k: int, *, out: Out = None) -> Indices:
     """Online hard example mining: the indices of up to `k` largest losses, largest first.
 
     NaN is left out, so it can mark what must not be chosen. Of equal losses the first comes first.

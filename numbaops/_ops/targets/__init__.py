@@ -62,7 +62,7 @@ def anchor_targets(
     neg_iou: float = 0.3,
     *,
     out: Out = None,
-) -> tuple[Array, Array]:
+) -> tuple[Array, Indices]:
     """What a region proposal network should say of each anchor: ``(deltas, labels)``.
 
     Only anchors inside the image of `size` take part; the others get zero deltas. An anchor's deltas
@@ -123,7 +123,7 @@ def proposal_targets(
     neg_iou: Reals = (0.0, 0.5),
     *,
     out: Out = None,
-) -> tuple[Array, Array, Array, Array]:
+) -> tuple[Array, Array, Indices, Indices]:
     """Sample proposals to train a detector's head on: ``(boxes, deltas, labels, matches)``.
 
     The true boxes join the proposals. Each is matched with the true box that it overlaps most:
