@@ -12,7 +12,7 @@ newest_python := 3.14
 newest_packages := 'numpy>=2.5'
 arm_python := 3.12
 
-.PHONY: demo test test-all test-oldest test-newest test-arm thorough lint bench peers docs
+.PHONY: demo test test-all test-oldest test-newest test-arm thorough lint bench peers generate docs
 
 demo: .venv/.with-examples
 	$(BIN)/python examples/digits.py
@@ -46,8 +46,11 @@ bench: peers
 # PyTorch, torchvision and JAX: several gigabytes. Without them, the tests against them are skipped.
 peers: .venv/.with-dev .venv/.with-peers
 
-docs: .venv/.with-dev
-	$(BIN)/python tools/op_table.py
+# Run this after changing a signature, a docstring or the published benchmarks.
+generate: .venv/.with-dev
+	$(BIN)/python tools/generate.py
+
+docs: generate
 	$(BIN)/mkdocs build --strict
 
 $(BIN)/python:

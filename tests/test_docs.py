@@ -1,4 +1,4 @@
-"""Every snippet in the README and the docs runs, and the op table is current."""
+"""Every snippet in the README and the docs runs, and the generated text is current."""
 
 import re
 import runpy
@@ -24,6 +24,7 @@ def test_snippets_run_in_order(page, tmp_path):
     runpy.run_path(str(tmp_path / "page.py"))
 
 
-def test_the_op_table_is_what_the_records_give():
-    table = runpy.run_path(str(ROOT / "tools" / "op_table.py"))
-    assert table["PAGE"].read_text("utf-8") == table["page"](), "run tools/op_table.py"
+@pytest.mark.parametrize("tool", ["op_table.py", "readme.py"])
+def test_a_generated_page_is_current(tool):
+    generator = runpy.run_path(str(ROOT / "tools" / tool))
+    assert generator["PAGE"].read_text("utf-8") == generator["page"](), "run `make generate`"
