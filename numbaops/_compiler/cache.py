@@ -66,9 +66,8 @@ def source_digest(folder: Path) -> str:
     if any(_IMPORTED_AT < path.stat().st_mtime <= time.time() for path in paths):
         sources.append(os.urandom(16))  # this process runs older code, which no other must load
     tools = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-    return digest(
-        sources, tools, CPU_NAME, CPU_FEATURES, LEVEL2_BYTES, LEVEL3_BYTES, config.BOUNDSCHECK, config.OPT
-    )
+    settings = config.BOUNDSCHECK, config.OPT, config.LOOP_VECTORIZE
+    return digest(sources, tools, CPU_NAME, CPU_FEATURES, LEVEL2_BYTES, LEVEL3_BYTES, settings)
 
 
 def load(symbol: str) -> bool:

@@ -1,17 +1,23 @@
 """Rejecting bad input with the same error from Python and from compiled code."""
 
 import ctypes
+import sys
 import threading
+import warnings
 from typing import Any, NoReturn
 
 from llvmlite import binding, ir
 from numba import types
 
 from .extend import Resolved, compiles
+from .host import LIBC
+from .inline import inline
+from .native import compiled
 from .numba_compat import cgutils
-from .python_entry import OBJECT, WORD, external
+from .python_entry import OBJECT, WORD
 from .static import value_of
-from .value import I32, call
+from .system import call_c, symbol_address
+from .value import I32
 
 
 class Rejected(Exception):
@@ -29,34 +35,98 @@ def fail(error: type[Exception], template: str, *values: Any) -> NoReturn:
     raise Rejected(error, template.format(*values))
 
 
-# Numba takes about 0.1 s to compile each ``raise`` with run-time values, and an op has many. So
-# compiled code prints its message into a slot of this buffer, and raises a constant that reads it.
-_SLOTS, _NAME_BYTES, _SLOT_BYTES = 61, 64, 512
-_messages = ctypes.create_string_buffer(_SLOTS * _SLOT_BYTES)
-binding.add_symbol("numbaops.messages", ctypes.addressof(_messages))
+# Numba takes about 0.1 s to compile each ``raise`` with run-time values, and an op has many. So compiled
+# code prints its message into a buffer of its thread's own, and raises a constant that reads it there.
+# A buffer holds the op's name and then the message. It is freed when the error reaches Python.
+_NAME_BYTES, _BUFFER_BYTES = 64, 512
+
+
+def _python_api(name: str, result: Any, *parameters: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+_get_buffer = _python_api("PyThread_tss_get", ctypes.c_void_p, ctypes.c_void_p)
+_set_buffer = _python_api("PyThread_tss_set", ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+_key = _python_api("PyThread_tss_alloc", ctypes.c_void_p)()
+if not _key or _python_api("PyThread_tss_create", ctypes.c_int, ctypes.c_void_p)(_key):
+    raise ImportError("numbaops cannot reserve thread-local storage")
+_unread = ctypes.create_string_buffer(_BUFFER_BYTES)  # takes the message if there is no memory for a buffer
+binding.add_symbol("numbaops.message_key", _key)
+binding.add_symbol("numbaops.unread_message", ctypes.addressof(_unread))
+
+
+@inline
+def detach_message() -> int:
+    """Take this thread's buffer from it, so that another thread can `attach_message`. 0 if it has none."""
+    buffer = call_c("PyThread_tss_get", symbol_address("numbaops.message_key"))
+    call_c("PyThread_tss_set", symbol_address("numbaops.message_key"), 0)
+    return buffer
+
+
+@inline
+def attach_message(buffer: int) -> None:
+    """Make `buffer` this thread's, in place of any that it has."""
+    call_c("numbaops.free", detach_message())
+    call_c("PyThread_tss_set", symbol_address("numbaops.message_key"), buffer)
+
+
+@compiled
+def _message_buffer() -> int:
+    """The address of this thread's buffer, which is allocated if need be."""
+    buffer = detach_message() or call_c("numbaops.malloc", _BUFFER_BYTES)
+    attach_message(buffer)
+    return buffer or symbol_address("numbaops.unread_message")
+
+
+_DROPPED = (
+    "Numba drops an error that is raised on a prange thread, and skips that thread's other iterations. "
+    "Check the input before the loop, or catch the error in a function that the loop calls"
+)
+_pending = threading.local()
+
+
+def _warn(text: str) -> None:
+    try:
+        warnings.warn(text, RuntimeWarning, stacklevel=1)
+    except RuntimeWarning as warning:  # a filter made it an error, which would be dropped too
+        warnings.showwarning(warning, RuntimeWarning, __file__, 0)
 
 
 class _Printed(Exception):
-    """Instantiating this gives the error that compiled code printed on this thread."""
+    """Instantiating this gives the error that compiled code printed on this thread.
+
+    Numba instantiates it twice for one ``raise``, so the first time keeps the error for the second.
+    """
 
     def __new__(cls, error: type[Exception]) -> Any:
-        slot = ctypes.addressof(_messages) + threading.get_ident() % _SLOTS * _SLOT_BYTES
-        op, message = (ctypes.string_at(slot + at).decode(errors="replace") for at in (0, _NAME_BYTES))
-        return Rejected(error, message).named(op)
+        buffer = _get_buffer(_key)
+        if not buffer:
+            return vars(_pending).pop("error", None) or MemoryError("no memory for an error's message")
+        op, message = (ctypes.string_at(buffer + at).decode(errors="replace") for at in (0, _NAME_BYTES))
+        _set_buffer(_key, None)
+        LIBC.free(ctypes.c_void_p(buffer))
+        if not op:  # from a kernel that Python called, so the public function adds the name
+            return Rejected(error, message)
+        if sys._getframe().f_back is None:  # no Python code on this thread could receive the error
+            _warn(f"{error.__name__} in {op}: {message}. {_DROPPED}")
+        _pending.error = Rejected(error, message).named(op)
+        return _pending.error
 
 
-def _print(context: Any, builder: Any, offset: int, size: int, form: str, values: list[Any]) -> None:
-    slot = builder.urem(call(builder, "PyThread_get_thread_ident", WORD, []), WORD(_SLOTS))
-    start = builder.add(builder.mul(slot, WORD(_SLOT_BYTES)), WORD(offset))
-    target = builder.gep(external(builder, "numbaops.messages"), [start])
+def _print(builder: Any, target: Any, size: int, form: Any, values: list[Any]) -> None:
     signature = ir.FunctionType(I32, [OBJECT, WORD, OBJECT], var_arg=True)
     printer = cgutils.get_or_insert_function(builder.module, signature, "PyOS_snprintf")
-    builder.call(printer, [target, WORD(size), context.insert_const_string(builder.module, form), *values])
+    builder.call(printer, [target, WORD(size), form, *values])
+
+
+def _emit_buffer(context: Any, builder: Any) -> Any:
+    return builder.inttoptr(_message_buffer.emit_call(context, builder, (), [])[1], OBJECT)
 
 
 def emit_op_name(context: Any, builder: Any, name: str) -> None:
-    """Emit the signing of this thread's message with the name of an op."""
-    _print(context, builder, 0, _NAME_BYTES, name, [])
+    """Emit code that puts the name of an op in front of this thread's message."""
+    text = context.insert_const_string(builder.module, name)
+    _print(builder, _emit_buffer(context, builder), _NAME_BYTES, text, [])
 
 
 def _conversion(context: Any, builder: Any, typ: Any, value: Any) -> tuple[str, list[Any]]:
@@ -83,7 +153,11 @@ def _fail(error: Any, template: Any, *value_types: Any) -> Resolved:
         parts = [_conversion(context, builder, *item) for item in zip(value_types, values[2:])]
         form = template.literal_value.replace("%", "%%").format(*(form for form, _ in parts))
         arguments = [argument for _, arguments in parts for argument in arguments]
-        _print(context, builder, _NAME_BYTES, _SLOT_BYTES - _NAME_BYTES, form, arguments)
+        buffer, text = _emit_buffer(context, builder), context.insert_const_string(builder.module, form)
+        builder.store(OBJECT.pointee(0), buffer)  # no op's name yet
+        _print(
+            builder, builder.gep(buffer, [WORD(_NAME_BYTES)]), _BUFFER_BYTES - _NAME_BYTES, text, arguments
+        )
         with builder.if_then(cgutils.true_bit):  # Numba goes on writing after the call
             context.call_conv.return_user_exc(builder, _Printed, (error.exc_class,))
 

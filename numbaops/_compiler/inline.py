@@ -11,6 +11,7 @@ from typing import Any, TypeVar, overload
 from llvmlite import ir
 
 from .extend import Resolved, compiles, counts_references
+from .float_mode import in_default_mode
 from .numba_compat import (
     FastMathOptions,
     LinkingLibrary,
@@ -18,11 +19,11 @@ from .numba_compat import (
     cpu_target,
     current_target,
     global_compiler_lock,
+    jit_enabled,
     jit_registry,
     target_registry,
 )
 from .pipeline import Pipeline
-from .value import call
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,7 +35,7 @@ class UnoptimizedLibrary(LinkingLibrary):
 
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
-            _free_on_return(function)
+            _emit_cleanups(function)
             if function.blocks and self.is_front and "alwaysinline" not in function.attributes:
                 # A front is checks and bookkeeping. Unrolling and inlining it would only cost compile time.
                 function.attributes.add("minsize")
@@ -42,14 +43,16 @@ class UnoptimizedLibrary(LinkingLibrary):
         super().add_ir_module(module)
 
 
-def _free_on_return(function: Any) -> None:
-    """Release what `scratch` allocated, on every way out of `function`."""
-    for slot in getattr(function, "scratch_slots", ()):
-        for block in function.blocks:
-            if isinstance(block.terminator, ir.Ret):
-                builder = ir.IRBuilder(block)
-                builder.position_before(block.terminator)
-                call(builder, "free", ir.VoidType(), [builder.load(slot)])
+def _emit_cleanups(function: Any) -> None:
+    """Emit the ``cleanups`` that `scratch` left on `function`, before each of its returns."""
+    cleanups = getattr(function, "cleanups", ())
+    for block in list(function.blocks) if cleanups else ():
+        if isinstance(block.terminator, ir.Ret):
+            returning, builder = block.terminator, ir.IRBuilder(block)
+            builder.remove(returning)
+            for cleanup in cleanups:
+                cleanup(builder)
+            builder.ret(returning.return_value)
 
 
 @global_compiler_lock
@@ -64,10 +67,11 @@ def lower(function: Callable[..., Any], argument_types: Any, nrt: bool, return_t
     context = cpu_target.target_context
     library = UnoptimizedLibrary(context.codegen(), function.__qualname__)
     library.is_front = nrt
-    pipeline = Pipeline(
-        cpu_target.typing_context, context, library, tuple(argument_types), return_type, flags, {}
-    )
-    return pipeline.compile_extra(function)
+    with jit_enabled():
+        pipeline = Pipeline(
+            cpu_target.typing_context, context, library, tuple(argument_types), return_type, flags, {}
+        )
+        return in_default_mode(pipeline.compile_extra, function)  # formulas compute their constants now
 
 
 def call_inline(function: Callable[..., Any], *argument_types: Any) -> tuple[Any, Any]:

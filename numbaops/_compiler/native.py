@@ -2,7 +2,8 @@
 
 Each specialisation exports a *task*, ``error = task(packed, lo, hi)``, where ``packed`` points to
 the arguments followed by room for the result, and ``error`` is 0 or Numba's record of an exception.
-Callers link to the task, so that no caller compiles its body again.
+Callers link to the task, so that no caller compiles its body again. A task computes in its thread's
+floating-point mode, which the outermost caller sets: see `float_mode`.
 """
 
 import contextlib
@@ -19,8 +20,10 @@ from numba import types
 
 from . import cache, signatures
 from .extend import Resolved, compiles
+from .float_mode import emit_in_default_mode
 from .host import CPU_FEATURES, REGISTER_BYTES, has_feature
 from .inline import UnoptimizedLibrary, lower
+from .interrupts import uninterrupted
 from .numba_compat import (
     cgutils,
     emit_raise,
@@ -48,7 +51,7 @@ class Compiled:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self.entry: Callable[..., Any] = self._specialize
-        self._entries: dict[str, Callable[..., Any]] = {}
+        self._entries: dict[tuple[Any, ...], Callable[..., Any]] = {}
         functools.update_wrapper(self, function, updated=())
         compiles(self)(self._resolve_call)
 
@@ -72,9 +75,11 @@ class Compiled:
             raise TypeError(f"{self.function.__name__} takes {len(self._views)} arguments, not {len(given)}")
         return tuple(map(signatures.canonical, given, self._views))
 
-    @global_compiler_lock
     def symbol(self, signature: tuple[Any, ...]) -> str:
         """The name of the task for `signature`, which is loaded or compiled if need be."""
+        return uninterrupted(self._load_or_compile, signature)
+
+    def _load_or_compile(self, signature: tuple[Any, ...]) -> str:
         symbol = f"numbaops_{self.function.__name__}_{cache.digest(_identity(self), str(signature))}"
         if not cache.load(symbol):
             with _without_collections():
@@ -89,14 +94,18 @@ class Compiled:
         return str(target_machine().emit_assembly(self.build("task", signature)[0]))
 
     def _specialize(self, *args: Any) -> Any:
-        """The end of the chain of entries: add the one that these arguments need."""
+        """Called when no entry so far takes these arguments: add the one that does, and call it."""
         args = signatures.plain(args)
-        symbol = self.symbol(self.signature([signatures.type_of_argument(arg) for arg in args]))
-        with global_compiler_lock:
-            if symbol not in self._entries:
-                self._entries[symbol] = as_builtin(symbol, cache.address(f"{symbol}_entry"), self.entry)
-                self._use(self._entries[symbol])
-        return self._entries[symbol](*args)
+        signature = self.signature([signatures.type_of_argument(arg) for arg in args])
+        if signature not in self._entries:
+            uninterrupted(self._add_entry, signature)
+        return self._entries[signature](*args)
+
+    def _add_entry(self, signature: tuple[Any, ...]) -> None:
+        if signature not in self._entries:  # another thread may have added it meanwhile
+            symbol = self._load_or_compile(signature)
+            self._entries[signature] = as_builtin(symbol, cache.address(f"{symbol}_entry"), self.entry)
+            self._use(self._entries[signature])
 
     def _use(self, entry: Callable[..., Any]) -> None:
         self.entry = entry
@@ -114,7 +123,7 @@ class Compiled:
 
     def emit_task(self, context: Any, builder: Any, signature: tuple[Any, ...]) -> Any:
         """Declare the task in the code being written, and note that this code needs it."""
-        symbol = self.symbol(signature)
+        symbol = self._load_or_compile(signature)  # the compiler is running, and so holds its lock
         reload_hooks(context.active_code_library).add(cache.Dependency(symbol))
         return cgutils.get_or_insert_function(builder.module, TASK, symbol)
 
@@ -150,7 +159,9 @@ class Compiled:
         with context.push_code_library(library):
             task = self._write_task(context, ir.Function(module, TASK, symbol), body)
             entry = Entry(context, module, f"{symbol}_entry")
-            error, result = self._emit_entry(entry, signature, entry.arguments(signature, self._views), task)
+            values = entry.arguments(signature, self._views)
+            run = functools.partial(self._emit_entry, entry, signature, values, task)
+            error, result = emit_in_default_mode(entry.builder, run)
             entry.finish(error, self._return_type, result)
         library.add_ir_module(module)
         library.finalize()

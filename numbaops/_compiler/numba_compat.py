@@ -71,6 +71,33 @@ class LinkingLibrary(JITCodeLibrary):
             return self._final_module
 
 
+@contextlib.contextmanager
+def jit_enabled() -> Iterator[None]:
+    """Suspend ``NUMBA_DISABLE_JIT``, for a thread that holds the compiler lock.
+
+    Kernels cannot run uncompiled, and the setting would also disable the parts of Numba that they use.
+    """
+    config.reload_config()  # or the compile itself would pick up a change to the environment
+    disabled, config.DISABLE_JIT = config.DISABLE_JIT, False
+    try:
+        yield
+    finally:
+        config.DISABLE_JIT = disabled
+
+
+def load_registries(target: Any = cpu_target) -> None:
+    """Have a Numba target import and register its implementations, as its first compile would."""
+    target.target_context.refresh()
+
+
+def call_without_inlining(context: Any, builder: Any, compiled: Any, values: Any) -> tuple[Any, Any]:
+    """Emit a call of a result of Numba's compiler. Gives the call's status and its result."""
+    function, called = context.declare_function(builder.module, compiled.fndesc), compiled.signature
+    return context.call_conv.call_function(
+        builder, function, called.return_type, called.args, values, attrs=("noinline",)
+    )
+
+
 def reload_hooks(library: Any) -> set[Any]:
     """The callables that Numba pickles with a library's cached code, and calls when it loads that."""
     with _required():

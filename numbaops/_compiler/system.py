@@ -1,12 +1,13 @@
 """Raw memory, atomics and C calls, for kernels and the thread pool."""
 
+import ctypes
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 
 from .extend import Resolved, primitive
-from .host import IS_X86
+from .host import IS_ARM, IS_X86
 from .native import call_task
 from .numba_compat import cgutils
 from .python_entry import OBJECT, WORD, external
@@ -15,36 +16,6 @@ from .static import value_of
 from .value import I32, call
 
 CACHE_LINE = 64
-
-
-@primitive
-def scratch(shape: Any, like: Any) -> Resolved:
-    """An uninitialised, aligned array that lasts until the calling function returns.
-
-    `like` is an array or a NumPy scalar type, and gives the dtype.
-    """
-    lengths = list(shape) if isinstance(shape, types.BaseTuple) else [shape]
-    typ = types.Array(like.dtype, len(lengths), "C")
-
-    def emit(context: Any, builder: Any, values: list[Any]) -> Any:
-        given = cgutils.unpack_tuple(builder, values[0]) if isinstance(shape, types.BaseTuple) else values[:1]
-        sizes = [context.cast(builder, *item, types.intp) for item in zip(given, lengths)]
-        size = WORD(context.get_abi_sizeof(context.get_data_type(typ.dtype)))
-        for length in sizes:
-            size = builder.mul(size, length)
-        slot = cgutils.alloca_once(builder, OBJECT)
-        with builder.goto_entry_block():
-            builder.store(OBJECT(None), slot)
-        vars(builder.function).setdefault("scratch_slots", []).append(slot)
-        call(builder, "free", ir.VoidType(), [builder.load(slot)])  # from a loop's previous iteration
-        memory = call(builder, "malloc", OBJECT, [builder.add(size, WORD(CACHE_LINE))])
-        builder.store(memory, slot)
-        with cgutils.if_unlikely(builder, cgutils.is_null(builder, memory)):
-            context.call_conv.return_user_exc(builder, MemoryError, ("no memory for a kernel's scratch",))
-        padding = builder.and_(builder.neg(builder.ptrtoint(memory, WORD)), WORD(CACHE_LINE - 1))
-        return borrowed_array(context, builder, typ, builder.gep(memory, [padding]), sizes)
-
-    return typ, emit
 
 
 @primitive
@@ -121,8 +92,18 @@ def symbol_address(name: Any) -> Resolved:
 
 @primitive
 def call_c(name: Any, *words: Any) -> Resolved:
-    """Call the C function with the literal `name`, whose arguments and result are ints or pointers."""
+    """Call the C function with the literal `name`, whose arguments and result are ints or pointers.
+
+    Of a result that is narrower than a pointer, only the low bits are defined.
+    """
     return types.intp, lambda context, builder, values: call(builder, value_of(name), WORD, values[1:])
+
+
+@primitive
+def thread_id() -> Resolved:
+    """This thread's `threading.get_ident`. It needs no GIL."""
+    unsigned_long = ir.IntType(8 * ctypes.sizeof(ctypes.c_ulong))  # 32 bits on Windows
+    return types.intp, lambda c, b, _: b.zext(call(b, "PyThread_get_thread_ident", unsigned_long, []), WORD)
 
 
 @primitive
@@ -144,6 +125,8 @@ def spin_hint() -> Resolved:
     def emit(context: Any, builder: Any, values: list[Any]) -> None:
         if IS_X86:
             call(builder, "llvm.x86.sse2.pause", ir.VoidType(), [])
+        elif IS_ARM:  # most cores ignore `yield`, but this barrier waits about as long as x86's `pause`
+            call(builder, "llvm.aarch64.isb", ir.VoidType(), [I32(15)])
 
     return types.none, emit
 

@@ -92,6 +92,33 @@ def _apart(x: Any, target: Any) -> Any:
     return lambda x, target: x.copy() if overlaps(target, x) else x
 
 
+@inline
+def _is_dense(x: Array) -> bool:
+    """Whether the elements of `x` fill the memory between its lowest and its highest."""
+    low, high = _extent(x)
+    return high - low == x.size * x.itemsize
+
+
+@inline
+def check_disjoint(a: Array, b: Array) -> None:
+    """Reject two arrays that a call writes to, if they certainly have an element in common.
+
+    Views with gaps may interleave without one, so of those only the first elements are compared.
+    """
+    same_start = address_of(a) == address_of(b)
+    if a.size > 0 and b.size > 0 and overlaps(a, b) and (same_start or (_is_dense(a) and _is_dense(b))):
+        fail(ValueError, "two of the arrays that it writes to overlap")
+
+
+@inline
+def _stand_in(out: Array) -> Array:
+    """A new array to compute a strided `out` in."""
+    for length, stride in zip(out.shape + (1,), out.strides + (0,)):
+        if stride == 0 and length > 1 and out.size > 0:
+            fail(ValueError, "out is a broadcast view, with strides {}, and cannot be written", out.strides)
+    return empty(out.shape, out)
+
+
 def stage(out: Any, inputs: Any) -> Any:
     """`out`, with a new array for each of its arrays that is strided or overlaps `inputs`."""
 
@@ -105,7 +132,7 @@ def _stage(out: Any, inputs: Any) -> Any:
     if not out.mutable:
         fail(ValueError, "out is read-only")
     if not out.is_c_contig:
-        return lambda out, inputs: empty(out.shape, out)
+        return lambda out, inputs: _stand_in(out)
     return lambda out, inputs: empty(out.shape, out) if overlaps(out, inputs) else out
 
 

@@ -1,6 +1,7 @@
 """A call of a public function from a user's ``@njit`` code: the same front, compiled."""
 
 import inspect
+import itertools
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ from numba import types
 
 from .._compiler.errors import Rejected, emit_op_name, fail
 from .._compiler.extend import Resolved
+from .._compiler.float_mode import emit_in_default_mode
 from .._compiler.inline import inline, lower
-from .._compiler.numba_compat import as_dtype, cgutils, errors
+from .._compiler.numba_compat import as_dtype, call_without_inlining, cgutils, errors
 from .._compiler.static import Constant, value_of
 from . import compiled_arrays, kinds
 from .kinds import ArrayKind
@@ -24,8 +26,8 @@ def resolve(function: Any, *given: Any) -> Resolved:
 
     def emit(context: Any, builder: Any, values: list[Any]) -> Any:
         context.add_linking_libs([compiled.library])
-        status, result = context.call_internal_no_propagate(
-            builder, compiled.fndesc, compiled.signature, values
+        status, result = emit_in_default_mode(
+            builder, lambda: call_without_inlining(context, builder, compiled, values)
         )
         with cgutils.if_unlikely(builder, status.is_error):
             emit_op_name(context, builder, function.name)
@@ -57,6 +59,8 @@ def _wrapper(function: Any, given: dict[str, Any]) -> Any:
     for target in updated:
         lines += [f"{key}_ = apart({key}_, {target}_)" for key in function.arrays if key not in updated]
     has_out = function.has_out and isinstance(given["out"], types.Array | types.BaseTuple)
+    written = _arrays_in({key: given[key] for key in [*updated, *["out"] * has_out]})
+    lines += [f"check_disjoint({a}, {b})" for a, b in itertools.combinations(written, 2)]
     if has_out:
         inputs = "".join(f"{key}_, " for key in function.kinds if key in (*function.arrays, "saved"))
         lines.append(f"out_ = stage(out, ({inputs}))")
@@ -65,6 +69,17 @@ def _wrapper(function: Any, given: dict[str, Any]) -> Any:
     lines.append(f"return deliver(results, {'out' if has_out else None}){', kept' * function.keeps}")
     exec("\n    ".join([f"def {function.name}_call({', '.join(given)}):", *lines]), scope)
     return scope[f"{function.name}_call"]
+
+
+def _arrays_in(given: dict[str, Any]) -> list[str]:
+    """The source of each array among these arguments, which may be tuples."""
+    sources = []
+    for key, typ in given.items():
+        if isinstance(typ, types.BaseTuple):
+            sources += _arrays_in({f"{key}[{index}]": item for index, item in enumerate(typ)})
+        elif isinstance(typ, types.Array):
+            sources.append(key)
+    return sources
 
 
 _fronts: set[Any] = set()

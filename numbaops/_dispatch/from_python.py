@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .._compiler import float_mode
 from .._compiler.errors import Rejected
 from .._compiler.host import LANES
 from . import convert
@@ -23,8 +24,10 @@ def call({parameters}):
         if not all_clean and (foreign := foreign_handler([{arrays}])):
             return foreign(this_function, {named})
         {options}
+        {planned}
+        if {unusual_mode}:  # kernels switch the mode themselves, but fronts and conversions round too
+            return in_default_mode(this_function.public, {arguments})
         if all_clean:
-            {planned}
             {numbers}
             {call} = front({arguments})
             return (results if type(results) is ndarray and results.ndim else scalars(results)){kept}
@@ -41,7 +44,8 @@ _SHORTCUT = """if out is None and {clean} and (_size := {x}.size) < 4096 and (_s
             return _y"""
 
 # On a small array, an op with a `Plan` reuses the one cached for this shape and these options.
-_PLANNED = """if out is None and 0 < {x}.size < 4096 and (planned := plan({x}.shape, {options})):
+_PLANNED = """if all_clean and out is None and 0 < {x}.size < 4096:
+            if planned := plan({x}.shape, {options}):
                 _y = empty(planned[0], common)
                 planned[1]({x}, _y)
                 return _y if planned[0] else _y[()]"""
@@ -109,6 +113,7 @@ def _body(function: Any) -> Any:
         },
         **{name: getattr(np, name) for name in ("ndarray", "array", "empty", "may_share_memory")},
         **{name: getattr(function, name) for name in ("front", "general", "kernel", "plan")},
+        **{name: getattr(float_mode, name) for name in ("SUBNORMAL", "in_default_mode")},
         "this_function": function,
         "Rejected": Rejected,
         "scalars": _scalars,
@@ -122,6 +127,7 @@ def _body(function: Any) -> Any:
     numbers = [f"if type({key}) is not ndarray: {key} = array({key}, common)" for key in _data(function)[1:]]
     source = _TEMPLATE.format(
         **_parameter_lists(function),
+        unusual_mode=float_mode.IS_UNUSUAL,
         shortcut=_shortcut(function) if function.kernel else "",
         planned=_planned(function) if function.plan else "",
         clean=" and ".join(_clean_conditions(function)),

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._compiler.extend import compiles
+from .._compiler.float_mode import in_default_mode
 from . import convert, from_compiled, from_python
 from .annotations import public_signature, result_type
 from .kinds import OUT, ArrayKind, kind_of
@@ -35,7 +36,7 @@ class Function:
         plan: Plan | None = None,
     ) -> None:
         self.front, self.name, self.elementwise, self.kernel = front, name, elementwise, kernel
-        self.plan = plan and functools.lru_cache(maxsize=256)(plan)
+        self.plan = plan and functools.lru_cache(maxsize=256)(functools.partial(in_default_mode, plan))
         self.saves, self.keeps = saves, keeps
         """Whether the front returns ``(result, saved)``, and whether the caller gets both."""
         signature = inspect.signature(front)

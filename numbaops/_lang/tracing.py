@@ -11,12 +11,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 
 from .._compiler.extend import Resolved, compiles
+from .._compiler.float_mode import in_default_mode
+from .._compiler.interrupts import uninterrupted
 from .._compiler.nested import leaves, map_leaves
-from .._compiler.numba_compat import cgutils
+from .._compiler.numba_compat import cgutils, jit_enabled
 from .._compiler.static import value_of
 from .._compiler.value import Value, Vector, llvm_type
 
@@ -37,15 +40,31 @@ def formula(function: Formula) -> Formula:
     def call(*args: Any) -> Any:
         if any(isinstance(leaf, Value) for leaf in leaves(args)):
             return function(*args)
-        return _callable_from_python(call)(*args)
+        return _call_from_python(call, args)
 
     trace_as(call, function)
     return call
 
 
-@functools.cache
-def _callable_from_python(function: Formula) -> Any:
-    return numba.njit(lambda *args: function(*args))
+def _call_from_python(function: Formula, args: tuple[Any, ...]) -> Any:
+    """Compile and call `function`, also under ``NUMBA_DISABLE_JIT``: a formula cannot run uncompiled."""
+    key = function, tuple(map(_python_type, args))
+    if key not in _callers:
+        _callers[key] = uninterrupted(_compile_caller, function, numba.typeof(args))
+    return in_default_mode(_callers[key], args)
+
+
+_callers: dict[tuple[Any, ...], Any] = {}
+
+
+def _python_type(value: Any) -> Any:
+    """A key for the Numba type of `value`. `numba.typeof` takes microseconds, so floats skip it."""
+    return type(value) if isinstance(value, float | np.floating) else numba.typeof(value)
+
+
+def _compile_caller(function: Formula, arguments_type: Any) -> Any:
+    with jit_enabled():
+        return in_default_mode(numba.njit((arguments_type,)), lambda args: function(*args))
 
 
 def trace_as(key: Any, function: Formula, applies: Callable[..., bool] = lambda *_: True) -> None:

@@ -111,6 +111,10 @@ class DeviceArray:
         """Whether the two address ranges meet, as `numpy.may_share_memory` decides it."""
         return bool(np.may_share_memory(self._geometry, other._geometry))
 
+    def shares_elements(self, other: DeviceArray) -> bool:
+        """Whether the two have an element in common, as `numpy.shares_memory` decides it."""
+        return bool(np.shares_memory(self._geometry, other._geometry))
+
     # Views
 
     def _with(self, geometry: Any) -> DeviceArray:

@@ -2,45 +2,70 @@
 
 The C allocator returns a large block to the system when it is freed, and the next result then
 pays a page fault for every page: more than most kernels cost. So we keep the blocks of recent
-results, and hand one out again once nothing else refers to it. They also start on a page, which saves
-a split cache line on every vector access, and keeps their stores clear of the loads from NumPy's
-own large arrays (see `hinders_streaming`).
+results. They also start on a page, which saves a split cache line on every vector access, and keeps
+their stores clear of the loads from NumPy's own large arrays (see `hinders_streaming`).
+
+A block has one owner at a time. It is lent through a *lease*, a new array of bytes that is the ``base``
+of the result and of all its views. (The block is a `memoryview`, since NumPy would skip over the lease
+to a base that is an array.) When the lease dies, the callback of a weak reference appends the block to
+a queue of idle ones, and the thread that pops it from there is its next owner. Both steps are atomic,
+with or without the GIL. The callback is a C function: Python would swallow a Ctrl-C in any other.
 """
 
-import contextlib
+import functools
 import math
-import os
-import sys
-from collections import defaultdict, deque
+import weakref
+from collections import deque
 from typing import Any
 
 import numpy as np
+from numpy import asarray, ndarray
 
 from .._compiler.errors import fail
-from .._compiler.host import PAGE
+from .._compiler.host import PAGE, RETAINED_BYTES
+from .._compiler.scratch import release_scratch
 
 SMALL_BYTES = 1 << 16
-RETAINED_BYTES = int(float(os.environ.get("NUMBAOPS_RETAINED_MB", 512)) * 2**20)
 _BLOCKS_PER_SIZE = 48
 
-_blocks: defaultdict[int, deque[tuple[Any, int]]] = defaultdict(lambda: deque(maxlen=_BLOCKS_PER_SIZE))
-"""By size: arrays of bytes, each with the offset of its first aligned byte. Some are in use."""
+
+class _Loan(weakref.ref):
+    """A weak reference to a lease, which remembers the block."""
+
+    __slots__ = ("block",)
+    block: memoryview
 
 
-# Kernels take their scratch from malloc. glibc keeps freed memory, and so spares it the page faults,
-# up to the size of the largest block that it has seen freed (32 MB at most). This touches no page.
-np.empty(31 << 20, np.uint8)
+class _Blocks:
+    """The kept blocks of one size."""
+
+    def __init__(self) -> None:
+        self.idle: deque[_Loan] = deque()
+        self.on_return = self.idle.append
+        self.loans: dict[int, _Loan] = {}
+        """By the block's ``id``, oldest first: the last loan of each block, idle or not. A loan that is
+        dropped from here has no callback any more, so its block is freed with its lease."""
+
+    def forget(self, count: int) -> None:
+        """Stop keeping `count` blocks: first idle ones, then the oldest of those in use."""
+        for _ in range(count):
+            try:
+                keys = [id(self.idle.popleft().block)]
+            except IndexError:
+                keys = list(self.loans)[:1]
+            for key in keys:
+                self.loans.pop(key, None)
 
 
-def _unused(blocks: Any, references: int) -> Any:
-    # Every view of a block refers to it. So does `block` here, which claims it against other threads.
-    for block, offset in tuple(blocks):
-        if sys.getrefcount(block) == references:
-            return block, offset
-    return None
+_pool: dict[int, _Blocks] = {}
+"""By size. The size that last needed a new block comes last."""
 
 
-_UNUSED_REFERENCES = next(count for count in range(8) if _unused([(np.empty(1), 0)], count))
+@functools.lru_cache(maxsize=1024)
+def _block_size(nbytes: int) -> int:
+    """`nbytes` rounded up to a multiple of an eighth of a power of two."""
+    step = 1 << (nbytes.bit_length() - 4)
+    return -(-nbytes // step) * step
 
 
 def allocate(shape: tuple[int, ...], dtype: Any) -> Any:
@@ -49,35 +74,39 @@ def allocate(shape: tuple[int, ...], dtype: Any) -> Any:
     try:
         if nbytes < SMALL_BYTES:
             return np.empty(shape, dtype)  # NumPy refuses even an empty array whose other axes are too long
-        step = 1 << (nbytes.bit_length() - 4)  # sizes come in eighths of a power of two
-        size = -(-nbytes // step) * step
-        return np.ndarray(shape, dtype, *_unused(_blocks[size], _UNUSED_REFERENCES) or _new_block(size))
+        size = _block_size(nbytes)
+        try:
+            blocks = _pool[size]
+            block = blocks.idle.pop().block  # the last one returned is the likeliest to be in cache
+        except LookupError:
+            memory = np.empty(size + PAGE, np.uint8)
+            block = memory[-memory.ctypes.data % PAGE :][:size].data
+            if size > RETAINED_BYTES // 2:
+                return ndarray(shape, dtype, asarray(block))
+            blocks = _make_room(size)
+        lease = asarray(block)
+        loan = blocks.loans[id(block)] = _Loan(lease, blocks.on_return)
+        loan.block = block
+        return ndarray(shape, dtype, lease)
     except (MemoryError, ValueError):
         fail(MemoryError, "cannot allocate a {} array of shape {}", dtype, shape)
 
 
-def _new_block(size: int) -> tuple[Any, int]:
-    block = np.empty(size + PAGE, np.uint8)
-    entry = block, -block.ctypes.data % PAGE
-    blocks = _blocks.pop(size, None) or deque(maxlen=_BLOCKS_PER_SIZE)
-    if size <= RETAINED_BYTES // 2:
-        blocks.append(entry)
-        _blocks[size] = blocks  # now last, so that other sizes are forgotten first
-        _forget_down_to(RETAINED_BYTES)
-    return entry
-
-
-def _forget_down_to(limit: int) -> None:
-    """Forgetting a block is always safe: it then lives as long as its users, like any array."""
-    sizes = list(_blocks.items())
-    excess = sum(size * len(blocks) for size, blocks in sizes) - limit
-    for size, blocks in sizes:
-        with contextlib.suppress(IndexError):  # none of this size are left
-            while excess > 0:
-                blocks.popleft()
-                excess -= size
+def _make_room(size: int) -> _Blocks:
+    """Forget blocks until one more of `size` bytes is within the limits. Gives those of that size."""
+    blocks = _pool[size] = _pool.pop(size, _Blocks())
+    blocks.forget(len(blocks.loans) + 1 - _BLOCKS_PER_SIZE)
+    sizes = _pool.copy()
+    excess = size + sum(each * len(kept.loans) for each, kept in sizes.items()) - RETAINED_BYTES
+    for each, kept in sizes.items():
+        count = min(len(kept.loans), -(-excess // each))
+        if count > 0:
+            kept.forget(count)
+            excess -= count * each
+    return blocks
 
 
 def release_memory() -> None:
     """Give back the memory that is kept for future results. Arrays in use are not affected."""
-    _blocks.clear()
+    _pool.clear()
+    release_scratch()

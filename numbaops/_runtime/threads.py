@@ -8,16 +8,23 @@ one usually reads what the last one touched, and the end of that is what the cac
 A caller that finds the pool busy (another Python thread, a ``prange`` body, a kernel inside a
 kernel) runs its job alone.
 
-The pool is independent of Numba's threading layers, and its workers never touch the interpreter.
+The pool is independent of Numba's threading layers, and its workers never touch the interpreter. They
+keep the default floating-point mode, which is their creator's at the time (see `float_mode`).
+
+Memory ordering: every atomic is sequentially consistent, and two of them order all plain accesses, on
+weakly ordered processors too. A caller writes the job's fields after it has taken ``BUSY``, and before
+it offers the job through a worker's ``STATE``; the worker reads them only after it has accepted that
+offer. The worker's results are written before it sets ``STATE`` back, which the caller waits for before
+it reads them or gives up ``BUSY``.
 """
 
-import ctypes
 import operator
 import os
 
 import numpy as np
 from llvmlite import binding
 
+from .._compiler.errors import attach_message, detach_message
 from .._compiler.host import usable_cores
 from .._compiler.inline import inline
 from .._compiler.native import compiled
@@ -49,15 +56,13 @@ PATIENCE = 1000  # calls of `_pause` before an idle worker sleeps: some hundred 
 # The state is rows of 16 words, so that no two threads' rows share a cache line.
 ROW = 16
 THREADS, STARTED, BUSY = range(3)  # row 0: the pool
-TASK, PACKED, ITEMS, SHARES, PIECES, ERROR, REVERSED = range(7)  # row 1: the job
+TASK, PACKED, ITEMS, SHARES, PIECES, ERROR, MESSAGE, REVERSED = range(8)  # row 1: the job
 INDEX, STATE, ALARM, NEXT_PIECE = 0, 2, 3, 8  # row 2 + t: thread t, where the caller is thread 0
 IDLE, OFFERED, RUNNING, ASLEEP = range(4)
 
 _words = np.zeros((MAX_THREADS + 3) * ROW, np.int64)
 _words = _words[-_words.ctypes.data % (8 * ROW) // 8 :]
 binding.add_symbol("numbaops.pool", _words.ctypes.data)
-_yield = ctypes.CDLL("kernel32").SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield
-binding.add_symbol("numbaops.yield", ctypes.cast(_yield, ctypes.c_void_p).value)
 
 
 def set_num_threads(n: int) -> None:
@@ -112,6 +117,7 @@ def thread_count() -> int:
 
 @inline
 def _pause(spins: int) -> None:
+    """One turn of a wait loop."""
     for _ in range(8):
         spin_hint()
     if spins % 4 == 3:  # on a busy machine, the thread that we wait for may need this core
@@ -134,13 +140,13 @@ def _work(thread: int) -> None:
                 lo = piece * size + piece * extra // (shares * pieces)
                 hi = (piece + 1) * size + (piece + 1) * extra // (shares * pieces)
                 error = run_task(job[TASK], job[PACKED], lo, hi)
-                if error:
-                    atomic_swap(job, ERROR, error)
+                if error and not atomic_swap_if(job, ERROR, 0, error):  # the first error is reported
+                    job[MESSAGE] = detach_message()
 
 
 @compiled
 def _serve(thread: int) -> None:
-    """A worker's life: spin for the next job, and sleep if none comes."""
+    """A worker's main loop: spin until a job is offered, and sleep if none comes."""
     mine = _row(2 + thread)
     spins = 0
     while True:
@@ -160,17 +166,18 @@ def _serve(thread: int) -> None:
 
 @inline
 def _start_workers(wanted: int) -> int:
-    """Have up to `wanted` workers, as the system allows. Gives how many of them there are."""
+    """Start workers until there are `wanted`, or the system refuses. Gives how many can be used."""
     pool = _row(0)
     while pool[STARTED] < wanted:
         worker = _row(3 + pool[STARTED])
-        worker[INDEX] = pool[STARTED] + 1
+        worker[INDEX] = pool[STARTED] + 1  # the row is also the packed argument of `_serve`
         if not worker[ALARM]:
             worker[ALARM] = call_c("PyThread_allocate_lock")
             if not worker[ALARM]:
                 return pool[STARTED]
             call_c("PyThread_acquire_lock", worker[ALARM], 1)
-        if call_c("PyThread_start_new_thread", task_address(_serve), address_of(worker)) == -1:
+        started = call_c("PyThread_start_new_thread", task_address(_serve), address_of(worker))
+        if np.int32(started) == -1:  # an unsigned long, which has 32 bits on Windows
             return pool[STARTED]
         pool[STARTED] += 1
     return wanted
@@ -201,5 +208,7 @@ def distribute(task: int, packed: int, items: int, work: int) -> int:
             _pause(spins)
             spins += 1
     error = job[ERROR]
+    if error:
+        attach_message(job[MESSAGE])
     atomic_swap(pool, BUSY, 0)
     return error

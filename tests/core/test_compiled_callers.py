@@ -76,3 +76,22 @@ def test_nothing_leaks():
         print(counts.alloc > 0, counts.alloc - counts.free)
     """
     assert run(script, NUMBA_NRT_STATS=1) == "True 0"
+
+
+def test_outputs_may_be_inputs_but_not_each_other():
+    @numba.njit
+    def call(grad, a, b, da, db):
+        nb.multiply_backward(grad, a, b, out=(da, db))
+
+    grad, a, b = np.ones((2, 3), np.float32), np.float32([[1, 2, 3], [4, 5, 6]]), np.float32([2, 3, 4])
+    with pytest.raises(ValueError, match=r"multiply_backward: .* overlap"):
+        call(grad, a, b, a, a[1])
+    call(grad, a, b, a, b)
+    assert (a.tolist(), b.tolist()) == ([[2, 3, 4], [2, 3, 4]], [5, 7, 9])
+
+
+def test_a_broadcast_out_is_rejected():
+    out = np.lib.stride_tricks.as_strided(np.zeros(4, np.float32), (3, 4), (0, 4))
+    with pytest.raises(ValueError, match="tanh: out is a broadcast view"):
+        numba.njit(lambda x, out: nb.tanh(x, out=out))(X, out)
+    assert not out.any()

@@ -4,14 +4,16 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import numpy as np
 import pytest
 
 import numbaops as nb
+from numbaops._compiler.errors import Rejected, fail
 from numbaops._compiler.host import usable_cores
 from numbaops._compiler.native import compiled
 from numbaops._compiler.signatures import Array
-from numbaops._compiler.system import atomic_load, atomic_swap
+from numbaops._compiler.system import atomic_add, atomic_load, atomic_swap
 from numbaops._runtime.kernels import kernel
 
 from .scripts import run
@@ -45,6 +47,49 @@ def test_an_error_in_a_worker_reaches_the_caller_and_frees_the_pool(three_thread
     for failing in 0, 50, 99:
         with pytest.raises(ArithmeticError, match="planted"):
             _count_visits.over(100, 1 << 20, np.zeros(100, np.int64), failing)
+
+
+@kernel
+def _reject(lo: int, hi: int, failing: int, arrived: Array) -> None:
+    """Each item waits for the others, so each runs on a thread of its own, unless `arrived` is preset."""
+    atomic_add(arrived, 0, hi - lo)
+    for _ in range(10**10):
+        if atomic_load(arrived, 0) >= 3:
+            break
+    if lo <= failing < hi:
+        fail(IndexError, "item {} is bad", failing)
+
+
+def test_a_workers_message_reaches_the_caller(three_threads):
+    for failing in 0, 1, 2, 1:
+        with pytest.raises(Rejected) as raised:
+            _reject.over(3, 1 << 20, failing, np.zeros(1, np.int64))
+        assert (raised.value.error, raised.value.message) == (IndexError, f"item {failing} is bad")
+
+
+def test_each_of_many_threads_gets_its_own_message():
+    """The GIL is released while a message is printed, and is then long in coming back."""
+    count = 100
+    barrier = threading.Barrier(count)
+    call = numba.njit(lambda x, axis: nb.softmax(x, axis), nogil=True)
+    x = np.ones((2, 2), np.float32)
+    call(x, 0)
+
+    def messages(axis):
+        barrier.wait()
+        found = set()
+        for _ in range(30):
+            try:
+                call(x, axis)
+            except ValueError as error:
+                found.add(str(error))
+        return found
+
+    axes = range(2, 2 + count)
+    with ThreadPoolExecutor(count) as pool:
+        assert list(pool.map(messages, axes)) == [
+            {f"softmax: axis {axis} is out of bounds for an array of dimension 2"} for axis in axes
+        ]
 
 
 @compiled

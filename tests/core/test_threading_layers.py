@@ -119,3 +119,42 @@ def test_four_processes_fill_one_cold_cache(names, tmp_path):
     printed = [output(process) for process in processes]
     assert COLD in printed and set(printed) <= {COLD, WARM}
     assert run(TANH, NUMBA_CACHE_DIR=tmp_path) == WARM
+
+
+def test_an_error_in_a_prange_body_is_never_silent_and_can_be_caught(layer):
+    """Numba drops what its threads raise. Some layers use the calling thread too, where it arrives."""
+    script = """
+        import warnings
+
+        @numba.njit
+        def checked(row, axis):
+            try:
+                nb.softmax(row, axis)
+            except Exception:
+                return False
+            return True
+
+        @numba.njit(parallel=True)
+        def loop(x, axes, good, catches):
+            for i in numba.prange(len(x)):
+                if catches:
+                    good[i] = checked(x[i], axes[i])
+                else:
+                    nb.softmax(x[i], axes[i])
+
+        x, good = x[:3, :4].copy(), np.zeros(3, bool)
+        for bad in range(3):
+            axes = 7 * (np.arange(3) == bad)
+            for action in "always", "error":
+                with warnings.catch_warnings(record=True) as caught:
+                    warnings.simplefilter(action)
+                    try:
+                        loop(x, axes, good, False)
+                    except Exception as error:
+                        caught.append(error.__cause__ or error)
+                assert any("axis 7 is out of bounds" in str(each) for each in caught), (bad, action)
+            loop(x, axes, good, True)
+            assert list(good) == list(axes == 0)
+        print("done")
+    """
+    assert output(layer.start(script, body="y[i, 0] = i")) == "done"

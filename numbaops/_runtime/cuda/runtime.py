@@ -12,7 +12,9 @@ import numpy as np
 from numba import types
 
 from ..._compiler.errors import fail
+from ..._compiler.interrupts import uninterrupted
 from ..._compiler.nested import leaves, map_leaves
+from ..._compiler.numba_compat import load_registries
 from ..device_array import DeviceArray
 
 try:
@@ -20,6 +22,8 @@ try:
     from numba import cuda
 except Exception as error:  # an unsupported NumPy fails with AttributeError
     raise ImportError(f"GPU arrays need numba-cuda: pip install 'numbaops[cuda]' ({error})") from error
+if cuda.config.ENABLE_CUDASIM:
+    raise ImportError("numbaops' kernels cannot run in Numba's CUDA simulator: unset NUMBA_ENABLE_CUDASIM")
 
 WARP = 32
 BLOCK = 256
@@ -195,8 +199,15 @@ class _NoneAsNull:
 _configuring = threading.Lock()
 
 
+@functools.cache
+def _prepare_compiler(target: Any) -> None:
+    """Do the part of the first compile that Ctrl-C must not interrupt."""
+    uninterrupted(load_registries, target)
+
+
 def _configure(kernel: Any, grid: Any, block: Any, stream: Any) -> Any:
     config = cuda.config
+    _prepare_compiler(kernel.targetdescr)
     with _configuring:
         if not kernel.targetoptions.get("extensions"):
             kernel.targetoptions["extensions"] = [_NoneAsNull]
