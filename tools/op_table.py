@@ -34,7 +34,8 @@ dx, dweight, dbias = pullback(grad)
 - An op with several results takes a tuple as `grad`, where None means zeros.
 - An op marked **S** has `op_forward(...) -> (result, saved)`, and its backward takes `saved=`.
 - A function with array results takes `out=`: an array, or a tuple where None allocates. It may
-  overlap an input. Only `out`, and what an op updates "in place", is ever modified.
+  overlap any input, a broadcast one too, but not another output.
+  Only `out`, and what an op updates "in place", is ever modified.
 - Images are `(N, C, H, W)`, sequences `(T, N, ...)`, boxes `(x0, y0, x1, y1)`, and RoIs `(K, 5)` with
   the batch index first. A size, stride, padding or dilation is an int or `(height, width)`.
 

@@ -193,7 +193,7 @@ class Call:
         else:
             staged = self._stage_one(out, elementwise)
         for a, b in itertools.combinations(self.targets, 2):
-            if overlap(a, b) and (type(a) is not ndarray or np.shares_memory(a, b)):
+            if overlap(a, b) and (np.shares_memory(a, b) if type(a) is ndarray else a.shares_elements(b)):
                 fail(ValueError, "two of the arrays that it writes to overlap")
         return staged
 
@@ -208,7 +208,10 @@ class Call:
             if dtype != FLOAT16:
                 fail(TypeError, "out has dtype {}, but the result has dtype float16", dtype)
             dtype = FLOAT32
-        clashes = [x for x in self.inputs if overlap(x, array) and not (elementwise and _coincide(x, array))]
+        # An elementwise kernel may overwrite an input that it reads once. It reads a broadcast input, one
+        # that is smaller than the largest, many times.
+        in_place = elementwise and all(x.size <= array.size for x in self.inputs)
+        clashes = [x for x in self.inputs if overlap(x, array) and not (in_place and _coincide(x, array))]
         usable = array.flags.c_contiguous and array.dtype == dtype and getattr(array.flags, "aligned", True)
         if usable and not clashes:
             return in_dtype(array, dtype)

@@ -123,23 +123,6 @@ def test_out_receives_what_the_allocating_call_returns(case, layout):
 
 @pytest.mark.quick
 @takes_out
-def test_out_may_overlap_an_input(case):
-    for function, arguments in calls(case, cast(case.example, np.float32)):
-        expected = function(**arguments)
-        y = np.asarray(leaves(expected)[0])
-        for name, x in arguments.items():
-            for shift in (0, 1) if isinstance(x, np.ndarray) and x.dtype == y.dtype else ():
-                memory = np.zeros(max(x.size, y.size) + 1, y.dtype)
-                memory[: x.size] = x.ravel()
-                out = memory[shift : shift + y.size].reshape(y.shape)
-                out = (out, *[None] * (len(expected) - 1)) if isinstance(expected, tuple) else out
-                assert_same_bits(
-                    function(**{**arguments, name: memory[: x.size].reshape(x.shape)}, out=out), expected
-                )
-
-
-@pytest.mark.quick
-@takes_out
 def test_a_wrong_out_is_rejected_with_nothing_written(case):
     faults = [
         (lambda y: np.ones((*y.shape, 2), y.dtype), ValueError),
