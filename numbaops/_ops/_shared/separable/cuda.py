@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from ...._lang import Array, finish, scalar_sum
-from ...._runtime.cuda import Team, cuda, team_for, unravel
+from ...._runtime.cuda import Team, cuda, team_for, unravel, upload
 from .taps import Taps, tap_weight
 
 _weight = cuda.jit(device=True)(tap_weight)
@@ -33,7 +33,7 @@ def _kernel(team: Team) -> Any:
 
 def _uploaded(taps: Taps, like: Array) -> Taps:
     tables = taps.bounds, taps.first_inputs, taps.weights.astype(like.dtype)
-    bounds, first_inputs, weights = map(like.upload, tables)
+    bounds, first_inputs, weights = (upload(table, like) for table in tables)
     return Taps(bounds, first_inputs, weights, taps.transposed, taps.width)
 
 
