@@ -8,7 +8,7 @@ import pytest
 import numbaops
 
 OPTIONAL = {"numba_cuda", "torch", "torchvision", "jax", "optax", "matplotlib", "mypy", "pyright"}
-OPTIONAL |= {"sklearn", "tqdm", "PIL", "huggingface_hub", "safetensors", "dask", "distributed"}
+OPTIONAL |= {"sklearn", "tqdm", "chardet", "PIL", "huggingface_hub", "safetensors", "dask", "distributed"}
 
 
 def pytest_ignore_collect(collection_path):

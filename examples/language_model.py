@@ -15,6 +15,7 @@ from itertools import count, cycle, islice, pairwise
 from pathlib import Path
 from pydoc_data.topics import topics
 
+import chardet
 import numpy as np
 from tqdm import tqdm
 
@@ -26,34 +27,26 @@ EMBEDDING_DROPOUT, WEIGHT_DROPOUT, INPUT_DROPOUT, HIDDEN_DROPOUT = 0.1, 0.3, 0.3
 ACTIVATION_PENALTY, CHANGE_PENALTY = 2.0, 1.0
 
 
-def decode(data):
-    """The text in the bytes of a file: Unicode in any form, or else Windows-1252."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encodings = ["utf-32"]
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif data.count(0) > len(data) / 20:  # UTF-16 without a mark: spaces have a zero for their high byte
-        encodings = ["utf-16-be" if data[::2].count(0) > data[1::2].count(0) else "utf-16-le"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            text = data.decode(encoding).removesuffix("\x1a")  # DOS's end of file
-        except UnicodeDecodeError:
-            continue
-        if not re.search(r"[\x00-\x08\x0e-\x1a]", text):
-            return text
-    raise ValueError("this is not a text file (UTF-8, UTF-16, UTF-32 or Windows-1252)")
+def read_text(path, encoding=None):
+    data = Path(path).read_bytes()
+    encoding = encoding or chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)["encoding"]
+    if encoding is None:
+        raise ValueError("not a text file in a known encoding (see --encoding)")
+    print(f"Reading {path} as {encoding}; --encoding chooses another.")
+    text = codecs.getincrementaldecoder(encoding)().decode(data)  # leaves out a last character that is cut
+    return text.removesuffix("\x1a")  # DOS's end of file
 
 
-def read_tokens(path=None):
+def read_tokens(path=None, encoding=None):
     """The words and runs of one punctuation mark in a file, or in the Python documentation."""
     if path is None:  # topics quote each other, which would leak the validation text into training
         text = " ".join(dict.fromkeys(part for topic in topics.values() for part in topic.split("\n\n")))
     else:
-        text = decode(Path(path).read_bytes())
+        text = read_text(path, encoding)
     text = unicodedata.normalize("NFC", text.replace("\ufeff", "")).lower()
-    tokens = [match[0] for match in re.finditer(r"\w+|(\S)\1*", text)]
+    # Combining marks, such as Hindi's vowel signs, and the two joiners belong to a word, but are not in \w.
+    marks = "".join(c for c in set(text) if unicodedata.category(c).startswith("M")) + "\u200c\u200d"
+    tokens = [match[0] for match in re.finditer(rf"\w[\w{marks}]*|(\S)\1*", text)]
     if len(tokens) < LEAST_TOKENS:
         raise ValueError(f"too short: it has {len(tokens)} tokens, and training needs {LEAST_TOKENS}")
     return tokens
@@ -241,6 +234,7 @@ def perplexities(model, ids):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--text", metavar="FILE", help="what to learn (default: the Python documentation)")
+    parser.add_argument("--encoding", metavar="NAME", help="that of the text (default: detect it)")
     parser.add_argument("--cell", choices=["lstm", "qrnn"], default="lstm")
     parser.add_argument("--softmaxes", metavar="K", type=int, default=1, help="mix K softmaxes in the output")
     parser.add_argument("--quick", action="store_true", help="train a small model for seconds, not minutes")
@@ -248,8 +242,8 @@ def main(arguments=None):
     if options.softmaxes < 1:
         parser.error(f"--softmaxes must be at least 1, not {options.softmaxes}")
     try:
-        training, validation, words = split_and_number(read_tokens(options.text))
-    except (OSError, ValueError) as error:
+        training, validation, words = split_and_number(read_tokens(options.text, options.encoding))
+    except (OSError, LookupError, ValueError) as error:
         sys.exit(f"{options.text}: {getattr(error, 'strerror', None) or error}")
 
     print(f"{len(training)} training tokens, {len(validation)} for validation, {words} words")

@@ -29,15 +29,32 @@ def fetch(repository, name):
         raise SystemExit(f"cannot fetch {name} from {repository}: {one_line(error)}") from None
 
 
+def in_eight_bits(image, file_format):
+    """A greyscale image of wider integers or of floats, which Pillow's own conversion would clip at 255."""
+    values = np.asarray(image, np.float64)
+    if image.mode.startswith("I;16") or (image.mode == "I" and file_format != "TIFF"):
+        white = 65535
+    else:  # the file does not say what is white. Resampling may have overshot the usual choices a little
+        whites = (1, 255, 65535) if image.mode == "F" else (255, 65535)
+        low, high = values.min(), values.max()
+        white = next((white for white in whites if -0.25 * white <= low <= high <= 1.25 * white), None)
+        if white is None or low < -0.25 * max(high, 1):
+            raise ValueError(
+                f"its values run from {low:g} to {high:g}: scale them to run from 0 to {whites[0]}"
+            )
+        print(f"Taking {white} as white.")
+    return Image.fromarray(np.uint8(np.rint(255 * np.clip(values / white, 0, 1))))
+
+
 def open_photograph(path):
     """The upright RGB image in a file. What is transparent becomes white."""
     try:
         with Image.open(path) as image:
             upright = ImageOps.exif_transpose(image)
+            if upright.mode.startswith(("I", "F")):
+                upright = in_eight_bits(upright, image.format)
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise SystemExit(f"cannot read {path} as an image: {one_line(error)}") from None
-    if upright.mode.startswith("I;16"):  # Pillow would clip these at 255
-        upright = Image.fromarray(np.uint8(np.asarray(upright) >> 8))
     return Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA")).convert(
         "RGB"
     )
@@ -90,7 +107,7 @@ def main(arguments=None):
 
     tape = list(layers(state, as_batch(pixels)))
     probabilities = nb.softmax(tape[-1][0][0])
-    best = np.argsort(-probabilities)[:5]
+    _, best = nb.topk(probabilities, 5)
     for label in best:
         print(f"{probabilities[label]:6.1%}  {names[str(label)]}")
     save_overlay(pixels, grad_cam(tape, best[0]), options.output)

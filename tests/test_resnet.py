@@ -115,6 +115,28 @@ def test_greyscale_transparent_and_rotated_files_open_as_upright_rgb(resnet, tmp
     assert_close(reopened(rgb, exif=sideways), np.rot90(rgb, -1))
 
 
+@pytest.mark.parametrize(
+    ("name", "dtype", "white"),
+    [
+        *((name, "u2", 65535) for name in ("a.pgm", "a.png", "a.tiff")),
+        *(("a.tiff", dtype, white) for dtype in ("i4", "f4") for white in (255, 65535)),
+        ("a.tiff", ">u2", 65535),
+        ("a.tiff", "f4", 1),
+    ],
+)
+def test_deep_and_float_files_open_with_their_greys(resnet, tmp_path, name, dtype, white):
+    grey = np.arange(0, 240, 40, dtype=np.uint8).reshape(2, 3)
+    Image.fromarray((grey * (white / 255)).astype(dtype)).save(tmp_path / name)
+    assert_close(np.asarray(resnet.open_photograph(tmp_path / name)), np.dstack([grey] * 3))
+
+
+@pytest.mark.parametrize("value", [np.nan, -1, -9999, 1e6])
+def test_floats_on_no_usual_scale_get_one_line(resnet, tmp_path, value):
+    Image.fromarray(np.float32([[0, 1, value]])).save(tmp_path / "a.tiff")
+    with pytest.raises(SystemExit, match=r"its values run from .*: scale them"):
+        resnet.open_photograph(tmp_path / "a.tiff")
+
+
 @pytest.mark.parametrize("name", ["notes.jpg", "absent.jpg", "cut.jpg", "."])
 def test_a_file_that_is_not_an_image_gets_one_line(resnet, tmp_path, name):
     (tmp_path / "notes.jpg").write_text("not a picture")

@@ -41,6 +41,7 @@ SAVED_AS = {
         name: TEXT.encode(name) for name in "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252".split()
     },
     "utf-16-be with a mark": codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
+    **{f"{name}, cut in a character": f"{TEXT}é".encode(name)[:-1] for name in ("utf-8", "utf-16")},
     "crlf": TEXT.replace("\n", "\r\n").encode(),
     "cr": TEXT.replace("\n", "\r").encode(),
     "decomposed": unicodedata.normalize("NFD", TEXT).encode(),
@@ -51,6 +52,41 @@ SAVED_AS = {
 def test_text_gives_the_same_tokens_however_it_was_saved(form, tmp_path):
     (tmp_path / "text").write_bytes(SAVED_AS[form])
     assert language_model.read_tokens(tmp_path / "text") == TOKENS
+
+
+RUSSIAN = "вечером мы долго гуляли по старому городу , а потом пили чай и говорили о книгах ."
+
+
+@pytest.mark.parametrize(
+    ("words", "saved_as", "option"),
+    [
+        (RUSSIAN, "cp1251", None),
+        (RUSSIAN, "koi8-r", None),
+        ("el niño comió mañana en la estación y después volvió a casa .", "cp1252", None),
+        ("wczoraj poszliśmy do księgarni , żeby kupić książkę .", "cp1250", None),
+        ("à côté de l ' église , où le garçon a déjà mangé .", "cp1252", None),
+        ("the café is “ naïve ” , they said .", "mac-roman", "mac-roman"),
+        ("मुझे हिन्दी की किताबें पढ़ना पसंद है ।", "utf-8", None),
+        ("தமிழ் ஒரு பழமையான மொழி . مَرْحَبًا می\u200cخواهم", "utf-8", None),
+    ],
+    ids=["cp1251", "koi8-r", "spanish", "polish", "french", "named", "hindi", "tamil, arabic and persian"],
+)
+def test_words_in_other_scripts_stay_whole(words, saved_as, option, tmp_path):
+    (tmp_path / "text").write_bytes(f"{words}\n".encode(saved_as) * 150)
+    assert language_model.read_tokens(tmp_path / "text", option) == words.split() * 150
+
+
+def test_one_accent_late_in_a_long_file_that_is_cut_decides_the_encoding(tmp_path):
+    text = "plain words\n" * 20_000 + "it’s a café\n"
+    (tmp_path / "text").write_bytes(f"{text}é".encode()[:-1])
+    assert language_model.read_text(tmp_path / "text") == text
+
+
+@pytest.mark.parametrize(("name", "message"), [("utf-9", "unknown encoding"), ("ascii", "can't decode")])
+def test_a_wrong_encoding_gets_one_line(name, message, tmp_path):
+    (tmp_path / "text").write_bytes(TEXT.encode())
+    with pytest.raises(SystemExit, match=message):
+        language_model.main(["--text", str(tmp_path / "text"), "--encoding", name])
 
 
 @pytest.mark.parametrize(
