@@ -3,10 +3,11 @@ from pathlib import Path
 import numba
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import numbaops as nb
 from numbaops import reference
+from numbaops._ops.conv import direct, direct_tiles, direct_weight
 from numbaops.testing import assert_close
 
 from ..cases import cast, normal
@@ -81,12 +82,92 @@ def test_a_value_that_is_not_finite_reaches_only_the_sums_that_hold_it(arguments
         results = []
         for array[1, 2, 4, 0] in 1, value, 0:
             results.append(call())
-        at_one, spoiled, at_zero = results
+        at_one, at_value, at_zero = results
         slope = at_one - at_zero
         reached = np.abs(slope) > 1e-3 * np.abs(slope).max()
         assert 0 < reached.sum() < reached.size
-        assert_close(spoiled[reached], slope[reached] * value)
-        assert_close(spoiled[~reached], at_zero[~reached])
+        assert_close(at_value[reached], slope[reached] * value)
+        assert_close(at_value[~reached], at_zero[~reached])
+
+
+FILLED = {
+    "one value": np.s_[1, 3, 9, 6],
+    "a pixel": np.s_[1, :, 9, 6],
+    "the last corner": np.s_[2, :, -1, -1],
+    "a border": np.s_[:, :, :, 0],
+    "nearly all": np.s_[0, :, 3:],
+}
+
+
+@pytest.mark.parametrize("fill", [-999, -9999, 1e6, -1e9])
+@pytest.mark.parametrize("place", FILLED)
+@pytest.mark.parametrize("padding", [0, 1, 2])
+def test_a_fill_value_leaves_the_results_whose_windows_lack_it(fill, place, padding):
+    x, weight = np.float32(normal(3, 67, 18, 21)), np.float32(normal(67, 67, 3, 3))
+    filled, marks = x.copy(), np.zeros_like(x)
+    filled[FILLED[place]], marks[FILLED[place]] = fill, 1
+    source = np.empty((3, 67, 20 - 2 * padding, 23 - 2 * padding), np.float32)
+    for call in (
+        lambda x, weight: nb.conv2d(x, weight, padding=padding),
+        lambda x, weight: nb.conv_transpose2d(x, weight, padding=padding),
+        lambda grad, weight: nb.conv2d_backward_input(grad, source, weight, padding=padding),
+    ):
+        clean, lacks = call(x, weight), call(marks, np.ones_like(weight)) < 0.5
+        assert np.abs(call(filled, weight) - clean)[lacks].max() < 1e-3 * clean.std()
+
+
+@pytest.mark.parametrize("fill", range(200, 900, 50))
+def test_a_value_on_either_side_of_the_contrast_limit_leaves_its_neighbours(fill):
+    """Each image has it at another of the 16 places in a tile."""
+    x, weight = np.float32(normal(16, 64, 16, 16)), np.float32(normal(64, 64, 3, 3))
+    marks = np.zeros_like(x)
+    marks[range(16), :, 4 + np.arange(16) // 4, 4 + np.arange(16) % 4] = 1
+    clean, lacks = nb.conv2d(x, weight, padding=1), nb.conv2d(marks, np.ones_like(weight), padding=1) < 0.5
+    filled = nb.conv2d(np.where(marks, np.float32(-fill), x), weight, padding=1)
+    assert np.abs(filled - clean)[lacks].max() < 1e-3 * clean.std()
+
+
+@pytest.mark.parametrize("fill", [-9999, 1e6, -1e9])
+@pytest.mark.parametrize("holder", [0, 1], ids=["grad", "x"])
+@pytest.mark.parametrize(("first", "last"), [(6, 6), (5, 10)], ids=["a pixel", "a step between tiles"])
+def test_a_masked_fill_value_leaves_the_weight_gradient(fill, holder, first, last):
+    arrays, weight = np.float32(normal(2, 2, 67, 18, 21)), np.empty((67, 67, 3, 3), np.float32)
+    arrays[1 - holder, 1, :, first - 1 : last + 2, first - 1 : last + 2] = 0
+    clean = nb.conv2d_backward_weight(*arrays, weight, padding=1)
+    arrays[holder, 1, :, first : last + 1, first : last + 1] = fill
+    assert np.abs(nb.conv2d_backward_weight(*arrays, weight, padding=1) - clean).max() < 1e-3 * clean.std()
+
+
+def test_only_tiles_near_a_fill_value_leave_winograd_on_any_number_of_threads(monkeypatch):
+    x, weight = np.float32(normal(7, 16, 30, 30)), np.float32(normal(16, 16, 3, 3))
+    grad = x[::-1].copy()
+    x[0], x[1], x[2] = np.maximum(x[0], 0), np.floor(128 + 40 * x[1]), 1e-20 * x[2]
+    x[3, :, 10:], x[4], x[5] = 0, 0, x[5] * 2.0 ** -np.arange(30)
+    redone, threads = [], nb.get_num_threads()
+    monkeypatch.setattr(direct, "convolve", lambda *_: pytest.fail("left Winograd"))
+    monkeypatch.setattr(direct_weight, "weight_gradient", lambda *_: pytest.fail("left Winograd"))
+    nb.conv2d(x, weight, padding=1)
+    nb.conv2d_backward(grad, x, weight, padding=1)
+    monkeypatch.setattr(direct_tiles, "convolve", lambda tiling, tiles, *_: redone.append(tiles.tolist()))
+    x[6, 0, 5, 4] = -9999
+    try:
+        for count in 1, 2, 5:
+            nb.set_num_threads(count)
+            nb.conv2d(x, weight, padding=1)
+    finally:
+        nb.set_num_threads(threads)
+    assert redone == [[6 * 64 + 8, 6 * 64 + 9]] * 3
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("padding", [(0, 2), (1, 1), (2, 0)])
+def test_tiles_around_scattered_fill_values_are_right_everywhere(dtype, padding):
+    x, weight, bias = dtype(normal(2, 17, 21, 38)), dtype(normal(17, 17, 3, 3)), dtype(normal(17))
+    x[0, :, :9, :9] = 0
+    x[0, 16, 4, 4] = x[0, 0, 0, -1] = x[1, 5, -1, 0] = x[1, 9, -1, -1] = x[1, 2, 11, 20] = 1e9
+    for name in "conv2d", "conv_transpose2d":
+        got, want = (getattr(module, name)(x, weight, bias, padding=padding) for module in (nb, reference))
+        assert_allclose(got, want, rtol=1e-4, atol=1e-3)
 
 
 def test_values_near_the_largest_do_not_overflow_in_winograds_transforms():

@@ -100,9 +100,9 @@ def conv2d(
     where `x` is zero beyond its edges. `padding` may be ``"valid"``, which is 0, or at stride 1
     ``"same"``, which keeps the size and puts an odd pixel at the bottom or right.
 
-    On the CPU, 3×3 filters at stride 1 over many channels use Winograd's algorithm. Its rounding
-    error is relative to the largest value in a 6×6 patch, not in the 3×3 window. NaN and infinity
-    still reach only the results whose windows hold them.
+    On the CPU, 3×3 filters at stride 1 over many channels use Winograd's algorithm. A tile of results
+    takes the direct sum instead if one of its 3×3 windows holds a magnitude over 128 times the largest
+    in another. So a fill value, NaN or infinity reaches only the results whose windows hold it.
 
     Examples
     --------

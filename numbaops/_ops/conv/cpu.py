@@ -2,8 +2,10 @@
 
 from ..._lang import Array, inline
 from ..._runtime import Shape, ceil_div, fill, or_empty
-from . import direct, direct_weight, unfolded, winograd
+from . import direct, direct_tiles, direct_weight, unfolded, winograd
+from .contrast import high_contrast_tiles
 from .geometry import Axis, Window
+from .winograd_transforms import Tiling
 
 DIRECT, DOTS, WINOGRAD, UNFOLDED = range(4)
 
@@ -38,6 +40,33 @@ def _flattened(window: Window, x: Array, y: Array) -> tuple[Array, Array]:
 
 
 @inline
+def _by_winograd(window: Window, transposed: bool, x: Array, weight: Array, bias: Array, y: Array) -> bool:
+    """Winograd's path, then the direct path on tiles of high contrast. False if all of `y` needs that."""
+    report = winograd.convolve(window, transposed, x, weight, bias, y)
+    if report != winograd.HIGH_CONTRAST:
+        return report == winograd.ACCURATE
+    tiling = winograd.tiling_of(window, transposed, y.shape)
+    tiles = high_contrast_tiles(x, tiling, y.shape)
+    if 2 * tiles.size > len(x) * tiling.down * tiling.across:
+        return False
+    direct_tiles.convolve(tiling, tiles, transposed, x, weight, bias, y)
+    return True
+
+
+@inline
+def _weight_gradient_by_winograd(window: Window, x: Array, grad: Array, dweight: Array) -> bool:
+    """Whether Winograd's path was accurate. Every tile adds to every result, so all of them must be."""
+    report = winograd.weight_gradient(window, x, grad, dweight)
+    if report != winograd.HIGH_CONTRAST:
+        return report == winograd.ACCURATE
+    tiling = winograd.tiling_of(window, False, grad.shape)
+    return (
+        high_contrast_tiles(x, tiling, grad.shape).size == 0
+        and high_contrast_tiles(grad, Tiling(tiling.down, tiling.across, 1, 1), grad.shape).size == 0
+    )
+
+
+@inline
 def convolve(window: Window, transposed: bool, x: Array, weight: Array, bias: Array | None, y: Array) -> None:
     """``y = bias + conv(x, weight)``, or the same with the transposed convolution."""
     if y.size == 0:
@@ -45,7 +74,7 @@ def convolve(window: Window, transposed: bool, x: Array, weight: Array, bias: Ar
     start, path = or_empty(bias, x), _path(window, weight.shape, x.shape if transposed else y.shape)
     if path == UNFOLDED:
         unfolded.convolve(window, transposed, x, weight, start, y)
-    elif path != WINOGRAD or winograd.convolve(window, transposed, x, weight, start, y):
+    elif path != WINOGRAD or not _by_winograd(window, transposed, x, weight, start, y):
         source, target = _flattened(window, x, y)
         direct.convolve(window, transposed, source, weight, start, target)
 
@@ -59,6 +88,6 @@ def weight_gradient(window: Window, x: Array, grad: Array, dweight: Array) -> No
     path = _path(window, dweight.shape, grad.shape)
     if path == UNFOLDED:
         unfolded.weight_gradient(window, x, grad, dweight)
-    elif path != WINOGRAD or winograd.weight_gradient(window, x, grad, dweight):
+    elif path != WINOGRAD or not _weight_gradient_by_winograd(window, x, grad, dweight):
         source, target = _flattened(window, x, grad)
         direct_weight.weight_gradient(window, path == DOTS, source, target, dweight)

@@ -57,7 +57,7 @@ class DirectJob(NamedTuple):
 def _apply_one_filter(
     weights: Array, steps: Array, packed: Array, taps: Array, bias: Array, y: Array
 ) -> None:
-    """For a depthwise layer, where a tile would be all set-up. It reads and writes whole `RUN`s."""
+    """Apply one depthwise filter, too little work for a matrix tile. It reads and writes whole `RUN`s."""
     start = broadcast(bias[0] if bias.size else like(0, y))
     for first in range(0, y.size - RUN + 1, RUN):
         j, totals = span(first, LANES), (start, start, start, start)

@@ -54,7 +54,10 @@ def _lane_sums(vectors: tuple[Number, ...]) -> tuple[Number, ...]:
 
 @inline
 def _add_dots(packed: Array, taps: Array, pitch: int, block: Block, grad: Array, sums: Strided) -> None:
-    """Vectors run along the pixels, for two filters and `DOTS` taps at a time. `grad` is ``(C, H, W)``."""
+    """Add a block's weight gradient as dot products over its pixels. `grad` is ``(C, H, W)``.
+
+    It takes two filters and `DOTS` taps at a time.
+    """
     count, filters = sums.shape
     for o in range(0, filters, 2):
         for t in range(0, count, DOTS):
@@ -77,7 +80,10 @@ def _add_dots(packed: Array, taps: Array, pitch: int, block: Block, grad: Array,
 def _add_products(
     packed: Array, taps: Array, steps: Array, block: Block, grad: Array, sums: Strided, buffer: Array
 ) -> None:
-    """Vectors run along the filters, so `grad` is transposed into `buffer`, a few pixels at a time."""
+    """Add a block's weight gradient as a matrix product, vectorised along the filters.
+
+    For that, `grad` is transposed into `buffer`, a few pixels at a time.
+    """
     (filters, height, width), pixels = grad.shape, block.rows * block.columns
     planes = view_as(grad, (filters, height * width))
     step = ceil_div(even_share(pixels, DEPTH), LANES) * LANES

@@ -13,7 +13,7 @@ LEAST_PIXELS = 2048  # per part, so that writing and adding it costs little besi
 
 @inline
 def part_count(items: int, blocks: int, grad: Array) -> int:
-    """Into how many parts to cut `blocks` of pixels, when the channels already give `items`."""
+    """The number of partial sums over `blocks` of pixels, if the channels already make `items` work items."""
     pixels, parts = grad.size // grad.shape[1], 1
     while 2 * parts <= min(ITEMS // items, blocks, pixels // LEAST_PIXELS):
         parts *= 2

@@ -72,12 +72,12 @@ def conv_transpose2d(
 ) -> np.ndarray:
     x, weight = np.asarray(x, np.float64), np.asarray(weight, np.float64)
     s, p, d = (np.broadcast_to(option, 2) for option in (stride, padding, dilation))
-    spread = np.subtract(x.shape[2:], 1) * s + 1
-    whole = spread + d * np.subtract(weight.shape[2:], 1)
+    extent = np.subtract(x.shape[2:], 1) * s + 1
+    whole = extent + d * np.subtract(weight.shape[2:], 1)
     size = whole - 2 * p + output_padding if output_size is None else np.broadcast_to(output_size, 2)
     y = np.zeros((len(x), weight.shape[1] * groups, *np.maximum(whole, p + size)))
     filters = weight.reshape(groups, len(weight) // groups, *weight.shape[1:]).swapaxes(1, 2)
     for u, v in np.ndindex(weight.shape[2:]):
         top, left = d * (u, v)
-        y[:, :, top : top + spread[0] : s[0], left : left + spread[1] : s[1]] += _mixed(x, filters[..., u, v])
+        y[:, :, top : top + extent[0] : s[0], left : left + extent[1] : s[1]] += _mixed(x, filters[..., u, v])
     return _with_bias(y[:, :, p[0] : p[0] + size[0], p[1] : p[1] + size[1]], bias)

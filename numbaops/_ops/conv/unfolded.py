@@ -48,7 +48,7 @@ def _unfold(lo: int, hi: int, window: Window, places: Shape, first: int, images:
 
 @kernel
 def _fold(lo: int, hi: int, window: Window, places: Shape, first: int, images: Array, rows: Array) -> None:
-    """An item is a channel, so that the windows that overlap are added in order."""
+    """Add im2col rows back into the images. An item is a channel, so overlapping windows add in order."""
     for r in range(len(rows)):
         _move(True, window, places, first + r, images, (lo, hi), rows[r])
 
@@ -70,7 +70,7 @@ def _rows(window: Window, places: Shape, first: int, count: int, images: Array) 
 
 @inline
 def _step(total: int, matrix: Array) -> int:
-    """Into runs of how many to cut `total` rows."""
+    """How many of the `total` rows of the im2col matrix to unfold at a time."""
     return ceil_div(total, ceil_div(total, max(LEAST_ROWS, ELEMENTS // max(matrix.shape))))
 
 

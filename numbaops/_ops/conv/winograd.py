@@ -1,8 +1,9 @@
 """3×3 convolution at stride 1 on the CPU, with a quarter of the multiplications.
 
-Between the transforms lie 36 independent matrix products. The transforms mix a whole patch, so
-one NaN would spoil results that never read it: each routine reports a result that is not finite,
-and its caller then takes the direct path.
+Between the transforms lie 36 independent matrix products. The transforms mix a whole patch, so a
+NaN, or the rounding error of a huge value, reaches results whose windows do not hold it. Each
+routine therefore reports non-finite results and images of high `contrast`, and its caller turns to
+the direct path for those.
 """
 
 import math
@@ -12,7 +13,8 @@ import numpy as np
 from ..._algorithms.gemm.panels import as_panels, multiply_panels
 from ..._algorithms.gemm.panels import window as submatrix
 from ..._lang import LANES, Array, compiled, inline, scratch, view_as
-from ..._runtime import ceil_div, kernel, thread_count
+from ..._runtime import Shape, ceil_div, kernel, thread_count
+from .contrast import has_high_contrast, measure_peaks
 from .direct import FLOPS_PER_WORK
 from .geometry import Window
 from .partial_sums import add_parts, part_count, parts_or_total, parts_shape
@@ -32,6 +34,18 @@ GRADIENT_TILES = 48  # per block of the weight gradient, where they are the dept
 SHARING_TILES = 160  # from this many tiles on, the filters are transformed once for all blocks,
 SHARED_SLABS = 16  # if they fit in this many slabs
 SLAB_WORK = 36 * CHANNELS * CHANNELS // FLOPS_PER_WORK  # per tile
+
+ACCURATE, HIGH_CONTRAST, NON_FINITE = range(3)
+"""What a routine reports of its results."""
+
+
+@inline
+def tiling_of(window: Window, transposed: bool, output: Shape) -> Tiling:
+    """The tiles that cover results of the shape `output`."""
+    top, left = window.down.padding, window.across.padding
+    if transposed:
+        top, left = 2 - top, 2 - left
+    return Tiling(ceil_div(output[2], 4), ceil_div(output[3], 4), top, left)
 
 
 @compiled
@@ -60,7 +74,7 @@ def _slabs(channels: int) -> int:
 
 @inline
 def _filled(channels: int, slab: int) -> int:
-    """How many of `channels` fall in that slab."""
+    """How many of the `channels` lie in the slab numbered `slab`."""
     return min(CHANNELS, channels - slab * CHANNELS)
 
 
@@ -89,7 +103,8 @@ def _convolve(
     shared: Array,
     bias: Array,
     y: Array,
-    spoiled: Array,
+    ranges: Array,
+    non_finite: Array,
 ) -> None:
     """An item is one of `parts` shares of the output channels, for one of `blocks` runs of strips."""
     strips, inputs, outputs = len(x) * tiling.down, x.shape[1], y.shape[1]
@@ -100,6 +115,8 @@ def _convolve(
         first, stop = block * strips // blocks, (block + 1) * strips // blocks
         for c in range(_slabs(inputs)):
             images_to_slab(x, False, c * CHANNELS, first, stop, tiling, patches[c])
+        if part == block % parts:
+            measure_peaks(x, first, stop, ranges)
         for o in range(part * _slabs(outputs) // parts, (part + 1) * _slabs(outputs) // parts):
             for c in range(_slabs(inputs)):
                 if not shared.size:
@@ -109,16 +126,13 @@ def _convolve(
                     patches[c], shared[o, c] if shared.size else own, products, shape, False, c > 0
                 )
             if slab_to_images(products, bias, o * CHANNELS, first, stop, tiling, y):
-                spoiled[0] = 1
+                non_finite[0] = 1
 
 
 @compiled
 def convolve(window: Window, transposed: bool, x: Array, weight: Array, bias: Array, y: Array) -> int:
-    """See `direct.convolve`. Gives 1 if a result is not finite."""
-    top, left = window.down.padding, window.across.padding
-    if transposed:
-        top, left = 2 - top, 2 - left
-    tiling = Tiling(ceil_div(y.shape[2], 4), ceil_div(y.shape[3], 4), top, left)
+    """See `direct.convolve`. Returns `ACCURATE`, `HIGH_CONTRAST` or `NON_FINITE`."""
+    tiling = tiling_of(window, transposed, y.shape)
     strips, inputs, outputs = len(x) * tiling.down, _slabs(x.shape[1]), _slabs(y.shape[1])
 
     shares = strips * tiling.across >= SHARING_TILES and inputs * outputs <= SHARED_SLABS
@@ -130,18 +144,38 @@ def convolve(window: Window, transposed: bool, x: Array, weight: Array, bias: Ar
         parts = 1 if shares else min(outputs, threads // math.gcd(blocks, threads))
         multiple = threads // math.gcd(parts, threads)
         blocks = min(strips, ceil_div(blocks, multiple) * multiple)
-    spoiled = scratch(1, np.int64)
-    spoiled[0] = 0
+    ranges, non_finite = scratch((len(x), tiling.down, 2), x), scratch(1, np.int64)
+    non_finite[0] = 0
     work = strips * tiling.across * inputs * outputs * SLAB_WORK // (blocks * parts)
     _convolve.over(
-        blocks * parts, work, tiling, transposed, blocks, parts, x, weight, shared, bias, y, spoiled
+        blocks * parts,
+        work,
+        tiling,
+        transposed,
+        blocks,
+        parts,
+        x,
+        weight,
+        shared,
+        bias,
+        y,
+        ranges,
+        non_finite,
     )
-    return spoiled[0]
+    return NON_FINITE if non_finite[0] else HIGH_CONTRAST if has_high_contrast(ranges) else ACCURATE
 
 
 @kernel
 def _weight_gradient(
-    lo: int, hi: int, tiling: Tiling, blocks: int, x: Array, grad: Array, partial: Array, spoiled: Array
+    lo: int,
+    hi: int,
+    tiling: Tiling,
+    blocks: int,
+    x: Array,
+    grad: Array,
+    partial: Array,
+    ranges: Array,
+    non_finite: Array,
 ) -> None:
     """An item is one slab of filters, summed over one part's share of the `blocks`."""
     strips, inputs, outputs, parts = len(x) * tiling.down, x.shape[1], grad.shape[1], len(partial)
@@ -155,27 +189,32 @@ def _weight_gradient(
             first, stop = block * strips // blocks, (block + 1) * strips // blocks
             images_to_slab(x, False, c * CHANNELS, first, stop, tiling, patches)
             images_to_slab(grad, True, o * CHANNELS, first, stop, tiling, tiles)
+            # Of the items that read a block, one measures it.
+            if block % (_slabs(inputs) * _slabs(outputs)) == o * _slabs(inputs) + c:
+                measure_peaks(x, first, stop, ranges[0])
+                measure_peaks(grad, first, stop, ranges[1])
             _multiply_slabs(
                 patches, tiles, sums, (rows, (stop - first) * tiling.across, columns), True, block > start
             )
         if slab_to_filters(sums, submatrix(partial[part], o * CHANNELS, columns, 9 * c * CHANNELS, 9 * rows)):
-            spoiled[0] = 1
+            non_finite[0] = 1
 
 
 @compiled
 def weight_gradient(window: Window, x: Array, grad: Array, dweight: Array) -> int:
-    """See `direct_weight.weight_gradient`. Gives 1 if a result is not finite."""
-    tiling = Tiling(
-        ceil_div(grad.shape[2], 4), ceil_div(grad.shape[3], 4), window.down.padding, window.across.padding
-    )
+    """See `direct_weight.weight_gradient`. Returns what `convolve` does."""
+    tiling = tiling_of(window, False, grad.shape)
     strips, items = len(x) * tiling.down, _slabs(x.shape[1]) * _slabs(grad.shape[1])
     blocks = _block_count(strips, tiling, GRADIENT_TILES)
     parts = part_count(items, blocks, grad)
-    partial, spoiled = scratch(parts_shape(parts, dweight), x), scratch(1, np.int64)
-    spoiled[0] = 0
+    partial, non_finite = scratch(parts_shape(parts, dweight), x), scratch(1, np.int64)
+    non_finite[0] = 0
+    ranges = scratch((2, len(x), tiling.down, 2), x)
     work = strips * tiling.across * SLAB_WORK // parts
     _weight_gradient.over(
-        items * parts, work, tiling, blocks, x, grad, parts_or_total(partial, dweight), spoiled
+        items * parts, work, tiling, blocks, x, grad, parts_or_total(partial, dweight), ranges, non_finite
     )
     add_parts(partial, dweight)
-    return spoiled[0]
+    if non_finite[0]:
+        return NON_FINITE
+    return HIGH_CONTRAST if has_high_contrast(ranges[0]) or has_high_contrast(ranges[1]) else ACCURATE

@@ -117,13 +117,13 @@ def _filter_gradient(u: Line) -> Line:
 
 @formula
 def _probed(probe: Number, values: Line) -> Number:
-    """`probe`, which stays 0 until it meets a value that is not finite."""
+    """`probe` if all `values` are finite, else NaN."""
     return probe + 0.0 * sum(values[1:], values[0])
 
 
 @inline
 def slab_shape(rows: int) -> tuple[int, int]:
-    """The spare vector spreads the 36 matrices over the cache's sets."""
+    """The shape of a slab. A spare vector after each of the 36 matrices avoids cache set conflicts."""
     return 36, rows * CHANNELS + LANES
 
 
