@@ -15,4 +15,5 @@ from .arrays import (
 )
 from .kernels import kernel
 from .shapes import ceil_div, length_of, replaced
+from .slices import items_per_slice
 from .threads import thread_count

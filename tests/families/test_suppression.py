@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import numbaops as nb
 from numbaops import reference
+from numbaops._ops.suppression import cpu
 
 from ..cases import integers, uniform
 from ..scenes import scattered
@@ -46,6 +48,41 @@ def test_a_score_at_the_threshold_stays(ops):
 def test_a_delta_that_overflows_proposes_the_whole_image(ops):
     deltas, anchors = np.float32([[0, 0, 200, 200]]), np.float32([[0, 0, 8, 8]])
     assert_array_equal(ops.proposals(deltas, np.float32([1]), anchors, (20, 30)), [[0, 0, 30, 20]])
+
+
+def test_hardest_examples_skips_nan_but_not_minus_infinity(ops):
+    losses = np.float32([np.nan, -np.inf, 1, np.nan, np.inf, 1] * 60)
+    for k in 0, 61, 240, 241, 1000:
+        assert_array_equal(ops.hardest_examples(losses, k), reference.hardest_examples(losses, k))
+
+
+def test_suppression_in_many_rounds_keeps_the_same_boxes(ops, monkeypatch):
+    monkeypatch.setattr(f"numbaops._ops.suppression.{'cpu' if ops is nb else 'cuda'}.ROUND_PAIRS", 500)
+    boxes, scores, classes = np.float32(scattered(300)), np.float32(uniform(300)), integers(300, high=5) // 3
+    for limit in None, 70:
+        assert_array_equal(ops.nms(boxes, scores, 0.3, limit), reference.nms(boxes, scores, 0.3, limit))
+    arguments = boxes, scores, classes, 0.3
+    assert_array_equal(ops.batched_nms(*arguments), reference.batched_nms(*arguments))
+
+
+@pytest.mark.parametrize("classes", [1, 10])
+def test_ctrl_c_finds_a_bounded_round_of_work_done_and_the_next_call_works(classes, monkeypatch):
+    """No box suppresses another, so a class that has settled n boxes has compared n (n - 1) / 2 pairs."""
+    count, size, kernel, compared = 100_000, 100_000 // classes, cpu._suppress, []
+    boxes, scores = np.float32(np.arange(count)[:, None] + [0, 0, 1, 1]), np.ones(count, np.float32)
+
+    class Interrupted:
+        def over(*args):
+            kernel.over(*args)
+            settled = args[-2][:-1:size] - np.arange(0, count, size)
+            compared.append((settled * (settled - 1) // 2).sum())
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(cpu, "_suppress", Interrupted)
+        nb.batched_nms(boxes, scores, np.arange(count) // size, 0.5)
+    assert 0.9 * cpu.ROUND_PAIRS < compared[0] < cpu.ROUND_PAIRS + count
+    assert_array_equal(nb.nms(boxes[:99], scores[:99], 0.5), range(99))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the unit of ru_maxrss varies")

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._lang import Array, inline
 from ..._runtime.arrays import backends, empty
+from ..selection import argselect
 from ..sorting import argsort
 
 _device = backends(__name__)
@@ -49,6 +50,21 @@ def take(source: Array, indices: Array, target: Array) -> Array:
     rows = source.reshape((source.shape[0], width)), indices, target.reshape((indices.size, width))
     each(_take, indices.size, 16, rows)
     return target
+
+
+@inline
+def first_in_order(keys: Array, k: int, descending: bool) -> Array:
+    """The first `k` positions, or all if there are fewer, of a stable sort of `keys`. NaN comes last."""
+    order = empty((min(k, keys.size),), keys, np.int64)
+    argselect(keys.reshape((1, keys.size, 1)), order.reshape((1, order.size, 1)), descending, False)
+    return order
+
+
+@inline
+def first_by(keys: Array, indices: Array, k: int, descending: bool) -> Array:
+    """``sorted_by(keys, indices, descending)[:k]`` for floats that are not NaN, without the full sort."""
+    order = first_in_order(take(keys, indices, empty(indices.shape, keys)), k, descending)
+    return take(indices, order, empty(order.shape, indices))
 
 
 @inline

@@ -5,13 +5,14 @@ from typing import Any
 
 from ..._lang import Array, compiled, inline, specialized
 from ..._runtime.kernels import kernel
+from ..._runtime.slices import SLICE_WORK, items_per_slice
 
 
 @specialized
 def _loop(body: Callable[..., None]) -> Any:
     @kernel
-    def each_item(lo: int, hi: int, args: tuple[Any, ...]) -> None:
-        for i in range(lo, hi):
+    def each_item(lo: int, hi: int, first: int, args: tuple[Any, ...]) -> None:
+        for i in range(first + lo, first + hi):
             body(i, *args)
 
     return each_item
@@ -31,7 +32,12 @@ def _search(test: Callable[..., bool]) -> Any:
 
 @inline
 def each(body: Callable[..., None], count: int, cost: int, args: tuple[Any, ...]) -> None:
-    _loop(body).over(count, cost, args)
+    if count * cost <= SLICE_WORK:  # small calls are common, and would notice the loop
+        _loop(body).over(count, cost, 0, args)
+    else:
+        step = items_per_slice(cost)
+        for first in range(0, count, step):
+            _loop(body).over(min(step, count - first), cost, first, args)
 
 
 @inline

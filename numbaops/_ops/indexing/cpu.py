@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._algorithms.sorting import argsort
+from ..._algorithms.selection import argselect
 from ..._algorithms.sorting.ranks import rank_of
 from ..._lang import (
     LANES,
@@ -28,7 +28,9 @@ from ..._runtime import kernel
 from .walks import Walk, row_starts, source_of
 
 MOST_COUNTED = 6
-MOST_INSERTED = 64  # for a larger k, sorting the line is faster
+# Insertion costs up to k for each element, so a k over `LANES` is inserted only within these limits.
+MOST_INSERTED, SHORT_LINE = 64, 256
+MOST_GATHERED = 1 << 16  # insertion copies a whole strided line
 
 
 @kernel
@@ -99,7 +101,7 @@ def _insert_top(line: Array, k: int, order: Array) -> None:
 
 @inline
 def _order_by_counting(line: Array, order: Array) -> None:
-    """Each element goes behind those that beat it. There is no branch to mispredict."""
+    """Sort a short line, without branches, by counting the elements that precede each."""
     ranks = order[line.size :]
     ranks[span(0, LANES)] = rank_of(line[span(0, line.size)])  # for scalars, LLVM would branch on the sign
     for position in range(line.size):
@@ -112,7 +114,7 @@ def _order_by_counting(line: Array, order: Array) -> None:
 @kernel
 def _select_top(lo: int, hi: int, x: Array, values: Array, indices: Array) -> None:
     (_, length, inner), k = x.shape, values.shape[1]
-    gathered, order = scratch(length, x), scratch(length + LANES, indices)
+    gathered, order = scratch(length if inner > 1 else 0, x), scratch(MOST_INSERTED + LANES, indices)
     for item in range(lo, hi):
         o, i = item // inner, item % inner
         line = view_as(x[o], (length,))
@@ -122,18 +124,30 @@ def _select_top(lo: int, hi: int, x: Array, values: Array, indices: Array) -> No
                 line[position] = x[o, position, i]
         if length <= MOST_COUNTED:
             _order_by_counting(line, order)
-        elif k <= MOST_INSERTED:
-            _insert_top(line, k, order)
         else:
-            argsort(line, order[:length], True)
+            _insert_top(line, k, order)
         for place in range(k):
             values[o, place, i], indices[o, place, i] = line[order[place]], order[place]
 
 
+@kernel
+def _read_top(lo: int, hi: int, x: Array, indices: Array, values: Array) -> None:
+    _, k, inner = values.shape
+    for o in range(lo, hi):
+        for place in range(k):
+            for i in range(inner):
+                values[o, place, i] = x[o, indices[o, place, i], i]
+
+
 @inline
 def select_top(x: Array, values: Array, indices: Array) -> None:
-    outer, length, inner = x.shape
-    _select_top.over(outer * inner, 2 * length + 256 * values.shape[1], x, values, indices)
+    (outer, length, inner), k = x.shape, values.shape[1]
+    few = k <= LANES and (inner == 1 or length <= MOST_GATHERED)
+    if few or (k <= MOST_INSERTED and length <= SHORT_LINE):
+        _select_top.over(outer * inner, 2 * length + 256 * k, x, values, indices)
+    else:
+        argselect(x, indices, True, True)
+        _read_top.over(outer, 16 * k * inner, x, indices, values)
 
 
 @kernel

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from ..._algorithms.sorting import argsort
+from ..._algorithms.selection import argselect
 from ..._algorithms.sorting.ranks import rank_of
 from ..._lang import Array
 from ..._runtime import empty, fill
 from ..._runtime.cuda import (
     assign,
-    astype,
     cuda,
     grid_range,
     lane_id,
@@ -23,7 +22,7 @@ from ..._runtime.cuda import (
 from ..embedding import embedding_backward
 from .walks import Walk, row_starts, source_of
 
-MOST_ROUNDS = 16  # for a larger k, sorting the lines is faster
+MOST_ROUNDS, LONGEST_LINE = 16, 8192  # of `_top_by_rounds`, where one warp reads a whole line k times
 _LEAST, _MOST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 
 
@@ -85,13 +84,10 @@ def _read_top(x: Array, indices: Array, values: Array) -> None:
 
 def select_top(x: Array, values: Array, indices: Array) -> None:
     outer, k, inner = values.shape
-    if k <= MOST_ROUNDS:
+    if k <= MOST_ROUNDS and x.shape[1] <= LONGEST_LINE:
         launch_warps(_top_by_rounds, outer * inner, x, indices)
     else:
-        lines = astype(x.transpose(0, 2, 1), x.dtype)
-        order = empty(lines.shape, x, np.int64)
-        argsort(lines, order, True)
-        assign(indices, order[..., :k].transpose(0, 2, 1))
+        argselect(x, indices, True, True)
     launch_flat(_read_top, values.size, x, indices, values)
 
 

@@ -45,7 +45,8 @@ def _top_shapes(shape: Shape, k: int, axis: int) -> tuple[Shape, Shape, Shape]:
 def topk(x: Floats, k: int, axis: int = -1, *, out: Out = None) -> tuple[tuple[Array, Indices], Saved]:
     """The `k` largest elements along `axis`, largest first, as ``(values, indices)``.
 
-    Among equal elements the first index wins. NaN counts as the largest.
+    Among equal elements the first index wins. NaN counts as the largest. Only the `k` are sorted, so
+    the time is linear in the length of the axis.
 
     Examples
     --------

@@ -12,18 +12,18 @@ from ..._lang import (
     transpose_square,
     vector_sum,
 )
-from ..._runtime import ceil_div, kernel
+from ..._runtime import ceil_div, items_per_slice, kernel
 
 ROWS = 256  # points of `a` that share one transposed strip of `b`
 RUN = 8  # terms in a plain sum; successive runs are independent, and so overlap in the pipeline
 
 
 @kernel
-def _squared_distances(lo: int, hi: int, a: Array, b: Array, y: Array) -> None:
+def _squared_distances(lo: int, hi: int, start: int, a: Array, b: Array, y: Array) -> None:
     """A lane is a point of `b`."""
     dimension, blocks = a.shape[1], ceil_div(len(a), ROWS)
     strip, whole = scratch((dimension, LANES), a), span(0, LANES)
-    for item in range(lo, hi):
+    for item in range(start + lo, start + hi):
         left, top = item // blocks * LANES, item % blocks * ROWS
         for d in range(0, dimension, LANES):
             transpose_square(b, left, d, strip, d, 0)
@@ -40,10 +40,10 @@ def _squared_distances(lo: int, hi: int, a: Array, b: Array, y: Array) -> None:
 
 @kernel
 def _weighted_differences(
-    lo: int, hi: int, grad: Strided, points: Array, others: Array, dpoints: Array
+    lo: int, hi: int, start: int, grad: Strided, points: Array, others: Array, dpoints: Array
 ) -> None:
     weights = scratch(len(others), points)
-    for i in range(lo, hi):
+    for i in range(start + lo, start + hi):
         for j in lanes(len(others)):
             weights[j] = grad[i, j]
         for d in lanes(points.shape[1]):
@@ -59,11 +59,15 @@ def _weighted_differences(
 @inline
 def squared_distances(a: Array, b: Array, y: Array) -> None:
     items = ceil_div(len(b), LANES) * ceil_div(len(a), ROWS)
-    _squared_distances.over(items, LANES * min(len(a), ROWS) * (a.shape[1] + 1), a, b, y)
+    cost = LANES * min(len(a), ROWS) * (a.shape[1] + 1)
+    step = items_per_slice(cost)
+    for start in range(0, items, step):
+        _squared_distances.over(min(step, items - start), cost, start, a, b, y)
 
 
 @inline
 def weighted_differences(grad: Array, points: Array, others: Array, dpoints: Array) -> None:
-    _weighted_differences.over(
-        len(points), len(others) * (points.shape[1] + LANES), grad, points, others, dpoints
-    )
+    items, cost = len(points), len(others) * (points.shape[1] + LANES)
+    step = items_per_slice(cost)
+    for start in range(0, items, step):
+        _weighted_differences.over(min(step, items - start), cost, start, grad, points, others, dpoints)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._lang import Array, broadcast, inline, lanes, scratch, select, within
-from ..._runtime import kernel
+from ..._runtime import items_per_slice, kernel
 from .formulas import covered, cropped, pasted, set_bits, share
 
 
@@ -32,7 +32,7 @@ def _bound(lo: int, hi: int, masks: Array, boxes: Array) -> None:
 
 @kernel
 def _pack(lo: int, hi: int, masks: Array, packed: Array) -> None:
-    """Bit `k` of every byte comes from the `k`-th eighth of the mask, so no bit changes its lane."""
+    """Pack masks into bits. Bit `k` of each byte comes from the mask's `k`-th eighth, which vectorises."""
     pixels, eighth = masks.shape[1], packed.shape[1]
     for n in range(lo, hi):
         for j in lanes(eighth):
@@ -43,8 +43,8 @@ def _pack(lo: int, hi: int, masks: Array, packed: Array) -> None:
 
 
 @kernel
-def _iou_pairs(lo: int, hi: int, a: Array, b: Array, overlaps: Array) -> None:
-    for pair in range(lo, hi):
+def _iou_pairs(lo: int, hi: int, start: int, a: Array, b: Array, overlaps: Array) -> None:
+    for pair in range(start + lo, start + hi):
         i, j = pair // b.shape[0], pair % b.shape[0]
         first, second, common, union = a[i], b[j], 0, 0
         for word in range(a.shape[1]):
@@ -87,7 +87,10 @@ def pack(masks: Array, words: Array) -> None:
 
 @inline
 def pairwise_iou(a: Array, b: Array, overlaps: Array) -> None:
-    _iou_pairs.over(overlaps.size, 8 * a.shape[1] + 32, a, b, overlaps)
+    cost = 8 * a.shape[1] + 32
+    step = items_per_slice(cost)
+    for start in range(0, overlaps.size, step):
+        _iou_pairs.over(min(step, overlaps.size - start), cost, start, a, b, overlaps)
 
 
 @inline

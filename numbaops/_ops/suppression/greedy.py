@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._algorithms.items import each, first_where, flagged, sorted_by, take
+from ..._algorithms.items import each, first_by, first_where, flagged, sorted_by, take
 from ..._dispatch.front import (
     Array,
     Floats,
@@ -62,7 +62,7 @@ def nms(
     """Non-maximum suppression: the indices of up to `limit` boxes to keep, best first.
 
     A box is dropped if its IoU with a better box that was kept exceeds `iou_threshold`. Of equal
-    scores the first is the better. The CPU needs O(N) memory, and a GPU a bit per pair.
+    scores the first is the better. It takes O(N²) time at worst, and O(N) memory.
 
     Examples
     --------
@@ -158,6 +158,6 @@ def proposals(
     check_at_least_zero("post_nms", post_nms)
     boxes, passes = empty(anchors.shape, anchors), empty(scores.shape, scores, np.bool_)
     each(items.propose, scores.size, 128, (anchors, deltas, size, min_size, boxes, passes))
-    order = sorted_by(scores, flagged(passes), True)[:pre_nms]
+    order = first_by(scores, flagged(passes), pre_nms, True)
     kept = flagged(_survival(boxes, order, None, iou_threshold, post_nms), order)
     return take(boxes, kept, result(out, (kept.size, 4), boxes))

@@ -22,8 +22,8 @@ def is_nan(i: int, values: Array) -> bool:
 
 
 @inline
-def mark_number(i: int, values: Array, flags: Array) -> None:
-    flags[i] = values[i] == values[i]
+def picks_nan(i: int, values: Array, order: Array) -> bool:
+    return is_nan(order[i], values)
 
 
 @inline

@@ -1,19 +1,16 @@
 """Hard example mining."""
 
-import numpy as np
-
-from ..._algorithms.items import each, flagged
+from ..._algorithms.items import first_in_order, first_where
 from ..._dispatch.front import (
     Floats,
     Indices,
     Out,
     check_at_least_zero,
     check_rank,
-    empty,
     op,
 )
 from . import items
-from .ranking import best_first, delivered
+from .ranking import delivered
 
 __all__ = ["hardest_examples"]
 
@@ -31,6 +28,5 @@ def hardest_examples(losses: Floats, k: int, *, out: Out = None) -> Indices:
     """
     check_rank("losses", losses, 1, "(N,)")
     check_at_least_zero("k", k)
-    counted = empty(losses.shape, losses, np.bool_)
-    each(items.mark_number, losses.size, 2, (losses, counted))
-    return delivered(flagged(counted, best_first(losses))[:k], out)
+    order = first_in_order(losses, k, True)
+    return delivered(order[: first_where(items.picks_nan, order.size, (losses, order))], out)

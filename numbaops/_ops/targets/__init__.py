@@ -6,7 +6,7 @@ Sampling gives candidate ``i`` the key ``uniform(..., seed, offset, float64)[i]`
 import numpy as np
 
 from ..._algorithms.indices import check_indices
-from ..._algorithms.items import each, flagged, sorted_by
+from ..._algorithms.items import each, first_by, flagged
 from ..._dispatch.front import (
     Array,
     Floats,
@@ -45,8 +45,8 @@ def _check_sampling(samples: int, pos_ratio: float, pos_iou: float) -> None:
 def _sampled(flags: Array, quota: float, samples: int, seed: int, offset: int) -> tuple[Array, Array]:
     """Up to `quota` candidates from ``flags[0]``, and enough from ``flags[1]`` to fill `samples`."""
     keys = uniform((flags.shape[1],), seed, offset, np.float64, flags)
-    positives = sorted_by(keys, flagged(flags[0]), False)[: int(min(quota, keys.size))]
-    return positives, sorted_by(keys, flagged(flags[1]), False)[: samples - positives.size]
+    positives = first_by(keys, flagged(flags[0]), int(min(quota, keys.size)), False)
+    return positives, first_by(keys, flagged(flags[1]), samples - positives.size, False)
 
 
 @op
@@ -63,7 +63,7 @@ def anchor_targets(
     *,
     out: Out = None,
 ) -> tuple[Array, Indices]:
-    """What a region proposal network should say of each anchor: ``(deltas, labels)``.
+    """The training targets of a region proposal network, for each anchor: ``(deltas, labels)``.
 
     Only anchors inside the image of `size` take part; the others get zero deltas. An anchor's deltas
     encode the true box that it overlaps most, and are zero if there are no true boxes.

@@ -5,7 +5,7 @@ from .._shared.boxes import Box, box_at, encoded, iou, is_inside, set_box
 from .._shared.images import Size
 
 RUN = 256
-"""Anchors that one item holds against one true box."""
+"""How many anchors one item compares with one true box."""
 
 
 @formula
@@ -26,7 +26,7 @@ def _best_match(box: Box, gt_boxes: Array) -> tuple[int, float]:
 
 @inline
 def _deltas(box: Box, gt_boxes: Array, match: int) -> Box:
-    """A box encodes itself as zeros, which serves where there is nothing to match."""
+    """The deltas from `box` to the true box `match`, or zeros if there are no true boxes."""
     return encoded(box, box_at(gt_boxes, match) if gt_boxes.shape[0] else box)
 
 
