@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import numbaops as nb
 from numbaops import reference
+from numbaops._ops.optimizers import overlaps
 from numbaops.testing import assert_close
 
 from ..cases import normal
@@ -143,7 +144,7 @@ def read_only(x):
 
 
 @pytest.mark.parametrize(
-    ("name", "spoil", "error", "message"),
+    ("name", "corrupt", "error", "message"),
     [
         ("param", lambda x: [*x[:2], read_only(x[2])], ValueError, r"param\[2\] is read-only"),
         ("m", lambda x: [*x[:2], x[2].T], ValueError, r"m\[2\] has shape \(4, 3, 2\)"),
@@ -155,10 +156,10 @@ def read_only(x):
         ("rows", lambda x: [None, None, np.array([0, 2])], IndexError, "rows holds 2"),
     ],
 )
-def test_a_fault_late_in_a_list_changes_nothing(name, spoil, error, message):
+def test_a_fault_late_in_a_list_changes_nothing(name, corrupt, error, message):
     arguments = {"param": parameters(), "grad": parameters(), "m": blank(), "v": blank(), "rows": None}
     with pytest.raises(error, match=f"^adam_step: {message}"):
-        nb.adam_step(**{**arguments, name: spoil(arguments[name])}, step=1)
+        nb.adam_step(**{**arguments, name: corrupt(arguments[name])}, step=1)
     assert_close([arguments[key] for key in ("param", "m", "v")], [parameters(), blank(), blank()], 0, 0)
 
 
@@ -204,3 +205,104 @@ def test_repeated_rows_that_cancel_keep_what_is_left():
     param = np.zeros((1, 1), np.float32)
     nb.sgd_step(param, np.float32([[1e8], [1], [-1e8]]), lr=1.0, rows=np.zeros(3, np.int64))
     assert param[0, 0] == -1
+
+
+STEPS = {
+    "sgd": lambda ops, p, g, s, step: ops.sgd_step(p, g, s[0], 1e-3, 0.9),
+    "adam": lambda ops, p, g, s, step: ops.adam_step(p, g, *s[:2], step),
+    "lamb": lambda ops, p, g, s, step: ops.lamb_step(p, g, *s[:2], step),
+    "egdd": lambda ops, p, g, s, step: ops.egdd_step(p, g, *s, step, 1e-3),
+}
+
+
+def trained(ops, name, grads, dtype, start=0.0):
+    """A float16 parameter and its state of `dtype`, after a step for each row of `grads`."""
+    param = np.full(grads.shape[1], start, np.float16)
+    state = [np.full(param.shape, value, dtype) for value in (0, 0, 1)] + [np.ones(1, dtype)]
+    for step, grad in enumerate(np.float16(grads), 1):
+        STEPS[name](ops, param, grad, state, step)
+    return param, state
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_adam_in_float16_survives_a_square_that_underflows(ops, dtype):
+    assert_allclose(trained(ops, "adam", np.array([[1e-3], [0]]), dtype)[0], -0.00167, rtol=5e-3)
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_float16_parameter_takes_float32_state(ops, name):
+    grads = 1e-3 * normal(3, 5)
+    (param, state), expected = (trained(module, name, grads, np.float32, 0.01) for module in (ops, reference))
+    assert_allclose(param, expected[0], rtol=2e-3)
+    assert_allclose(np.concatenate(state), np.concatenate(expected[1]), rtol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["adam", "lamb"])
+def test_float16_moments_move_a_parameter_no_further_than_float32_ones(name):
+    """Gradients of every size, which are steady, noisy, a single one, and a late spike."""
+    sizes, steps = 10.0 ** np.arange(-7, 4.5, 0.5), np.arange(400)[:, None]
+    patterns = steps >= 0, normal(400, 1), steps == 0, np.where(steps == 300, 1, 1e-3)
+    grads = np.hstack([pattern * sizes for pattern in patterns])
+    (half, state), (single, _) = (trained(nb, name, grads, dtype, 0.01) for dtype in (np.float16, np.float32))
+    assert np.isfinite(np.concatenate(state)).all()
+    assert (np.abs(half - 0.01) < 2 * np.abs(single - 0.01) + 0.05).all()
+
+
+def test_float16_velocity_saturates(ops):
+    param, state = trained(ops, "sgd", np.full((3, 1), 6e4), np.float16)
+    assert state[0] == 65504
+    assert np.isfinite(param)
+
+
+VIEWS = {
+    "columns": lambda x: list(x.T),
+    "reversed columns": lambda x: list(x[::-1].T),
+    "tiles": lambda x: [x[i : i + 2, j : j + 2] for i in (0, 2, 4) for j in range(0, 2000, 2)],
+    "interleaved": lambda x: [x[i::2, j] for i in (0, 1) for j in range(1000)],
+    "mixed steps": lambda x: [x[:: 2 + j % 2, j] for j in range(2000)],
+}
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_many_views_of_one_matrix_are_not_compared_in_pairs(name, monkeypatch):
+    memory, compared = np.zeros((6, 2000), np.float32), []
+    monkeypatch.setattr(np, "shares_memory", lambda *pair: compared.append(pair))
+    monkeypatch.setattr(overlaps, "_pair_by_elements", compared.append)
+    params = VIEWS[name](memory)
+    nb.sgd_step(params, VIEWS[name](np.ones_like(memory)), lr=1.0)
+    assert not compared
+    assert_array_equal(np.concatenate(params, None), -1)
+
+
+def test_columns_on_the_gpu_are_apart(gpu):
+    from numbaops._runtime.cuda import download, export
+    from numbaops._runtime.device_array import DeviceArray
+
+    memory = DeviceArray.wrap(nb.to_device(np.float32([[1, 2, 3], [4, 5, 6]])))
+    a, b, c = (export(memory[:, j]) for j in range(3))
+    nb.sgd_step([a, b], [b, c], lr=1.0)
+    assert_array_equal(download(memory), [[-1, -1, 3], [-1, -1, 6]])
+    with pytest.raises(ValueError, match=r"param\[.\] and param\[.\] overlap"):
+        nb.sgd_step([a, export(memory[1, :2])], [c, c])
+
+
+@pytest.mark.parametrize("neighbours", [0, overlaps.NEIGHBOURS])
+def test_overlaps_are_found_exactly(neighbours, monkeypatch):
+    monkeypatch.setattr(overlaps, "NEIGHBOURS", neighbours)
+    rng, memory, found = np.random.default_rng(0), np.zeros(720, np.float32), []
+
+    def view():
+        x = memory[rng.integers(3) :][:600].reshape([(5, 6, 20), (30, 20), (600,)][rng.integers(3)])
+        return x[tuple(slice(rng.integers(n), None, rng.choice([-7, 1, 2, 3, 20, 600])) for n in x.shape)]
+
+    for _ in range(1500):
+        arrays = [view() for _ in range(rng.integers(2, 5))]
+        pairs = [
+            (a, b)
+            for a, x in enumerate(arrays)
+            for b, y in enumerate(arrays)
+            if a != b and np.shares_memory(x, y)
+        ]
+        found.append(overlaps.overlapping_pair(arrays))
+        assert found[-1] in (pairs or [None])
+    assert 200 < found.count(None) < 1300

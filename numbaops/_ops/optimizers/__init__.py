@@ -2,7 +2,8 @@
 
 Each array argument is an array, or a list of them that is handled in one threaded call. Arrays of
 any strides are updated where they lie. Only float16, byte-swapped and unaligned data, and float32
-in a list that also holds float64, go through a converted copy.
+in a list that also holds float64, go through a converted copy. State has its parameter's dtype, or
+float32 beside float16.
 """
 
 from . import clipping, flat, steps

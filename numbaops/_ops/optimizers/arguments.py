@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 from numpy import ndarray
-from numpy.lib.array_utils import byte_bounds
 
 from ..._dispatch.convert import FLOAT32, FLOAT64, INT64, Call, as_array, assign, in_dtype, writable
 from ..._dispatch.front import Array, ceil_div, fail
 from ..._dispatch.kinds import Indices, kind_of
 from ..._runtime import duplicate, empty, gpu
 from .entries import blank_entries, check_gradient, check_state, enter, enter_rows
+from .half_state import saturate
+from .overlaps import overlapping_pair, suspects
 from .scan import scan
-from .table import BLOCK, DETAILS, FIRST_BLOCK, GRAD, PARAM, Table
+from .table import BLOCK, DETAILS, FIRST_BLOCK, GRAD, PARAM, Staged, Table
 
 _SEQUENCES = list, tuple
 
@@ -44,13 +45,14 @@ def tabulate(names: tuple[str, ...], arguments: tuple[Any, ...], rows: Any) -> T
 
 def release(table: Table) -> None:
     """End a call. Until here the table keeps its arrays alive."""
-    for array, stand_in in table.staged:
-        assign(array, stand_in)
+    for staged in table.staged:
+        saturate(staged)
+        assign(staged.array, staged.stand_in)
 
 
 def in_callers_dtype(y: Array, table: Table) -> Array:
     """A result of the kernels, as float16 if all the data was."""
-    halves = [array for array, _ in table.staged if array.itemsize == 2]
+    halves = [staged for staged in table.staged if staged.array.itemsize == 2]
     return in_dtype(y, np.dtype(np.float16)) if halves and len(halves) == len(table.entries) else y
 
 
@@ -75,8 +77,10 @@ def _checked(bare_names: tuple[str, ...], values: tuple[Any, ...], rows: Any, su
     for role, (name, x) in enumerate(zip(names, arrays)):
         if role == GRAD:
             check_gradient(name, x, rows, param.shape)
-        elif x.dtype.char != param.dtype.char:
-            fail(TypeError, "{} has dtype {}, but its parameter has dtype {}", name, x.dtype, param.dtype)
+        elif x.dtype.char != param.dtype.char and (param.itemsize, x.dtype.char) != (2, FLOAT32.char):
+            hint = ": use float32 state" if param.itemsize == 2 else ""
+            message = "{} has dtype {}, but its parameter has dtype {}" + hint
+            fail(TypeError, message, name, x.dtype, param.dtype)
         else:
             check_state(name, role, x, param.shape)
     if rows is None and param.flags.f_contiguous:
@@ -92,33 +96,21 @@ def _check_one_device(groups: list[_Group]) -> None:
 
 
 def _separate(groups: list[_Group]) -> None:
-    """Reject updated arrays that overlap, and copy a gradient that overlaps one."""
-    places = [
-        (*(byte_bounds(x) if type(x) is ndarray else x.bounds), a, role)
-        for a, group in enumerate(groups)
-        for role, x in enumerate(group.arrays)
-        if x.size
-    ]
-    reaching: list[tuple[int, _Group, int]] = []
-    for start, stop, a, role in sorted(places):
-        group = groups[a]
-        reaching = [place for place in reaching if place[0] > start]
-        for _, other, other_role in reaching:
-            x, y = group.arrays[role], other.arrays[other_role]
-            if role == other_role == GRAD or not (
-                np.shares_memory(x, y) if type(x) is ndarray else x.overlaps(y)
-            ):
-                continue
-            if GRAD not in (role, other_role):
-                fail(
-                    ValueError,
-                    "{} and {} overlap, and both are updated",
-                    other.names[other_role],
-                    group.names[role],
-                )
-            reader = group if role == GRAD else other
-            reader.arrays[GRAD] = duplicate(reader.arrays[GRAD])
-        reaching.append((stop, group, role))
+    """Reject updated arrays that overlap, and copy a gradient that may overlap one."""
+    places = [(group, role) for group in groups for role in range(len(group.arrays))]
+    updated, readers = set(), set()
+    for members in suspects([group.arrays[role] for group, role in places]):
+        written = [i for i in members if places[i][1] != GRAD]
+        if len(written) > 1:
+            updated.update(written)
+        if written:
+            readers.update(i for i in members if places[i][1] == GRAD)
+    doubtful = [places[i] for i in sorted(updated)]
+    if doubtful and (pair := overlapping_pair([group.arrays[role] for group, role in doubtful])):
+        names = [group.names[role] for group, role in (doubtful[i] for i in pair)]
+        fail(ValueError, "{} and {} overlap, and both are updated", *names)
+    for group, _ in (places[i] for i in readers):
+        group.arrays[GRAD] = duplicate(group.arrays[GRAD])
 
 
 def _described(groups: list[_Group], roles: int) -> Table:
@@ -129,12 +121,14 @@ def _described(groups: list[_Group], roles: int) -> Table:
     entries = blank_entries(len(groups), roles, max((x.ndim for x in params), default=0))
     blocks, arrays, staged = 0, [], []
     for a, group in enumerate(groups):
+        readables: list[Array] = []
         for role, x in enumerate(group.arrays):
             readable = in_dtype(x, dtype, not x.flags.aligned or (role == GRAD and group.rows is not None))
             if role != GRAD and not (x.dtype == dtype and x.flags.aligned):
-                staged.append((x, readable))
+                staged.append(Staged(x, readable, role, readables))
             enter(entries[a, role], readable)
-            arrays.append(readable)
+            readables.append(readable)
+        arrays += readables
         if group.rows is not None:
             rows = duplicate(group.rows)  # it could overlap an array that is updated
             arrays += [rows, enter_rows(entries[a, GRAD], rows, params[a].shape)]

@@ -29,6 +29,7 @@ from .formulas import (
     Moments,
     UpdatePass,
 )
+from .half_state import estimate_moments, round_moments
 from .table import Table
 
 __all__ = ["adam_step", "egdd_step", "lamb_step", "sgd_step"]
@@ -82,7 +83,13 @@ def _measured_step(first: UpdatePass, second: UpdatePass, table: Table, settings
     scales = empty(table.entries.shape[:1], table.like)
     device(scales).measure(first, table, scales, settings)
     device(scales).update(second, table, scales, settings)
-    release(table)
+
+
+@inline
+def _open_moments(arguments: Any, rows: Any, step: int, settings: Moments) -> Table:
+    table = tabulate(("param", "grad", "m", "v"), arguments, rows)
+    estimate_moments(table, step, settings.beta1, settings.beta2)
+    return table
 
 
 @inline
@@ -119,6 +126,9 @@ def sgd_step(
     in the shape ``rows.shape + param.shape[1:]``. Repeated rows are summed, and the result is that of
     the dense step, so the other rows decay too. In a list of `rows`, None marks a dense gradient.
 
+    State has its parameter's dtype. Beside a float16 parameter it may be float32, which is more
+    accurate. float16 state saturates at ±65504.
+
     Examples
     --------
     >>> param = np.ones(3)
@@ -154,7 +164,8 @@ def adam_step(
         v = beta2 * v + (1 - beta2) * grad²,    v̂ = v / (1 - beta2^step)
         param -= lr * (m̂ / (√v̂ + eps) + weight_decay * param)
 
-    Lists and `rows` are as in `sgd_step`.
+    Lists, `rows` and dtypes are as in `sgd_step`. Give a float16 parameter float32 moments: a float16
+    `v` cannot hold the square of a gradient below about 2e-4, and such gradients get shorter steps.
 
     Examples
     --------
@@ -164,7 +175,10 @@ def adam_step(
     array([0.9, 1.1])
     """
     settings = _moments(step, lr, beta1, beta2, eps, weight_decay, True)
-    _step(ADAM, tabulate(("param", "grad", "m", "v"), (param, grad, m, v), rows), settings)
+    table = _open_moments((param, grad, m, v), rows, step, settings)
+    device(table.like).update(ADAM, table, None, settings)
+    round_moments(table, step)
+    release(table)
 
 
 @op
@@ -201,11 +215,13 @@ def lamb_step(
     array([ 9., 11.])
     """
     settings = _moments(step, lr, beta1, beta2, eps, weight_decay, bias_correction)
-    table = tabulate(("param", "grad", "m", "v"), (param, grad, m, v), rows)
+    table = _open_moments((param, grad, m, v), rows, step, settings)
     if adapt:
         _measured_step(LAMB_MOMENTS, LAMB_DESCEND, table, settings)
     else:
-        _step(ADAM, table, settings)
+        device(table.like).update(ADAM, table, None, settings)
+    round_moments(table, step)
+    release(table)
 
 
 @op
@@ -262,3 +278,4 @@ def egdd_step(
     names = "param", "grad", "velocity", "grad_mean", "gain", "lr_scale"
     table = tabulate(names, (param, grad, velocity, grad_mean, gain, lr_scale), None)
     _measured_step(EGDD_PRODUCTS, EGDD_DESCEND, table, settings)
+    release(table)

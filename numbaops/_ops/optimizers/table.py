@@ -23,6 +23,16 @@ ROWS, ORDER, ROW_COUNT, ROW_SIZE = range(DETAILS, DETAILS + 4)
 """The details of a sparse gradient: the addresses of its rows' numbers and of the order that sorts them."""
 
 
+class Staged(NamedTuple):
+    """An array that kernels cannot read, and the copy that they update in its place."""
+
+    array: Array
+    stand_in: Array
+    role: int
+    group: list[Array]
+    """What the kernels read for the same parameter, by role."""
+
+
 class Table(NamedTuple):
     entries: Array
     blocks: int
@@ -31,7 +41,7 @@ class Table(NamedTuple):
     arrays: Any
     """All that the entries point to, which lives as long as the table."""
     staged: Any
-    """Pairs of an array that kernels cannot read, and the copy that they update in its place."""
+    """A `Staged` for each array that is updated through a copy."""
 
 
 @inline
