@@ -157,7 +157,7 @@ def _dots(lo: int, hi: int, job: Strided, swapped: bool) -> None:
 
 @kernel
 def _side_by_side(lo: int, hi: int, job: Strided) -> None:
-    """Many tiny products, one in each lane."""
+    """Multiply a batch of tiny matrices, with one product in each SIMD lane."""
     (batch, m, n), k, whole = job.c.shape, job.a.shape[2], span(0, LANES)
     row, right = scratch((k, LANES), job.c), scratch((n, k, LANES), job.c)
     for item in range(lo, hi):
@@ -189,7 +189,7 @@ def _flipped(x: Strided) -> Strided:
 
 @inline
 def _partition(batch: int, m: int, n: int, k: int, width: int, block_bytes: int) -> tuple[int, int]:
-    """Into how many parts to cut the rows and the columns.
+    """The numbers of parts into which the rows and the columns are split among threads.
 
     Each cut makes one operand be read again, so the longer side is cut: until the threads have equal
     shares, and on while the blocks stay large, so that a slowed thread can leave some to the others.
@@ -233,7 +233,7 @@ def _by_blocks(job: Strided) -> None:
 
 @compiled
 def _by_slices(job: Strided) -> None:
-    """For few results: products of fixed slices of the depth, and their sum, which may be empty."""
+    """Split-k, for a small result: multiply fixed slices of the depth, which may be 0, and add them."""
     (batch, m, n), k = job.c.shape, job.a.shape[2]
     parts = max(1, min(k // SLICE, (1 << 19) // (m * n)))
     partial = scratch((parts + 1, m, n), job.c)
@@ -285,7 +285,7 @@ def _compiled_with_rank(x: Any, like: Any) -> Any:
 
 @specialized
 def _on_arrays(path: Any) -> Any:
-    """A `path`, which is compiled once for a dtype, behind a thin entry for each rank and bias."""
+    """Wrap `path` to take matrices or batches, with or without a bias, so that it compiles once a dtype."""
 
     @compiled
     def enter(a: Strided, b: Strided, c: Strided, alpha: float, beta: float, bias: Strided) -> None:

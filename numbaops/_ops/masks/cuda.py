@@ -40,7 +40,7 @@ def _bound(masks: Array, boxes: Array) -> None:
 
 @cuda.jit
 def _pack(masks: Array, words: Array) -> None:
-    """A word takes pixels that lie far apart, so that neighbouring threads read neighbouring ones."""
+    """Pack masks into bits. A word takes pixels that lie far apart, so that the reads are coalesced."""
     length = words.shape[1]
     for item in grid_range(words.size):
         n, word, bits = item // length, item % length, 0

@@ -40,7 +40,7 @@ def covered(low: Number, high: Number, length: Number) -> tuple[Number, Number]:
 
 @formula
 def _between(a: Number, b: Number, part: Number) -> Number:
-    """Exact where the two are equal, so that a flat map stays on its side of a threshold."""
+    """Interpolate linearly. It is exact if ``a == b``, so a flat map stays on its side of a threshold."""
     return select(a == b, a, mix(a, b, part))
 
 
@@ -64,7 +64,7 @@ def cropped(masks: Array, boxes: Array, matches: Array | None, maps: Array, r: i
 
 @formula
 def _reaches(value: Number, threshold: Number, model: Number) -> Number:
-    """Compared in the maps' dtype, so that a map which equals the threshold reaches it."""
+    """``value >= threshold`` in the dtype of `model`, so that a float32 0.7 reaches a threshold of 0.7."""
     return like(value, model) >= like(threshold, model)
 
 

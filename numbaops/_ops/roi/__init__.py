@@ -29,7 +29,7 @@ LEAST_SIDE, LEAST_SENSITIVE_SIDE = 1.0, 0.1
 
 @inline
 def _binning(cut: int, largest: bool, scale: float, least: float, ratio: int, aligned: bool) -> Binning:
-    """Compiled code needs plain types in the tuple, where the options may be constants."""
+    """Make a `Binning` of plain types. In compiled code, the options may arrive as literal types."""
     return Binning(int(cut), bool(largest), float(scale), float(least), max(ratio, 0), bool(aligned))
 
 

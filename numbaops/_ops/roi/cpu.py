@@ -40,7 +40,7 @@ from .taps import (
 
 
 class Bin(NamedTuple):
-    """The taps ``top <= t < bottom`` of `line`, by ``left <= u < right`` of the next line."""
+    """One bin's taps: rows ``top <= t < bottom`` in `line`, and columns ``left <= u < right`` in the next."""
 
     line: int
     top: int
@@ -67,7 +67,7 @@ def _item(item: int, planes: Array, layout: RoiLayout) -> tuple[int, int, int, r
 
 @inline
 def _between(start: int, stop: int) -> range:
-    """Unsigned, which spares the inner loops a test for negative indices."""
+    """An unsigned range, which spares the inner loops a test for negative indices."""
     return range(np.uint64(start), np.uint64(stop))
 
 
@@ -84,7 +84,7 @@ def _weighted_sum(tile: Array, c: Span, width: int, taps: RoiTaps, cell: Bin) ->
 
 @inline
 def _largest_pixel(tile: Array, c: Span, width: int, taps: RoiTaps, cell: Bin) -> tuple[Number, Number]:
-    """The winner is a pixel's place in the plane."""
+    """The largest pixel of a bin in each channel, and its flat index in the plane."""
     corner = taps.pixels[cell.line, cell.top] * width + taps.pixels[cell.line + 1, cell.left]
     best, winner = tile[corner, c], broadcast(np.int32(corner))
     for row in range(corner, corner + (cell.bottom - cell.top) * width, width):
@@ -95,7 +95,7 @@ def _largest_pixel(tile: Array, c: Span, width: int, taps: RoiTaps, cell: Bin) -
 
 @inline
 def _largest_sample(tile: Array, c: Span, width: int, taps: RoiTaps, cell: Bin) -> tuple[Number, Number]:
-    """The winner is a sample's number in the bin."""
+    """The largest bilinear sample of a bin in each channel, and its index among the bin's samples."""
     best, winner, number = broadcast(like(-np.inf, tile)), broadcast(np.int32(0)), 0
     for t in range(cell.top, cell.bottom):
         above, below, down = sample_at(taps, cell.line, t)
@@ -202,7 +202,7 @@ def _add_to_sample(plane: Array, width: int, taps: RoiTaps, line: int, t: int, u
 def _route(
     lo: int, hi: int, grad: Array, rois: Array, layout: RoiLayout, taps: RoiTaps, winners: Array, dx: Array
 ) -> None:
-    """Each channel has its own winner, so this works on the planes themselves, one lane at a time."""
+    """The backward of max pooling. Each channel has its own argmax, so this takes one channel at a time."""
     _, channels, _, pixels = dx.shape
     for item in range(lo, hi):
         n, block, position, rows, columns = _item(item, dx, layout)

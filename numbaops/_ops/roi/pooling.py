@@ -96,7 +96,7 @@ def _tabulated(rois: Array, binning: Binning, layout: RoiLayout) -> RoiTaps:
 
 @inline
 def _winners_shape(shape: Shape, layout: RoiLayout) -> Shape:
-    """Who won each maximum, by block of channels as the CPU writes it. Averages have no winners."""
+    """The shape of the saved argmax indices, in blocks of channels. It is empty for average pooling."""
     bins = 0 if layout.pooling == WEIGHTED_SUM else layout.rows * layout.columns
     return ceil_div(shape[1], LANES), shape[0], bins, LANES
 

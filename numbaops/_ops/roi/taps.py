@@ -78,7 +78,10 @@ def _on_map(first: Number, stop: Number, length: Number) -> tuple[Number, Number
 def _rounded_window(
     low: Number, high: Number, scale: Number, i: Number, bins: Number, length: Number
 ) -> Number:
-    """In the data's own dtype, as torchvision computes it: rounding can move an edge by a whole pixel."""
+    """The range of pixels in bin `i` of `roi_pool`.
+
+    It is computed in the data's dtype, as in torchvision, since rounding can move an edge by a whole pixel.
+    """
     a, b = (copysign(floor(abs(wide(end * scale)) + 0.5), wide(end)) for end in (low, high))
     step = like(larger(b - a + 1.0, 1.0), low) / bins
     return _on_map(a + floor(step * i), a + _ceil(step * (i + 1)), length)
@@ -107,7 +110,10 @@ def _samples(start: Number, side: Number, i: Number, ratio: Number) -> tuple[Num
 
 @inline
 def _add_tap(taps: RoiTaps, line: int, first: int, end: int, pixel: int, weight: float) -> int:
-    """Samples ascend, so only the last two taps of the bin can be at this pixel already."""
+    """Add `weight` to the bin's tap at `pixel`, or append a tap, and return the bin's new `end`.
+
+    Samples come in ascending order, so only the last two taps can be at this pixel already.
+    """
     for t in range(max(first, end - 2), end):
         if taps.pixels[line, t] == pixel:
             taps.weights[line, t] += weight
@@ -169,7 +175,7 @@ def bins_of(group: int, groups: int, bins: int) -> range:
 
 @inline
 def sample_at(taps: RoiTaps, line: int, t: int) -> tuple[Number, ...]:
-    """The two pixels of a sample, and the share of the second."""
+    """The two pixels that a sample interpolates, and the weight of the second."""
     pixel, share = np.int64(taps.pixels[line, t]), taps.weights[line, t]
     return pixel, pixel + _is_positive(share), share
 
