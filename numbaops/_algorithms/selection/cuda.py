@@ -35,7 +35,7 @@ def _candidate(keys: Array, ranking: tuple[int, int], among: Array | None, line:
 
 
 @cuda.jit(device=True)
-def _votes(condition: bool) -> tuple[int, int]:
+def _votes(condition: bool) -> tuple[np.int64, np.int64]:
     """In how many of the earlier lanes `condition` holds, and in how many of the whole warp."""
     votes = np.int64(cuda.ballot_sync(ALL_LANES, condition)) & ALL_LANES
     return np.int64(cuda.popc(votes & ((1 << lane_id()) - 1))), np.int64(cuda.popc(votes))

@@ -98,7 +98,8 @@ def _check_one_device(groups: list[_Group]) -> None:
 def _separate(groups: list[_Group]) -> None:
     """Reject updated arrays that overlap, and copy a gradient that may overlap one."""
     places = [(group, role) for group in groups for role in range(len(group.arrays))]
-    updated, readers = set(), set()
+    updated: set[int] = set()
+    readers: set[int] = set()
     for members in suspects([group.arrays[role] for group, role in places]):
         written = [i for i in members if places[i][1] != GRAD]
         if len(written) > 1:
