@@ -78,7 +78,8 @@ def adam_step(param: AnyArrayLike | Sequence[AnyArrayLike | None], grad: AnyArra
         v = beta2 * v + (1 - beta2) * grad²,    v̂ = v / (1 - beta2^step)
         param -= lr * (m̂ / (√v̂ + eps) + weight_decay * param)
 
-    Lists and `rows` are as in `sgd_step`.
+    Lists, `rows` and dtypes are as in `sgd_step`. Give a float16 parameter float32 moments: a float16
+    `v` cannot hold the square of a gradient below about 2e-4, and such gradients get shorter steps.
 
     Examples
     --------
@@ -166,7 +167,7 @@ def affine_grid_backward(grad: AnyArrayLike, theta: AnyArrayLike, size: Supports
 
 @overload
 def anchor_targets(anchors: ArrayLike[Floats, Integers], gt_boxes: ArrayLike[Floats, Integers], size: SupportsIndex | Sequence[SupportsIndex], seed: SupportsIndex, offset: SupportsIndex = 0, samples: SupportsIndex = 256, pos_ratio: SupportsFloat = 0.5, pos_iou: SupportsFloat = 0.7, neg_iou: SupportsFloat = 0.3, *, out: Sequence[Array[Floats, Integers] | None] | None = None) -> tuple[Floats, Integers]:
-    """What a region proposal network should say of each anchor: ``(deltas, labels)``.
+    """The training targets of a region proposal network, for each anchor: ``(deltas, labels)``.
 
     Only anchors inside the image of `size` take part; the others get zero deltas. An anchor's deltas
     encode the true box that it overlaps most, and are zero if there are no true boxes.
@@ -746,9 +747,9 @@ def conv2d(x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: ArrayLike[Floa
     where `x` is zero beyond its edges. `padding` may be ``"valid"``, which is 0, or at stride 1
     ``"same"``, which keeps the size and puts an odd pixel at the bottom or right.
 
-    On the CPU, 3×3 filters at stride 1 over many channels use Winograd's algorithm. Its rounding
-    error is relative to the largest value in a 6×6 patch, not in the 3×3 window. NaN and infinity
-    still reach only the results whose windows hold them.
+    On the CPU, 3×3 filters at stride 1 over many channels use Winograd's algorithm. A tile of results
+    takes the direct sum instead if one of its 3×3 windows holds a magnitude over 128 times the largest
+    in another. So a fill value, NaN or infinity reaches only the results whose windows hold it.
 
     Examples
     --------
@@ -2165,7 +2166,7 @@ def nms(boxes: ArrayLike[Integers], scores: ArrayLike[Integers], iou_threshold: 
     """Non-maximum suppression: the indices of up to `limit` boxes to keep, best first.
 
     A box is dropped if its IoU with a better box that was kept exceeds `iou_threshold`. Of equal
-    scores the first is the better. The CPU needs O(N) memory, and a GPU a bit per pair.
+    scores the first is the better. It takes O(N²) time at worst, and O(N) memory.
 
     Examples
     --------
@@ -2710,6 +2711,9 @@ def sgd_step(param: AnyArrayLike | Sequence[AnyArrayLike | None], grad: AnyArray
     in the shape ``rows.shape + param.shape[1:]``. Repeated rows are summed, and the result is that of
     the dense step, so the other rows decay too. In a list of `rows`, None marks a dense gradient.
 
+    State has its parameter's dtype. Beside a float16 parameter it may be float32, which is more
+    accurate. float16 state saturates at ±65504.
+
     Examples
     --------
     >>> param = np.ones(3)
@@ -3119,7 +3123,8 @@ def tanh_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = No
 def topk(x: ArrayLike[Floats, Integers], k: SupportsIndex, axis: SupportsIndex = -1, *, out: Sequence[Array[Floats, Integers] | None] | None = None) -> tuple[Floats, Integers]:
     """The `k` largest elements along `axis`, largest first, as ``(values, indices)``.
 
-    Among equal elements the first index wins. NaN counts as the largest.
+    Among equal elements the first index wins. NaN counts as the largest. Only the `k` are sorted, so
+    the time is linear in the length of the axis.
 
     Examples
     --------
