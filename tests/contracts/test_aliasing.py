@@ -64,16 +64,17 @@ def share(device, x, y, placement, rng):
     - after, before: `y` starts, or ends, at a random place within `x`. Their dtypes may differ.
     - broadcast: they start together, and `x` repeats its first row through a stride of zero.
     """
-    margin, strides = -(-y.nbytes // 8) * 8, None
+    x = device.get(device.put(x))  # without gaps, but on the host still in its order, which products heed
+    margin, strides = -(-y.nbytes // 8) * 8, x.strides
     shifts = {
         "next": y.itemsize * (x.nbytes > y.itemsize),
         "after": y.itemsize * rng.integers(-(-x.nbytes // y.itemsize)),
         "before": -y.itemsize * rng.integers(y.size),
     }
     memory = np.zeros(2 * margin + x.nbytes, np.uint8)
-    Host.view(memory, margin, x.shape, x.dtype)[...] = x
+    Host.view(memory, margin, x.shape, x.dtype, strides)[...] = x
     if placement == "broadcast" and is_float(x) and x.ndim > 1:
-        strides = (0, *np.empty_like(x, order="C").strides[1:])
+        strides = (0, *strides[1:])
     buffer = device.put(memory)
     source, alone = (device.view(b, margin, x.shape, x.dtype, strides) for b in (buffer, device.put(memory)))
     if placement == "same" and (x.shape, x.dtype) == (y.shape, y.dtype):
@@ -214,7 +215,8 @@ def test_an_updated_array_may_overlap_what_is_only_read(case, device, rng):
             pairs = rng.permutation(pairs)[:12]
         for (k, i), placement in itertools.product(pairs, ["same", "next", "before"]):
             shared, apart = ([device.put(x) if is_array(x) else x for x in given] for _ in range(2))
-            shared[i], shared[k], apart[i] = share(device, given[i], given[k], placement, rng)
+            shared[i], shared[k], _ = share(device, given[i], given[k], placement, rng)
+            apart[i] = device.put(given[i].copy("C"))  # the op copies it so, and a product heeds the order
             apart[k] = device.put(device.get(shared[k]))
             for values in shared, apart:
                 case.op(**with_leaves(arguments, values))
