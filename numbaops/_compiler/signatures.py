@@ -1,20 +1,58 @@
 """The few types that a kernel's arguments are reduced to, so that it has few specialisations."""
 
-from typing import Annotated, Any, get_args
+from collections.abc import Iterator
+from typing import Annotated, Any, Protocol, TypeAlias, get_args
 
 import numpy as np
 from numba import types
 
 from .numba_compat import cgutils, from_dtype, populate_array, struct_value
 
-Array = Any
-"""A NumPy array, or a `DeviceArray`. As a kernel's parameter it is C-contiguous."""
 
-Flat = Annotated[Any, "flat"]
+class _Array(Protocol):
+    """What code may use of an array on either device.
+
+    Indexing takes and gives `Any`: the result is a number, a vector or a view, according to the index.
+    """
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def strides(self) -> tuple[int, ...]: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def itemsize(self) -> int: ...
+    @property
+    def dtype(self) -> Any: ...
+    @property
+    def flags(self) -> Any: ...
+    @property
+    def T(self) -> "Array": ...
+    def reshape(self, shape: Any, /, *lengths: Any) -> "Array": ...
+    def transpose(self, *axes: Any) -> "Array": ...
+    def ravel(self) -> "Array": ...
+    def view(self, dtype: Any, /) -> "Array": ...
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Any]: ...
+    def __getitem__(self, index: Any, /) -> Any: ...
+    def __setitem__(self, index: Any, value: Any, /) -> None: ...
+
+
+Array: TypeAlias = _Array | Any
+"""A NumPy array, or a `DeviceArray`. As a kernel's parameter it is C-contiguous.
+
+Checkers hold every use of one to `_Array`. ``| Any`` lets callers pass None for an absent array, which
+kernels resolve at compile time.
+"""
+
+Flat = Annotated[Array, "flat"]
 """A kernel's parameter that takes a C-contiguous array of any rank, and sees it as 1-D."""
 
 Strided = Annotated[Any, "strided"]
-"""A parameter that takes an array with any strides."""
+"""A parameter that takes an array with any strides, or a named tuple that holds some."""
 
 
 def view_of(annotation: Any) -> str:

@@ -24,7 +24,7 @@ def _retyped(array: Any) -> Resolved:
     return types.Array(array.dtype, array.ndim, "C" if array.is_c_contig else "A"), emit
 
 
-def clean(x: Any, dtype: Any) -> Array:
+def clean(x: Any, dtype: Any) -> Any:
     """`x` as a C-contiguous array of `dtype`."""
 
 

@@ -97,14 +97,14 @@ def _copy(array: Array, dtype: Any) -> Array:
     return fresh
 
 
-def assign(target: Array, source: Array) -> None:
+def assign(target: Any, source: Any) -> None:
     if type(target) is DeviceArray:
         gpu().assign(target, source)
     else:
         copy_on_host(target, source)
 
 
-def overlap(a: Array, b: Array) -> bool:
+def overlap(a: Any, b: Any) -> bool:
     return bool(np.may_share_memory(a, b) if type(a) is ndarray else a.overlaps(b))
 
 
@@ -117,7 +117,7 @@ class Call:
         self.unwraps = True
         self.width = self.fixed_width = 0
         self.inputs: list[Array] = []
-        self.targets: list[Array] = []
+        self.targets: list[Any] = []
         self.staged: list[tuple[Array, Array]] = []
 
     def read(self, name: str, kind: ArrayKind, value: Any) -> Any:

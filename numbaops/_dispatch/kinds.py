@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from .._compiler.errors import fail
+from .._compiler.signatures import Array
 
 
 @dataclass(frozen=True)
@@ -130,19 +131,19 @@ INTEGERS = OptionKind(_integers, listed="integers", accepts="int | Sequence[int]
 REALS = OptionKind(_sequence(_real), listed="reals", accepts="float | Sequence[float]")
 OUT = OptionKind(_unchanged, "True")
 
-Floats = Annotated[Any, ArrayKind("floats")]
+Floats = Annotated[Array, ArrayKind("floats")]
 """Data. All of a call's data arrives C-contiguous, with one dtype: float32 or float64."""
-StridedFloats = Annotated[Any, ArrayKind("floats", contiguous=False)]
+StridedFloats = Annotated[Array, ArrayKind("floats", contiguous=False)]
 """Data that keeps its strides, which are multiples of its item size."""
-InPlace = Annotated[Any, ArrayKind("floats", in_place=True)]
+InPlace = Annotated[Array, ArrayKind("floats", in_place=True)]
 """Data that the op updates. It sets the call's dtype, and no other argument overlaps it."""
 Grads = Annotated[Any, ArrayKind("floats", several=True)]
 """The upstream gradient of an op with several results: a tuple of `Floats` and Nones."""
-Indices = Annotated[Any, ArrayKind("indices")]
+Indices = Annotated[Array, ArrayKind("indices")]
 """C-contiguous int64."""
-Targets = Annotated[Any, ArrayKind("targets")]
+Targets = Annotated[Array, ArrayKind("targets")]
 """`Indices` if given integers, else `Floats`."""
-Mask = Annotated[Any, ArrayKind("mask")]
+Mask = Annotated[Array, ArrayKind("mask")]
 """C-contiguous booleans."""
 Group = Annotated[Any, ArrayKind("group")]
 """An array or a list of arrays, which arrives as it was given: the front checks and converts it."""

@@ -143,7 +143,7 @@ def bits(x: Value) -> Value:
     return x.view(types.int32 if x.is_single else types.int64)
 
 
-def polynomial(x: Number, coefficients: Sequence[float]) -> Number:
+def polynomial(x: Number, coefficients: Sequence[Number]) -> Number:
     """``c[0] + c[1] x + c[2] x² + ...`` by Horner's rule."""
     total: Any = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):

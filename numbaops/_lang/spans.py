@@ -27,7 +27,8 @@ ALL = (1 << LANES) - 1
 
 
 class Span(NamedTuple):
-    start: Number
+    start: Any
+    """The first position: an int in a kernel, and a `Value` in a formula."""
     mask: Number
     """One bit per active lane."""
     full: Number

@@ -8,7 +8,7 @@ depends on data is a `select`.
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba
 import numpy as np
@@ -24,8 +24,8 @@ from .._compiler.static import value_of
 from .._compiler.value import Value, Vector, llvm_type
 
 Formula = Callable[..., Any]
-Number = Any
-"""In a formula: a `Value`, or a Python constant."""
+Number: TypeAlias = Value | Any
+"""In a formula: a `Value`, and checked as one. ``| Any`` lets callers pass a constant or None."""
 
 
 def formula(function: Formula) -> Formula:

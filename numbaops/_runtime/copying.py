@@ -31,7 +31,7 @@ def _copy_rows(lo: int, hi: int, source: Strided, target: Array) -> None:
             target[i, j] = source[i, j]
 
 
-def _as_rows(x: Array) -> Array | None:
+def _as_rows(x: np.ndarray) -> np.ndarray | None:
     """`x` as a matrix with long runs of adjacent elements, if it is such a view."""
     if x.strides[-1] == x.itemsize and x.shape[-1] >= LANES:
         with contextlib.suppress(ValueError):
@@ -39,7 +39,7 @@ def _as_rows(x: Array) -> Array | None:
     return None
 
 
-def _as_transposed_matrices(x: Array) -> Array | None:
+def _as_transposed_matrices(x: np.ndarray) -> np.ndarray | None:
     """`x` as a batch of matrices whose *rows* are adjacent, if it is such a view."""
     for axis in range(x.ndim - 1):
         if x.strides[axis] == x.itemsize and x.shape[axis] >= 8 and math.prod(x.shape[axis + 1 :]) >= 8:
@@ -50,7 +50,7 @@ def _as_transposed_matrices(x: Array) -> Array | None:
     return None
 
 
-def copy_on_host(target: Array, source: Array) -> None:
+def copy_on_host(target: np.ndarray, source: np.ndarray) -> None:
     """``target[...] = source``. Large copies are ours: NumPy takes one thread, and transposes by elements."""
     plain = source.dtype is target.dtype and source.dtype.char in "fd" and source.dtype.isnative
     if source.size >= 1 << 16 and plain and source.flags.aligned and target.flags.carray:

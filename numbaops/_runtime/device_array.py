@@ -6,7 +6,7 @@ It neither allocates nor copies: the functions that do are in `cuda`.
 from __future__ import annotations
 
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -153,3 +153,7 @@ class DeviceArray:
                 raise TypeError(f"a device array takes only basic indices, not {type(item).__name__}")
         # With an ellipsis NumPy gives a 0-d view where it would otherwise read an element.
         return self._with(self._geometry[key if ... in key else (*key, ...)])
+
+
+OnGpu: TypeAlias = DeviceArray | Any
+"""A `DeviceArray`, as a parameter whose callers know it only as an `Array`."""

@@ -2,6 +2,7 @@
 
 from ..._lang import Array, Number, formula, get
 from ..._runtime.cuda import cuda, export, launch_blocks, uses_cupy
+from ..._runtime.device_array import OnGpu
 
 SIDE = 64  # a block's tile of results
 STEP = 16  # the depth held in shared memory at once
@@ -83,7 +84,7 @@ def _through_cublas(a: Array, b: Array, c: Array, alpha: float, beta: float, bia
             target[...] = product
 
 
-def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float, bias: Array) -> None:
+def multiply(a: OnGpu, b: OnGpu, c: OnGpu, alpha: float, beta: float, bias: Array) -> None:
     if c.size and a.size and all(uses_cupy(x) for x in (a, b, c, bias) if x is not None):
         return _through_cublas(a, b, c, alpha, beta, bias)
     if c.ndim == 2:

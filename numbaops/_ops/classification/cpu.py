@@ -68,7 +68,7 @@ def _tile(item: int, inner: int, width: int) -> tuple[int, int, int]:
 
 
 @inline
-def _label_scores(x: Flat, lines: Lines, at: Span, label: Number, counted: Number) -> Number:
+def _label_scores(x: Flat, lines: tuple[int, ...], at: Span, label: Number, counted: Number) -> Number:
     """Each label's score. The positions `at` share an outer index, unless they are rows."""
     _, classes, inner = lines
     first = at.start // inner * classes * inner + at.start % inner

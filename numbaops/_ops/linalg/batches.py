@@ -81,7 +81,7 @@ def _longest_run(batch: Shape, a_strides: Shape, b_strides: Shape) -> _Run:
     return run
 
 
-def view_at(x: Array, offset: int, shape: Shape, strides: Shape) -> Array:
+def view_at(x: Any, offset: int, shape: Shape, strides: Shape) -> Array:
     """The view that starts `offset` bytes from the first element of `x`."""
     if type(x) is not ndarray:
         return x.restride(shape, strides, x.dtype, offset)

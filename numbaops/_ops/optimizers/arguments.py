@@ -59,7 +59,7 @@ def in_callers_dtype(y: Array, table: Table) -> Array:
 class _Group:
     """One parameter's arrays by role, their names, and its `rows`."""
 
-    def __init__(self, names: list[str], arrays: list[Array], rows: Array | None) -> None:
+    def __init__(self, names: list[str], arrays: list[Any], rows: Array | None) -> None:
         self.names, self.arrays, self.rows = names, arrays, rows
 
 

@@ -11,7 +11,7 @@ from ..._lang import address_of
 from .table import ADDRESS, CONTIGUOUS, DETAILS, ORDER, RANK, ROW_COUNT, ROW_SIZE, ROWS, SCALE, SIZE, SPARSE
 
 
-def _address(x: Array) -> int:
+def _address(x: Any) -> int:
     return x.ctypes.data if type(x) is np.ndarray else x.address
 
 

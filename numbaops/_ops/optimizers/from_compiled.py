@@ -57,7 +57,7 @@ def _own_indices(rows: Any) -> Any:
 
 
 @inline
-def _readable(grad: Array, rows: Array | None, param: Array) -> Array:
+def _readable(grad: Array, rows: Array | None, param: Array) -> Any:
     if rows is None:
         return clean_strided(grad, param.dtype)
     return clean(grad, param.dtype)

@@ -8,7 +8,7 @@ step separates are compared exactly.
 import math
 import statistics
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -28,7 +28,7 @@ class _Footprint(NamedTuple):
     """The stride and the length of each axis that leaves gaps."""
 
 
-def _bounds(x: Array) -> tuple[int, int]:
+def _bounds(x: Any) -> tuple[int, int]:
     return byte_bounds(x) if type(x) is np.ndarray else x.bounds
 
 

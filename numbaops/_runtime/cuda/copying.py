@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._lang.tracing import Formula, Number, formula
-from ..device_array import DeviceArray
+from ..device_array import DeviceArray, OnGpu
 from .collectives import grid_range
 from .half import from_half, to_half
 from .runtime import allocate, cuda, download_contiguous, launch_flat, upload
@@ -59,7 +59,7 @@ def fill(target: DeviceArray, value: Any) -> None:
         launch_flat(_fill, target.size, target.size, *_spans(target), element.view(target.dtype)[()])
 
 
-def assign(target: DeviceArray, source: DeviceArray) -> None:
+def assign(target: OnGpu, source: OnGpu) -> None:
     """``target[...] = source``, also when the two overlap."""
     source = DeviceArray.wrap(source)
     _check_target(target)
@@ -86,7 +86,7 @@ def duplicate(array: DeviceArray, dtype: Any = None) -> DeviceArray:
     return result
 
 
-def astype(array: DeviceArray, dtype: Any) -> DeviceArray:
+def astype(array: OnGpu, dtype: Any) -> DeviceArray:
     """A C-contiguous, aligned array of `dtype`: `array` itself, if it already is one."""
     ready = array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned
     return array if ready else duplicate(array, dtype)

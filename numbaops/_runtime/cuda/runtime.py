@@ -15,7 +15,7 @@ from ..._compiler.errors import fail
 from ..._compiler.interrupts import uninterrupted
 from ..._compiler.nested import leaves, map_leaves
 from ..._compiler.numba_compat import load_registries
-from ..device_array import DeviceArray
+from ..device_array import DeviceArray, OnGpu
 
 try:
     import numba_cuda  # noqa: F401  (without it, numba.cuda is Numba's own deprecated target)
@@ -55,7 +55,7 @@ def allocate(shape: Any, dtype: Any, like: DeviceArray | None) -> DeviceArray:
     return DeviceArray.wrap(_allocate(shape, dtype, like))
 
 
-def upload(host: Any, like: DeviceArray | None) -> DeviceArray:
+def upload(host: Any, like: OnGpu | None) -> DeviceArray:
     """A C-contiguous copy of `host` in native byte order, placed as by `allocate`."""
     host = np.asarray(host)
     if host.dtype.kind not in "biuf":
@@ -75,7 +75,7 @@ def download_contiguous(array: DeviceArray) -> np.ndarray:
     return host
 
 
-def export(array: DeviceArray) -> Any:
+def export(array: OnGpu) -> Any:
     """`array` as a CuPy array if it came from CuPy, else as a Numba device array."""
     return _export(array)
 
@@ -222,7 +222,7 @@ def _as_numba(array: DeviceArray) -> Any:
     return cuda.from_cuda_array_interface(array.__cuda_array_interface__, owner=array.owner, sync=False)
 
 
-def uses_cupy(array: DeviceArray | None) -> bool:
+def uses_cupy(array: OnGpu | None) -> bool:
     if array is None:
         return importlib.util.find_spec("cupy") is not None
     return any(cls.__module__.partition(".")[0] == "cupy" for cls in type(array.owner).__mro__)

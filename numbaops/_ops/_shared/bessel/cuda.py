@@ -24,5 +24,5 @@ def _quantity_kernel(quantity: Formula) -> Any:
 def map_bessel(
     quantity: Formula, order: float, x: Array, factor: Array | None, y: Array, shift: float
 ) -> None:
-    x, factor, y = (reshaped(array, (x.size,)) for array in (x, factor, y))
-    launch_flat(_quantity_kernel(quantity), x.size, np.float64(order), x, factor, y, np.float64(shift))
+    flat = (reshaped(array, (x.size,)) for array in (x, factor, y))
+    launch_flat(_quantity_kernel(quantity), x.size, np.float64(order), *flat, np.float64(shift))

@@ -3,6 +3,8 @@
 import functools
 from typing import Any
 
+import numpy as np
+
 from ...._lang import Array, finish, scalar_sum
 from ...._runtime.cuda import Team, cuda, team_for, unravel, upload
 from .taps import Taps, tap_weight
@@ -32,7 +34,7 @@ def _kernel(team: Team) -> Any:
 
 
 def _uploaded(taps: Taps, like: Array) -> Taps:
-    tables = taps.bounds, taps.first_inputs, taps.weights.astype(like.dtype)
+    tables = taps.bounds, taps.first_inputs, np.asarray(taps.weights, like.dtype)
     bounds, first_inputs, weights = (upload(table, like) for table in tables)
     return Taps(bounds, first_inputs, weights, taps.transposed, taps.width)
 
