@@ -17,6 +17,8 @@ may also lose what their condition number costs.
 0.865098
 """
 
+import inspect
+
 from ._lang.maths import (
     arctanh,
     cos,
@@ -76,3 +78,8 @@ __all__ = [
     "sqrt",
     "tanh",
 ]
+
+# `help` should show what callers pass and get, not the compiler's types that the formulas see.
+for _name in __all__:
+    _body = inspect.unwrap(globals()[_name])
+    _body.__annotations__.update(dict.fromkeys(_body.__annotations__, float))

@@ -3,11 +3,13 @@
 import inspect
 import pickle
 import pydoc
+import re
 
 import numpy as np
 import pytest
 
 import numbaops as nb
+from numbaops import reference, scalar
 from numbaops._dispatch.front import Array, Floats, Out
 from numbaops._dispatch.function import Function
 from numbaops._dispatch.records import FUNCTIONS
@@ -25,6 +27,13 @@ def test_help_shows_no_internals():
         heading = pydoc.plaintext.document(function.public).split("\n    ")[0]
         assert heading.startswith(f"{name}(")
         assert not any(word in heading for word in ("Annotated", "Any", "Kind", " at 0x")), heading
+
+
+def test_help_on_references_and_scalar_functions_shows_no_internals():
+    assert str(inspect.signature(scalar.elu)) == "(x: float, alpha: float) -> float"
+    for module in reference, scalar:
+        for name, function in inspect.getmembers(module, inspect.isfunction):
+            assert not re.search(r"\._|Value", str(inspect.signature(function))), name
 
 
 def test_help_on_the_package_lists_every_function():

@@ -1,6 +1,8 @@
 """Bessel functions from SciPy. These inherit its limits: nothing above x = 1e9, and NaN or -inf where
 the scaled function underflows and its power series overflows."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special

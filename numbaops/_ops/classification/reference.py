@@ -1,5 +1,7 @@
 """Classification losses and accuracy, in NumPy."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 

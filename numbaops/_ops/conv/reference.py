@@ -1,5 +1,7 @@
 """Convolution and its transpose, in NumPy: one matrix product for each tap of the window."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

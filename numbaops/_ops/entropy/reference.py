@@ -1,5 +1,7 @@
 """Entropies, in SciPy."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special

@@ -1,5 +1,7 @@
 """Gaussian likelihood and divergence, in NumPy."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 

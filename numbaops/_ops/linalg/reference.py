@@ -1,5 +1,7 @@
 """Matrix products and distances, in NumPy."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist

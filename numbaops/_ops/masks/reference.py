@@ -1,5 +1,7 @@
 """Instance masks, in NumPy."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

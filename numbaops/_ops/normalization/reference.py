@@ -1,5 +1,7 @@
 """The norms, in NumPy."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np

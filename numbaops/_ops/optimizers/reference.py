@@ -1,5 +1,7 @@
 """The optimizers, in NumPy. Each computes in float64, and stores into the arrays that it is given."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Philox and the ops built on it, in NumPy."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Recurrent cells, in NumPy."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit

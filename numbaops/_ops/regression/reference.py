@@ -1,5 +1,7 @@
 """Elementwise losses and the R² score, in NumPy."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 

@@ -1,5 +1,7 @@
 """Resizing and sampling, in NumPy."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -3,6 +3,8 @@
 Along one axis a bin is a matrix with a row per sample (or pixel), which holds its weight on each pixel.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Suppression and hard example mining, in NumPy."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """The training targets of a two-stage detector, in NumPy."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
