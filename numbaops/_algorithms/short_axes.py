@@ -1,4 +1,4 @@
-"""Exchanging the last two axes on the CPU, so that a kernel's vectors run along the longer one."""
+"""Transposing the last two axes on the CPU, so that a kernel's vectors run along the longer one."""
 
 import numpy as np
 
@@ -20,7 +20,7 @@ def _copy_runs(count: int, x: Flat, start: int, step: int, y: Flat, place: int, 
 
 @kernel
 def _transpose_batch(lo: int, hi: int, rows: int, columns: int, step: int, x: Flat, y: Flat) -> None:
-    """An item is `step` places along the longer axis of a matrix."""
+    """Transpose items `lo` to `hi`, each a block of `step` positions along a matrix's longer axis."""
     length = max(rows, columns)
     for item in range(lo, hi):
         matrix, block = divmod(item, ceil_div(length, step))
@@ -53,7 +53,7 @@ def transposed_batch(x: Array, shape: Shape) -> Array:
 
 @inline
 def wastes_lanes(lines: Shape) -> bool:
-    """Whether work along the middle axis of ``(outer, length, inner)`` is better done `rearranged`."""
+    """Whether ``(outer, length, inner)`` leaves so many lanes idle that it pays to transpose first."""
     outer, length, inner = lines
     return 1 < inner <= NARROW or (inner == 1 and 1 < length <= NARROW and outer >= LANES)
 
@@ -62,7 +62,7 @@ def wastes_lanes(lines: Shape) -> bool:
 def rearranged(lines: Shape) -> tuple[Shape, tuple[int, int, int]]:
     """The shape to give `transpose_batch` for an array, and its ``(outer, length, inner)`` afterwards.
 
-    Long lines become rows. Short ones become columns, with the outer axis moved to the end.
+    A long middle axis becomes the last. A short one becomes the first, and the outer axis moves to the end.
     """
     outer, length, inner = lines
     if length > NARROW:

@@ -1,4 +1,4 @@
-"""Teach Numba what a call means in compiled code."""
+"""Register the result type and the code generator of a function with Numba."""
 
 import functools
 import inspect
@@ -20,7 +20,7 @@ Resolver = TypeVar("Resolver", bound=Callable[..., Resolved])
 
 
 def compiles(function: Any, *, literals: bool = False) -> Callable[[Resolver], Resolver]:
-    """Give `function` a meaning in compiled code: ``resolve(*argument_types)`` returns `Resolved`.
+    """Make `function` callable in compiled code. Decorates ``resolve(*argument_types) -> Resolved``.
 
     Unlike an ``@overload`` this compiles no function of its own, so it adds next to nothing to
     compile time. Unlike an ``@intrinsic`` it applies to operators, and to functions that keep

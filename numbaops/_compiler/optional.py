@@ -1,6 +1,6 @@
 """Integer indexing of arrays that may be absent, in CPU and CUDA kernels.
 
-A span needs none of this: it reads None from an absent array, and a store there does nothing.
+An absent array is None. Indexing by a span needs no helper: a load gives None, and a store does nothing.
 """
 
 import operator

@@ -58,7 +58,10 @@ class _ResolveNoneTests(FunctionPass):
 
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _InferTypes(NopythonTypeInference):
-    """Without reference counts Numba forbids returning a view. A kernel's arrays outlive it, so we can."""
+    """Type inference that lets a function without reference counting return a view of an array.
+
+    Numba forbids that. It is safe here, because the caller keeps a kernel's arrays alive.
+    """
 
     _name = "numbaops_type_inference"
 

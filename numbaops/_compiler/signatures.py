@@ -1,4 +1,4 @@
-"""The few types that a kernel's arguments are reduced to, so that it has few specialisations."""
+"""Convert a kernel's arguments to a few canonical types, so that it has few specialisations."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, Protocol, TypeAlias, get_args
@@ -56,7 +56,10 @@ Strided = Annotated[Any, "strided"]
 
 
 def view_of(annotation: Any) -> str:
-    """``"flat"``, ``"strided"`` or ``"contiguous"``, also inside ``X | None`` or ``tuple[X, ...]``."""
+    """The layout that a parameter asks for: ``"flat"``, ``"strided"`` or ``"contiguous"``.
+
+    It is also found inside ``X | None`` and ``tuple[X, ...]``.
+    """
     if isinstance(annotation, str) and annotation in ("flat", "strided"):
         return annotation
     return next((v for v in map(view_of, get_args(annotation)) if v != "contiguous"), "contiguous")

@@ -1,4 +1,4 @@
-"""Python values that travel through compiled code in their types: options, modules, functions."""
+"""Compile-time constants (options, modules, functions), each stored in a Numba type of its own."""
 
 import functools
 import inspect
@@ -33,11 +33,11 @@ class Constant:
 
 
 def nothing(context: Any, builder: Any, values: list[Any]) -> None:
-    """The code of a call whose result is all in its type."""
+    """An `Emit` that writes no code, for a call whose result is a compile-time constant."""
 
 
 def value_of(typ: Any) -> Any:
-    """The Python value behind a type that has only one."""
+    """The Python value of a compile-time constant, given its Numba type."""
     if isinstance(typ, Static | types.Omitted):
         return typ.value
     if isinstance(typ, types.Literal):

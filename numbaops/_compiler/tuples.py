@@ -1,4 +1,4 @@
-"""Working on every array of a tuple at once, whatever their types."""
+"""Map, load and store over a tuple of arrays of different types, which Numba cannot loop over."""
 
 import operator
 from collections.abc import Callable

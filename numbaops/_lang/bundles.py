@@ -1,4 +1,4 @@
-"""Moving several vectors at once, as the tuples that formulas take and give."""
+"""Load and store several vectors at once, as a tuple that a formula can take or return."""
 
 from typing import Any
 
@@ -60,5 +60,5 @@ def store_vectors(array: Any, j: Any, step: Any, vectors: Any) -> Resolved:
 
 @formula
 def plus_products(sums: tuple[Number, ...], factor: Number, values: tuple[Number, ...]) -> tuple[Number, ...]:
-    """``sums + factor * values``."""
+    """``sums[i] + factor * values[i]`` for each `i`."""
     return tuple(total + factor * value for total, value in zip(sums, values))

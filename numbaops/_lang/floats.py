@@ -1,4 +1,4 @@
-"""Take floats apart and put them together: with AVX-512's instructions, or else with integers."""
+"""`ldexp`, `frexp` and their kin, by AVX-512's instructions or else by integer arithmetic on the bits."""
 
 import math
 from typing import Any
@@ -59,7 +59,7 @@ def _lifted_power(n: Value, lift: int) -> Number:
 
 @formula
 def ldexp(x: Number, n: Number) -> Number:
-    """``x * 2**n``, through to subnormals and infinity.
+    """``x * 2**n``, also where the result is subnormal or overflows to infinity.
 
     `n` is a float that holds an integer, of at most 250 in magnitude (2040 in float64).
     """
@@ -74,7 +74,10 @@ def ldexp(x: Number, n: Number) -> Number:
 
 @formula
 def scale_down(x: Number, n: Number) -> Number:
-    """`ldexp` in half the instructions, if ``-190 <= n <= 60`` (float64: -1150) and the result is < 2⁶⁰."""
+    """``x * 2**n``, in half the instructions of `ldexp`.
+
+    It needs ``-190 <= n <= 60`` (from -1150 in float64), and a result below 2⁶⁰.
+    """
     if _has_avx512(x):
         return ldexp(x, n)
     lift = 64 if x.is_single else 128  # into the normal range
@@ -83,9 +86,9 @@ def scale_down(x: Number, n: Number) -> Number:
 
 @formula
 def frexp(x: Number) -> tuple[Number, Number]:
-    """Floats ``(m, e)`` with ``x = m * 2**e`` and `m` in [3/4, 3/2), as a logarithm wants them.
+    """Floats ``(m, e)`` with ``x = m * 2**e`` and `m` in [3/4, 3/2), a range around 1 that suits `log`.
 
-    For zero, infinity, and a negative or NaN `x`, `e` is -inf, inf and NaN.
+    `e` is -inf for zero, inf for infinity, and NaN for a negative or NaN `x`.
     """
     if _has_avx512(x):
         mantissa = _avx512("getmant", [x], _AROUND_ONE_OR_NAN)

@@ -1,4 +1,4 @@
-"""Real loops and tables inside a formula, for iterations too long to unroll."""
+"""Run-time loops and lookup tables inside a formula, for iterations too long to unroll."""
 
 import zlib
 from collections.abc import Callable, Iterable
@@ -40,9 +40,10 @@ def repeat(count: Number, step: Callable[..., State], *state: Value) -> State:
 
 
 def converge(limit: int, step: Callable[..., State], *state: Value) -> State:
-    """Repeat ``unsettled, *state = step(*state)`` until no lane is unsettled, at most `limit` times.
+    """Repeat ``unsettled, *state = step(*state)`` until every lane has converged, at most `limit` times.
 
-    A lane stops changing once it has settled, so its result does not depend on its neighbours.
+    `unsettled` is true in the lanes that need another step. The others stop changing, so
+    a lane's result does not depend on its neighbours.
     """
 
     def advance(i: Value, active: Value, *old: Value) -> State:

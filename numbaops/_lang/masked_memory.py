@@ -34,18 +34,21 @@ def masked_read(builder: Any, kind: str, vector: Any, pointer: Any, mask: Any) -
 
 
 def masked_write(builder: Any, kind: str, value: Any, pointer: Any, mask: Any) -> None:
-    """A ``"store"`` or a ``"scatter"``."""
+    """A ``"store"`` or a ``"scatter"`` of the lanes of `value` where `mask` is true."""
     name, place = _intrinsic(builder, kind, value.type, pointer)
     call(builder, name, ir.VoidType(), [value, *place, mask])
 
 
 def lanes_from(builder: Any, value: Any, start: int, count: int) -> Any:
-    """A narrower vector of some neighbouring lanes of `value`."""
+    """``value[start : start + count]``, as a narrower vector."""
     return builder.shuffle_vector(value, value, ir.VectorType(I32, count)(list(range(start, start + count))))
 
 
 def store_first(builder: Any, value: Any, pointer: Any, bits: Any) -> None:
-    """Store the first lanes of `value`, one for each of the `bits`. Only a mask can store them all."""
+    """Store the leading lanes of `value`, as many as there are set `bits`.
+
+    Without `STORES_UNDER_MASK` that must be fewer than all of them.
+    """
     count = value.type.count
     if STORES_UNDER_MASK:
         return masked_write(builder, "store", value, pointer, as_mask(builder, bits, count))

@@ -1,4 +1,4 @@
-"""Choosing the lanes of two vectors by run-time indices: a gather that never touches memory."""
+"""Select lanes of two vectors by run-time indices, like a gather but within registers."""
 
 from numba import types
 
@@ -19,7 +19,7 @@ def permutes_quickly(like: Number) -> Number:
 
 @formula
 def permute(low: Number, high: Number, indices: Number) -> Number:
-    """The lanes of `low` followed by `high` at the int32 `indices`, which wrap around."""
+    """``concatenate([low, high])[indices % (2 * LANES)]``, for a vector of int32 `indices`."""
     builder = low.builder
     if _has_instruction(low):
         operands = [low.llvm, indices.llvm, high.llvm]

@@ -27,19 +27,19 @@ def identity(x: Number) -> Number:
 
 @formula
 def times(a: Number, b: Number) -> Number:
-    """``a * b``, to pass to a map."""
+    """``a * b``, as a formula to pass to an elementwise map."""
     return a * b
 
 
 @formula
 def add(a: Number, b: Number) -> Number:
-    """``a + b``, to pass to a reduction."""
+    """``a + b``, as a formula to pass to a reduction."""
     return a + b
 
 
 @formula
 def either(a: Number, b: Number) -> Number:
-    """``a | b``, to pass to a reduction."""
+    """``a | b``, as a formula to pass to a reduction."""
     return a | b
 
 
@@ -116,7 +116,10 @@ def minimum(a: Number, b: Number) -> Number:
 def update_argmax(
     best: Number, winner: Number, value: Number, candidate: Number, counts: Number
 ) -> tuple[Number, Number]:
-    """Update a running maximum and its index, where `counts` holds. The first maximum or NaN is kept."""
+    """Update a running maximum and its index where the mask `counts` is true.
+
+    Of equal values the first wins. NaN is the largest.
+    """
     wins = counts & (best == best) & ~(value <= best)
     return select(wins, value, best), select(wins, candidate, winner)
 
@@ -161,7 +164,10 @@ def any_lane(condition: Number) -> Number:
 
 
 def when(condition: Value, then: Callable[[], Any], otherwise: Any) -> Any:
-    """A real branch on a scalar `condition`, expected to be false. The values may be named tuples."""
+    """``then() if condition else otherwise``, as a run-time branch that is expected not to be taken.
+
+    `condition` is a scalar. The two results are values, or tuples or named tuples of them.
+    """
     builder, before = condition.builder, condition.builder.block
     with builder.if_then(condition.llvm, likely=False):
         taken, after = then(), builder.block

@@ -29,14 +29,14 @@ Words = tuple[Number, ...]
 
 
 class Stream(NamedTuple):
-    """A seed and an offset, as the int64 with the same bits."""
+    """A seed and an offset, each reinterpreted from uint64 as int64."""
 
     seed: Number
     offset: Number
 
 
 def stream(seed: int, offset: int) -> Stream:
-    """What kernels take in place of a front's two `Seed` arguments."""
+    """Pack an op's `seed` and `offset` into the `Stream` that kernels take."""
     return Stream(seed - (seed >> 63 << 64), offset - (offset >> 63 << 64))
 
 

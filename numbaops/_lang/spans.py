@@ -32,7 +32,7 @@ class Span(NamedTuple):
     mask: Number
     """One bit per active lane."""
     full: Number
-    """Whether all lanes are active. Apart from `mask`, so that LLVM can often prove it."""
+    """Whether all lanes are active. Stored beside `mask`, because LLVM can often prove this flag true."""
 
 
 SPAN = types.NamedTuple([types.int64, types.int64, types.boolean], Span)
@@ -51,7 +51,10 @@ def span(start: Number, count: Number) -> Span:
 
 @formula
 def within(j: Span, lo: Number, hi: Number) -> Span:
-    """`j` with only the positions in ``[lo, hi)`` active. For loads: a store's active lanes come first."""
+    """`j` with only the positions in ``[lo, hi)`` active.
+
+    Use it only for loads: a store needs its active lanes to start at lane 0.
+    """
     mask = j.mask & _low_bits(hi - j.start) & ~_low_bits(lo - j.start)
     return Span(j.start, mask, j.full & (lo <= j.start) & (j.start + LANES <= hi))
 
@@ -70,7 +73,7 @@ def masked(j: Span, values: Number, otherwise: Number) -> Number:
 
 @formula
 def lane_numbers(j: Span) -> Number:
-    """The int32 vector 0, 1, 2, ...; add ``j.start`` for the positions, where those fit."""
+    """The int32 vector 0, 1, 2, ... Adding ``j.start`` gives the span's positions, if they fit in int32."""
     return Value(j.start.builder, types.int32, ir.VectorType(I32, LANES)(list(range(LANES))))
 
 
@@ -115,7 +118,7 @@ def lanes(*bounds: Any) -> Resolved:
 @lower_builtin("iternext", _Lanes)
 @iternext_impl(RefType.UNTRACKED)
 def _next_span(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
-    """In this form LLVM peels off the last iteration, and the others lose their masks and branches."""
+    """Advance a `lanes` loop. Written so that LLVM peels the last iteration, and unmasks the others."""
     state = context.make_helper(builder, _Lanes(), values[0])
     words = builder.load(state.index), state.start, state.count, state.last_mask
     index, start, count, last_mask = (Value(builder, types.int64, word) for word in words)
@@ -128,7 +131,7 @@ def _next_span(context: Any, builder: Any, signature: Any, values: Any, result: 
 
 
 class Access:
-    """The memory behind ``array[..., j, ...]``: integers and one span, one for each axis."""
+    """Emits the load or store of ``array[..., j, ...]``, where one index is a span and the rest integers."""
 
     def __init__(
         self,
@@ -239,7 +242,7 @@ def _indexes(array: Any, parts: list[Any] | None) -> bool:
 
 @compiles(operator.getitem)
 def _load(array: Any, index: Any) -> Resolved:
-    """An absent array reads as None, which a formula can test for."""
+    """Compile ``array[..., j, ...]``. If `array` is None so is the result, which a formula can test for."""
     parts = _index_types(index)
     if parts and array == types.none:
         return types.none, lambda *_: None
@@ -250,7 +253,7 @@ def _load(array: Any, index: Any) -> Resolved:
 
 @compiles(operator.setitem)
 def _store(array: Any, index: Any, value: Any) -> Resolved:
-    """A store into an absent array does nothing, and LLVM drops the work that led to it."""
+    """Compile ``array[..., j, ...] = value``. If `array` is None, LLVM drops the computation of `value`."""
     parts = _index_types(index)
     if parts and array == types.none:
         return types.none, lambda *_: None

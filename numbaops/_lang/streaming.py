@@ -1,4 +1,4 @@
-"""Stores that bypass the caches, for a result so large that it would only push the inputs out.
+"""Non-temporal stores, which bypass the caches, for a result so large that it would evict the inputs.
 
 An ordinary store first reads its line from memory. These do not, which saves a quarter of a copy's time.
 """
@@ -27,10 +27,11 @@ def streams(y: Array) -> bool:
 
 @inline
 def hinders_streaming(x: Array | None, y: Array) -> bool:
-    """Whether the input `x` is `y`, whose lines it has then just read, or trails it closely within a page.
+    """Whether reading the input `x` would make non-temporal stores into `y` slow.
 
-    The core takes a load for one of an earlier store if their addresses end alike, and waits for that
-    store. Behind a streamed one, that makes a kernel three times slower.
+    If `x` is `y`, its lines are in the cache already. If `x` starts just before `y` modulo the page size,
+    the processor mistakes each load for a read of an earlier store (4K aliasing) and waits for that
+    store, which makes a kernel three times slower.
     """
     if x is None:
         return False
@@ -62,7 +63,7 @@ def stream_store(y: Array | None, j: Span, value: Any, streaming: bool) -> None:
 
 @primitive
 def end_streaming() -> Resolved:
-    """Order the streamed stores before whatever tells another thread that they are done."""
+    """A store fence, so that a thread that sees this one finish also sees its non-temporal stores."""
 
     def emit(context: Any, builder: Any, values: list[Any]) -> None:
         if IS_X86:

@@ -36,7 +36,7 @@ def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
 
 @primitive
 def _transpose_whole(like: Any, source: Any, target: Any) -> Resolved:
-    """Transpose the square of side `LANES` at one `_corner` into that at another."""
+    """Transpose a full square of side `LANES`. `source` and `target` come from `_corner`."""
     size = like.dtype.bitwidth // 8
     side = min(LANES, REGISTER_BYTES // size)
     vector = ir.VectorType(llvm_type(like.dtype), side)
@@ -71,7 +71,7 @@ def _spare_square(like: Any) -> Resolved:
 
 @inline
 def _corner(x: Strided, row: int, column: int) -> tuple[int, int]:
-    """The address of an element, and the bytes from one row to the next."""
+    """The address of ``x[row, column]``, and the row stride in bytes."""
     return address_of(x) + row * x.strides[0] + column * x.itemsize, x.strides[0]
 
 
@@ -79,7 +79,7 @@ def _corner(x: Strided, row: int, column: int) -> tuple[int, int]:
 def transpose_square(source: Strided, row: int, column: int, target: Strided, top: int, left: int) -> None:
     """Copy the square of side `LANES` at ``source[row, column]`` to ``target[top, left]``, transposed.
 
-    Both are 2-D with adjacent columns. What lies past the edge of `source` reads as 0, and what
+    Both are 2-D with contiguous rows. What lies past the edge of `source` reads as 0, and what
     lies past the edge of `target` is dropped: such squares pass through the stack.
     """
     rows, columns = source.shape[0] - row, source.shape[1] - column
@@ -99,7 +99,7 @@ def transpose_square(source: Strided, row: int, column: int, target: Strided, to
 
 @compiled
 def transpose_into(source: Strided, target: Strided) -> None:
-    """Fill `target` with the transpose of `source`, and zeros beyond it. Both have adjacent columns."""
+    """Fill `target` with the transpose of `source`, and zeros beyond it. Their rows are contiguous."""
     for row in range(0, target.shape[1], LANES):
         for column in range(0, target.shape[0], LANES):
             transpose_square(source, row, column, target, column, row)

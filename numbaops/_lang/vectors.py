@@ -40,7 +40,7 @@ def lane(vector: Number, index: Number) -> Number:
 
 
 def shuffle(a: Value, b: Value, order: Sequence[int]) -> Value:
-    """In a formula: the lanes of `a` followed by `b`, in a constant `order`."""
+    """``concatenate([a, b])[order]`` for a constant `order`. Only for use inside a formula."""
     return a.holding(a.builder.shuffle_vector(a.llvm, b.llvm, ir.VectorType(I32, LANES)(list(order))))
 
 

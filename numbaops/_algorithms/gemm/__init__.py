@@ -13,7 +13,7 @@ def matrix_product(
     """``c = alpha * a @ b + beta * c``, or ``alpha * a @ b + bias``, for fronts and CPU kernels.
 
     The three are matrices, or batches of one length. `a` and `b` have any strides, zero included.
-    `c` has adjacent columns and overlaps neither; with ``beta=0`` it is not read. `bias` is a
-    contiguous row. Inside a kernel that holds the pool, the product runs on that thread.
+    `c` has contiguous rows and overlaps neither; with ``beta=0`` it is not read. `bias` is a
+    contiguous row. Called from a parallel kernel, the product runs on the calling thread.
     """
     _device(c).multiply(a, b, c, alpha, beta, bias)

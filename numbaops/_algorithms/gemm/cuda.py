@@ -66,7 +66,7 @@ def tiled_product(a: Array, b_transposed: Array, c: Array, alpha: float, beta: f
 
 
 def _through_cublas(a: Array, b: Array, c: Array, alpha: float, beta: float, bias: Array) -> None:
-    """CuPy hands cuBLAS a transposed matrix as it lies, but first copies a batch that is not contiguous."""
+    """Multiply with CuPy. It copies a batch that is not contiguous, but not a transposed matrix."""
     import cupy
 
     left, right, target = (export(x) for x in (a, b, c))

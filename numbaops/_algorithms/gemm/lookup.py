@@ -1,4 +1,4 @@
-"""A product whose operands are found through tables of offsets, so that neither need be a matrix."""
+"""A matrix product that addresses its operands through tables of offsets, in place of strides."""
 
 from ..._lang import Array, Strided, address_of, compiled
 from .panels import item_bytes, panel_width, zeros_walk

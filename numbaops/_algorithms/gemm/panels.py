@@ -1,7 +1,7 @@
-"""The building blocks of a product, for kernels that bring their own loops: packing, and one block.
+"""Packing operands and multiplying one block, for kernels that write a product's outer loops themselves.
 
 The right operand is held as *panels*, ``(count, depth, panel_width)``: strips of columns that a
-tile reads front to back. The left operand is read where it lies, one element at a time.
+tile reads front to back. The left operand is read in place, one element at a time.
 """
 
 from typing import Any
@@ -106,7 +106,10 @@ def multiply_tiles(
     alpha: float,
     beta: float,
 ) -> None:
-    """Every tile of `c`. In `b`, a row is a panel; in `addend`, a step is a panel."""
+    """``c = alpha * a @ b + beta * addend``, tile by tile.
+
+    `next_tile` is the bytes between tiles of `a`. ``b.row`` and ``addend.step`` are those between panels.
+    """
     (rows, columns), width = c.shape, panel_width(c)
     # With a few rows and one panel, it is `b` that streams from memory, and more of it follows.
     streams_b = rows <= 4 * TILE_ROWS and columns <= width and b.step == PANEL_BYTES
@@ -136,7 +139,7 @@ def multiply_tiles(
 
 @inline
 def zeros_walk() -> Cursor:
-    """An addend, or a start, that adds nothing."""
+    """A `Cursor` that reads zeros, to pass to `multiply_tile` as an absent `addend` or `start`."""
     return Cursor(symbol_address("numbaops.zeros"), 0, 0)
 
 
@@ -145,7 +148,7 @@ def multiply_panels(a: Strided, panels: Strided, c: Strided, addend: Strided = N
     """``c = a @ panels + addend``, on this thread.
 
     `a` has any strides, and a depth of at least 1. `c` and `addend`, which may be `c` itself, have
-    adjacent columns.
+    contiguous rows.
     """
     rows = Cursor(address_of(a), a.strides[0], a.strides[1])
     columns = Cursor(address_of(panels), panels.strides[0], panels.strides[1])
@@ -161,9 +164,9 @@ def packed_rows_size(rows: int, depth: int) -> int:
 
 @inline
 def pack_rows(a: Strided, buffer: Array) -> Strided:
-    """Copy a left operand whose *rows* are adjacent into `buffer`, as ``(tiles, TILE_ROWS, depth)``.
+    """Copy a column-major left operand into `buffer`, as ``(tiles, TILE_ROWS, depth)``.
 
-    In place, a tile of such a matrix would use six elements of every cache line that it loads.
+    Without packing, a tile of such a matrix would use only six elements of every cache line that it loads.
     """
     (rows, depth), size = a.shape, item_bytes(a)
     tiles, tile_size = ceil_div(rows, TILE_ROWS), depth * TILE_ROWS + LANES

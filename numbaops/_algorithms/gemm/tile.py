@@ -20,11 +20,11 @@ TILE_VECTORS = 4 if REGISTERS == 32 else 2
 PANEL_BYTES = TILE_VECTORS * REGISTER_BYTES
 
 _HEIGHTS = 1, 2, 3, 4, 6
-"""Each is compiled for each width. A tile of 5 rows computes its last row twice."""
+"""The tile heights that are compiled, for each width. 5 rows use 6, and compute the last one twice."""
 
 
 class Cursor(NamedTuple):
-    """A place in memory, and the bytes to the next row and to the next step along the depth."""
+    """An operand's address, and its strides in bytes between rows and along the depth."""
 
     address: int
     row: int
@@ -32,7 +32,7 @@ class Cursor(NamedTuple):
 
 
 class Lookup(NamedTuple):
-    """An irregular `Cursor`: `row` and `step` are the addresses of int64 tables of offsets, in elements."""
+    """Like a `Cursor`, but `row` and `step` are the addresses of int64 tables of offsets, in elements."""
 
     address: int
     row: int
@@ -46,7 +46,7 @@ def multiply_tile(like: Any, *arguments: Any) -> Resolved:
         c[i, j] = alpha * (start[i] + Σ a[i, p] b[p, j]) + beta * addend[i, j]
 
     for up to `TILE_ROWS` rows and `PANEL_BYTES` of columns. The five operands are `Cursor`s or `Lookup`s,
-    whose columns are adjacent. `b` is read in whole registers. `depth` is at least 1.
+    whose rows are contiguous. `b` is read in whole registers. `depth` is at least 1.
 
     `ahead` is a `Cursor` over what a later tile will read. Each step prefetches from one of its first
     eight rows in turn, so that those loads are spread over this tile's arithmetic. A tile of two vectors

@@ -1,4 +1,4 @@
-"""Checking indices, and other bounded values, before a kernel follows them."""
+"""Checking indices, and other bounded values, before a kernel uses them."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The test of one index."""
+"""Whether an index is out of range, for both devices."""
 
 from ..._lang import Number, formula
 

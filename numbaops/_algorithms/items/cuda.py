@@ -44,7 +44,7 @@ def _search(test: Callable[..., bool]) -> Any:
 
 @cuda.jit
 def _compact(flags: Array, among: Array | None, found: Array, total: Array) -> None:
-    """One block walks the list. An index goes after those of earlier iterations, warps and lanes."""
+    """Write the flagged indices to `found` in order, and their number to `total`. Runs as one block."""
     warp_counts = cuda.shared.array(WARP, np.int64)
     size = flags.size if among is None else among.size
     warp, count = cuda.threadIdx.x // WARP, 0

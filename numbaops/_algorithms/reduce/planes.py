@@ -1,4 +1,4 @@
-"""States in memory: a tuple of *planes*, which are arrays with one number of each state."""
+"""A reduction's states as a structure of arrays: one array, or *plane*, for each field of the state."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +18,7 @@ Planes = tuple[Array, ...]
 
 
 def empty_planes(reducer: Reducer, skip: int, shape: Shape, like: Array) -> Planes:
-    """A plane for each number of the reducer's state, less the first `skip`."""
+    """Allocate a plane for each field of the reducer's state, except the first `skip`."""
     return tuple([empty(shape, like, np.int64 if type(n) is int else None) for n in reducer.identity[skip:]])
 
 
@@ -44,7 +44,7 @@ def _empty_planes(reducer: Any, skip: Any, shape: Any, like: Any) -> Any:
 
 @primitive
 def repeated(item: Any, count: Any) -> Resolved:
-    """``(item,) * count`` in a kernel, for a constant `count`. It counts no references to an array."""
+    """``(item,) * count`` in a kernel, for a constant `count`. It does not increase an array's refcount."""
     typ = types.BaseTuple.from_types([types.unliteral(item)] * count.literal_value)
     return typ, lambda context, builder, values: context.make_tuple(builder, typ, values[:1] * len(typ))
 
@@ -64,7 +64,7 @@ def _on_each(resolve: Callable[..., Any], planes: Any, *rest: Any) -> Resolved:
 
 @primitive
 def read_state(planes: Any, index: Any) -> Resolved:
-    """The state at an integer or a span of 1-D planes."""
+    """Load the state at `index`, an integer or a span, from 1-D planes."""
     return _on_each(spans._load if index == spans.SPAN else optional.get.__wrapped__, planes, index)
 
 
@@ -76,7 +76,7 @@ def gather_state(planes: Any, positions: Any, mask: Any) -> Resolved:
 
 @primitive
 def write_state(planes: Any, index: Any, state: Any) -> Resolved:
-    """Store `state` at an integer or a span of 1-D planes. A None in it is not stored."""
+    """Store `state` at `index`, an integer or a span, in 1-D planes. Fields that are None are skipped."""
     resolve: Any = spans._store if index == spans.SPAN else optional.put.__wrapped__
     stores = [
         resolve(number if number == types.none else plane, types.unliteral(index), number)[1]

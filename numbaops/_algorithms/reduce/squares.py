@@ -1,6 +1,6 @@
-"""Sums of squares that neither overflow nor vanish, in one pass.
+"""Sums of squares that neither overflow nor underflow, in one pass.
 
-This is Blue's method: tiny, ordinary and huge values are summed apart, each at its own scale.
+This is Blue's method: tiny, ordinary and huge values are summed separately, each at its own scale.
 """
 
 from ..._lang import Number, any_lane, formula, select, sqrt
@@ -9,7 +9,7 @@ from .reducer import State, add_states
 
 
 def limits(x: Number) -> tuple[float, float]:
-    """Where huge values begin, and the factor that shrinks them. 2⁴⁰ squares then fit in any sum."""
+    """The threshold of huge values, and the factor that scales them down. Each sum can hold 2⁴⁰ squares."""
     return (2.0**43, 2.0**-86) if x.is_single else (2.0**300, 2.0**-600)
 
 

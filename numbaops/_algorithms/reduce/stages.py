@@ -1,4 +1,7 @@
-"""A reduction goes in stages. Each shortens the last run of reduced axes to one state per block."""
+"""The shapes of a reduction's stages.
+
+Each stage cuts the last *run* of consecutive reduced axes into blocks, and reduces each block to one state.
+"""
 
 from typing import NamedTuple
 
@@ -15,12 +18,12 @@ class Stage(NamedTuple):
     inner: int
     blocks: int
     last: bool
-    """Whether the states are complete, and so are to be finished."""
+    """Whether this is the final stage, which turns the states into results."""
 
 
 @inline
 def last_run(shape: Shape, kept: Shape) -> tuple[int, int]:
-    """The bounds of the last neighbouring axes that `kept` reduces to length 1. They may be equal."""
+    """``(start, stop)`` of the last consecutive axes that `kept` reduces to length 1. It may be empty."""
     stop = len(shape)
     while stop > 0 and length_of(shape, stop - 1) == length_of(kept, stop - 1):
         stop -= 1
@@ -39,7 +42,7 @@ def around_run(shape: Shape, kept: Shape) -> tuple[int, int, int]:
 
 @inline
 def shortened(shape: Shape, kept: Shape, states: int) -> Shape:
-    """`shape` with `last_run` down to this many `states`."""
+    """`shape` after a stage: the first axis of `last_run` has length `states`, and its others length 1."""
     start, stop = last_run(shape, kept)
     for axis in range(start, stop):
         shape = replaced(shape, axis, states if axis == start else 1)

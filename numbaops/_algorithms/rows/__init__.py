@@ -2,7 +2,7 @@
 
 The *rows* of an array seen as ``(outer, length, inner)`` run along its middle axis. A row function is an
 `inline` ``function(row, a, b, y)``. It reads the 1-D arrays `a` and `b` (or None) and writes `y`, which
-may be `a`. Its first argument, a `Row`, hides who shares the work: the lanes of a vector, or GPU threads::
+may be `a`. Its first argument, a `Row`, hides whether vector lanes or GPU threads share the work::
 
     @inline
     def share_of_total(row, x, _, y):
@@ -29,5 +29,8 @@ _device = backends(__name__)
 def map_rows(
     function: Callable[..., None], cost: int, lines: Shape, a: Array, b: Array | None, y: Array
 ) -> None:
-    """Run a row function, whose work is `cost` an element, over arrays seen in the shape `lines`."""
+    """Apply a row function to arrays viewed as ``lines = (outer, length, inner)``.
+
+    `cost` estimates its work per element, to choose the number of threads.
+    """
     _device(a).map_rows(function, cost, lines, a, b, y)

@@ -1,7 +1,7 @@
 """Row functions on the CPU. A row stays in cache between its passes.
 
 Rows that are not contiguous are copied to *strips* of `LANES` rows, interleaved so that each lane is a
-row of its own. The row function is the same, but its reductions then leave the lanes apart.
+row of its own. The row function is the same, but its reductions then do not combine lanes.
 """
 
 from collections.abc import Callable
@@ -80,7 +80,7 @@ def _to_strips(x: Flat | None, corner: int, count: int, lines: Shape, strips: Ar
 def _columns(function: Callable[..., None]) -> Any:
     @kernel
     def columns(lo: int, hi: int, lines: Shape, width: int, a: Flat, b: Flat | None, y: Flat) -> None:
-        """An item is up to `width` neighbouring rows."""
+        """Process items `lo` to `hi`, each of up to `width` neighbouring rows, through strips."""
         _, length, inner = lines
         strips = scratch((2, width // LANES, (length | 1) * LANES), y)  # odd, to spread over the cache's sets
         row = Row(lanes, identity, identity, broadcast(like(0, y)))

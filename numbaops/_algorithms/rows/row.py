@@ -1,4 +1,4 @@
-"""What a row function knows of the device that runs it."""
+"""The device-specific loop and reductions that a row function is given."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -10,8 +10,8 @@ class Row(NamedTuple):
     positions: Callable[[int], Iterable[Any]]
     """``for j in row.positions(n)``: spans on the CPU, and this thread's indices on a GPU."""
     sum: Callable[[Number], Number]
-    """Add up what each lane or thread holds. Every one of them must reach the call."""
+    """The sum of a value over the row's lanes or threads. All threads must reach the call."""
     max: Callable[[Number], Number]
-    """The largest of what each lane or thread holds. It may pass over a NaN."""
+    """The maximum of a value over the row's lanes or threads. It may ignore a NaN."""
     zero: Number
-    """The type of ``x[j]``, to start a sum from."""
+    """A zero with the type of ``x[j]``, to start a sum from."""

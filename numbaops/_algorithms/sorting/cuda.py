@@ -1,4 +1,4 @@
-"""Sorting on a GPU: a bitonic network sorts tiles in shared memory, and merges double their length."""
+"""Sorting on a GPU: a bitonic network sorts tiles in shared memory, and merge passes then join them."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _LAST = np.iinfo(np.int64).max
 
 @cuda.jit
 def _sort_tiles(keys: Array, flip: int, tile: int, ranks: Array, order: Array) -> None:
-    """Ties are broken by position, which makes the network stable and keeps the padding last."""
+    """Sort each tile. Ties are broken by position, which makes it stable and keeps the padding last."""
     tile_ranks, positions = cuda.shared.array(TILE, np.int64), cuda.shared.array(TILE, np.int64)
     lines, length = keys.shape
     tiles = (length + tile - 1) // tile
@@ -46,7 +46,7 @@ def _sort_tiles(keys: Array, flip: int, tile: int, ranks: Array, order: Array) -
 
 @cuda.jit
 def _merge_runs(run: int, ranks: Array, order: Array, merged_ranks: Array, merged_order: Array) -> None:
-    """Each element finds by bisection how many of the neighbouring run come before it."""
+    """Merge pairs of sorted runs. Each element finds its position by binary search in the other run."""
     lines, length = ranks.shape
     for item in grid_range(lines * length):
         line, i = item // length, item % length
@@ -89,5 +89,5 @@ def _find_starts(keys: Array, order: Array, starts: Array) -> None:
 
 
 def find_starts(keys: Array, order: Array, starts: Array) -> None:
-    """``starts[line, k]`` is where the keys of `k` or more begin in ``order[line]``, which sorts them."""
+    """``starts[line, k] = searchsorted(keys[line, order[line]], k)``, where `order` sorts the keys."""
     launch_flat(_find_starts, starts.size, keys, order, starts)

@@ -1,4 +1,4 @@
-"""Integers that compare as the keys of a sort do."""
+"""Map a sort's keys to integers with the same order."""
 
 from numba import types
 

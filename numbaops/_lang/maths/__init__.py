@@ -1,4 +1,4 @@
-"""Elementary functions and their slopes, as formulas for every dtype, vector width and device."""
+"""Elementary functions and their derivatives (``*_slope``), for every dtype, vector width and device."""
 
 from .activations import (
     elu,

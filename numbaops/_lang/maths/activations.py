@@ -1,4 +1,4 @@
-"""Rectifiers and gated units, with their slopes."""
+"""Rectifiers and gated units, with their derivatives."""
 
 import math
 
@@ -80,7 +80,7 @@ def gelu(x: Number) -> Number:
 
 @formula
 def gelu_slope(x: Number) -> Number:
-    """``Φ(x) + x φ(x)``. The slopes at `x` and `-x` add up to 1."""
+    """``Φ(x) + x φ(x)``. The derivatives at `x` and `-x` add up to 1."""
     a = smaller(by_width(x, 15.0, 39.0), abs(x))
     p, n = gaussian(a, 0.5)
     left = scale_down(p * fma(a, fitted(a, MILLS) - 1 / math.sqrt(2 * math.pi), 0.5), n)
@@ -105,7 +105,7 @@ def gelu_tanh(x: Number) -> Number:
 
 @formula
 def gelu_tanh_slope(x: Number) -> Number:
-    """The slope of `gelu_tanh`."""
+    """The derivative of `gelu_tanh`."""
     x = smaller(by_width(x, 6.0, 8.0), _above_gelu_tanh_underflow(x))
     z = x * x
     return gate_slope(x * fma(z, _CUBIC, _LINEAR), x * fma(z, 3 * _CUBIC, _LINEAR))

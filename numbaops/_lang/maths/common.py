@@ -24,7 +24,7 @@ def real_formula(function: Formula) -> Formula:
 
 
 def by_width(x: Value, single: Any, double: Any) -> Any:
-    """The constant that suits the dtype of `x`."""
+    """`single` if `x` is float32, else `double`."""
     return single if x.is_single else double
 
 
@@ -34,19 +34,22 @@ def clamp(x: Value, low: float, high: float) -> Number:
 
 
 def fitted(x: Value, table: Table, *leading: float) -> Number:
-    """A table's polynomial, after any exact `leading` coefficients, or its ratio of polynomials."""
+    """Evaluate at `x` the polynomial, or the ratio of polynomials, that `table` holds for its dtype.
+
+    `leading` gives exact coefficients of the numerator's lowest powers, which the table leaves out.
+    """
     numerator, *denominator = table[x.dtype.bitwidth]
     value = polynomial(x, leading + numerator)
     return value / polynomial(x, denominator[0]) if denominator else value
 
 
 def exact_product(a: Number, b: Number) -> tuple[Number, Number]:
-    """``a * b`` rounded, and what the rounding lost."""
+    """``a * b`` rounded, and its rounding error."""
     high = rounded_product(a, b)
     return high, fma(a, b, -high)
 
 
 def exact_sum(large: Number, small: Number) -> tuple[Number, Number]:
-    """``large + small`` rounded, and what the rounding lost. `large` may also be zero."""
+    """``large + small`` rounded, and its rounding error, if ``|large| >= |small|`` or `large` is zero."""
     high = large + small
     return high, small - (high - large)

@@ -40,7 +40,7 @@ def erfc(x: Number) -> Number:
 
 
 def normal_tail(a: Value) -> tuple[Number, Number]:
-    """``Φ(-a)`` as ``(p, n)`` for ``p 2^n``, with `a` from 0 to 14.5 (39 in float64).
+    """``(p, n)`` such that ``Φ(-a) = p 2^n``, for `a` from 0 to 14.5 (39 in float64).
 
     The error grows as a², like the condition number.
     """

@@ -52,7 +52,7 @@ def log1p_slope(x: Number) -> Number:
 
 @formula
 def log1p_unit(t: Number) -> Number:
-    """`log1p` for `t` in [0, 1], which needs no reduction."""
+    """`log1p` for `t` in [0, 1], which needs no range reduction."""
     return _log1p_near_zero(t, LOG_UNIT, ATANH_UNIT)
 
 

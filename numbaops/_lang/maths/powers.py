@@ -31,7 +31,7 @@ def rsqrt_slope(x: Number) -> Number:
 
 
 def _log_in_two_parts(x: Value) -> tuple[Number, Number]:
-    """``log(x)`` as a sum that holds some bits more than the dtype. Zero and infinity give NaN."""
+    """``log(x)`` as ``(high, low)``, whose sum is more precise than the dtype. Zero and inf give NaN."""
     mantissa, exponent = frexp(x)
     f = mantissa - 1.0
     reciprocal = 1.0 / fma(f, 0.5, 1.0)
