@@ -33,7 +33,7 @@ def _mixed(state: Number, words: Number) -> Number:
 @inline
 def _of_bytes(total: int, address: int, count: int) -> int:
     for byte in array_at(address, count, np.uint8):
-        total = total * _ODD + np.int64(byte)
+        total = total * _ODD + int(byte)
     return total
 
 

@@ -109,11 +109,12 @@ class _Cuda(Library):
     def index(self, x: Any, key: Key) -> Any:
         if not _has_arrays(key):
             return _packed(DeviceArray.wrap(x)[key])
-        positions = self.upload(np.ravel_multi_index(key, x.shape), x)
+        positions = self.upload(np.asarray(np.ravel_multi_index(key, x.shape)), x)
         return FUNCTIONS["take_along_axis"].public(self.reshape(x, -1), positions, 0)
 
     def duplicate(self, x: Any) -> Any:
-        return gpu().export(gpu().duplicate(DeviceArray.wrap(x)))
+        copied = gpu().duplicate(DeviceArray.wrap(x))
+        return copied if type(x) is DeviceArray else gpu().export(copied)  # ``saved`` holds the former
 
     def overwrite(self, x: Any, key: Key, values: Any) -> Any:
         x = self.upload(x, values) if library_of(x) is NUMPY else x

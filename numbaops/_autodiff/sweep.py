@@ -48,7 +48,7 @@ def sweep(tape: Tape, totals: Totals, keep: bool) -> None:
         if type(slots) is tuple:
             if totals.keys().isdisjoint(slots):
                 continue
-            grad = tuple([as_value(totals.pop(slot, None)) for slot in slots])
+            grad: Any = tuple([as_value(totals.pop(slot, None)) for slot in slots])
         elif (grad := totals.pop(slots, None)) is None:
             continue
         elif type(pullback) is Overwritten:

@@ -10,7 +10,7 @@ import numpy as np
 from .._dispatch.records import FUNCTIONS
 from .libraries import library_of
 
-Pullback = Callable[[Any], Sequence[Any]]
+Pullback = Callable[..., Sequence[Any]]
 """From the gradient of a step's result to those of its sources. None means zeros."""
 
 
