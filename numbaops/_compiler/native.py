@@ -33,6 +33,7 @@ from .numba_compat import (
     target_machine,
 )
 from .python_entry import WORD, Entry, as_builtin
+from .standard_builtins import standard_builtins
 
 TASK = ir.FunctionType(WORD, [WORD] * 3)
 
@@ -77,7 +78,8 @@ class Compiled:
 
     def symbol(self, signature: tuple[Any, ...]) -> str:
         """The name of the task for `signature`, which is loaded or compiled if need be."""
-        return uninterrupted(self._load_or_compile, signature)
+        with standard_builtins():
+            return uninterrupted(self._load_or_compile, signature)
 
     def _load_or_compile(self, signature: tuple[Any, ...]) -> str:
         symbol = f"numbaops_{self.function.__name__}_{cache.digest(_identity(self), str(signature))}"
@@ -98,7 +100,8 @@ class Compiled:
         args = signatures.plain(args)
         signature = self.signature([signatures.type_of_argument(arg) for arg in args])
         if signature not in self._entries:
-            uninterrupted(self._add_entry, signature)
+            with standard_builtins():
+                uninterrupted(self._add_entry, signature)
         return self._entries[signature](*args)
 
     def _add_entry(self, signature: tuple[Any, ...]) -> None:
