@@ -33,6 +33,10 @@ class Library:
     def detach(self, x: Any) -> Any:
         return x
 
+    def is_constant(self, x: Any) -> bool:
+        """Whether reading the values of `x` hides nothing from its framework's derivatives and graphs."""
+        return True
+
     def reshape(self, x: Any, shape: Any) -> Any:
         return self.xp.reshape(x, shape)
 

@@ -21,7 +21,7 @@ def call_on_mutables(function: Function, arguments: Arguments) -> Any:
     for name, x in arguments.items():
         if type(x) is Mutable.kind:
             arguments[name] = x.read()
-        elif type(x) in (tuple, list):
+        elif isinstance(x, (tuple, list)):
             arguments[name] = read_all(x)
     assigned = out is not None and all(y is None or isinstance(y, Mutable) for y in leaves(out))
     if assigned:
@@ -146,8 +146,8 @@ def _unwrap(tape: Tape, function: Function, arguments: Arguments) -> dict[str, i
         x = arguments[name]
         if type(x) is Traced and x.tape is tape:
             arguments[name], sources[name] = x.value, x.slot
-        elif type(x) in (tuple, list) and innermost(x) is tape:
-            if not kind.several and kind.holds != "group":
+        elif isinstance(x, (tuple, list)) and innermost(x) is tape:
+            if tape.recording and not kind.several and kind.holds != "group":
                 raise TypeError(
                     f"{function.name}: {name} is a sequence of traced arrays: join them with stack"
                 )

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._compiler.nested import leaves, map_leaves
+from .._dispatch.convert import foreign_handler
 from . import primitives
 from .callables import Tree
 from .layouts import follow_layout
@@ -18,7 +19,15 @@ from .primitives import along
 from .tape import Abstract, full, plain
 
 
+def _joined(x: Any) -> Any:
+    """`x` as one array if it is a sequence of a framework's, whose gradients NumPy's conversion loses."""
+    if not isinstance(x, (tuple, list)) or foreign_handler([x]) is None:
+        return x
+    return x if any(isinstance(leaf, Mutable) for leaf in leaves(x)) else stack(x)
+
+
 def _array(x: Any) -> Any:
+    x = _joined(x)
     return x if isinstance(x, Mutable | Abstract) or library_of(x) is not NUMPY else np.asanyarray(x)
 
 
@@ -51,7 +60,7 @@ def reshape(x: Any, shape: int | Sequence[int], order: str = "C") -> Any:
     if order == "F":
         return transpose(reshape(transpose(x), lengths[::-1]))
     if not isinstance(x, Mutable):
-        return primitives.reshape(x, lengths)
+        return primitives.reshape(_joined(x), lengths)
     try:
         layout = x.layout.reshape(lengths, copy=False)
     except ValueError:  # NumPy would copy
@@ -93,7 +102,7 @@ def broadcast_to(x: Any, shape: int | Sequence[int]) -> Any:
     >>> broadcast_to(np.ones(1), 3)
     array([1., 1., 1.])
     """
-    return _viewed(x, np.broadcast_to, primitives.broadcast_to, _lengths(shape))
+    return _viewed(_joined(x), np.broadcast_to, primitives.broadcast_to, _lengths(shape))
 
 
 def concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Any:
@@ -165,6 +174,12 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Any:
     >>> pad(np.array([1.0, 2.0]), (1, 2), mode="edge")
     array([1., 1., 2., 2., 2.])
     """
+    for name, option in kwargs.items():
+        if not all(library_of(leaf).is_constant(leaf) for leaf in leaves(option)):
+            raise TypeError(
+                f"pad: {name} is traced or needs a gradient, but it is an option, which is a constant: "
+                "pass Python numbers, or use concatenate"
+            )
     x = _array(x)
     if isinstance(x, Mutable):
         padded = x.kind(pad(x.read(), pad_width, mode, **kwargs))

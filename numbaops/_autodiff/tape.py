@@ -92,7 +92,7 @@ def innermost(values: Iterable[Any]) -> "Tape | None":
     """The newest tape that traces any of `values`, or an item of a tuple or list among them."""
     tape = None
     for x in values:
-        found = x.tape if type(x) is Traced else innermost(x) if type(x) in (tuple, list) else None
+        found = x.tape if type(x) is Traced else innermost(x) if isinstance(x, (tuple, list)) else None
         if found is not None and (tape is None or found.level > tape.level):
             tape = found
     return tape

@@ -18,6 +18,7 @@ from .kinds import ArrayKind
 
 FLOAT16, FLOAT32, FLOAT64, INT64, BOOL = map(np.dtype, (np.float16, np.float32, np.float64, np.int64, bool))
 _WEAK = float, int, bool
+_UNREADABLE = TypeError, ValueError, RuntimeError
 
 Handler = Callable[[Any, dict[str, Any]], Any]
 """``handler(function, arguments)`` takes over a call of a `Function` that holds a foreign array.
@@ -40,15 +41,23 @@ def foreign_rank(cls: Any) -> int | None:
 
 
 def foreign_handler(values: Any) -> Handler | None:
-    """The handler for a call with these array arguments, if any of them is foreign."""
+    """The handler for a call with these array arguments, if any is foreign or has a foreign item."""
     first = None
     for value in values:
         if type(value) is not ndarray and value is not None:
-            for item in value if type(value) is tuple else (value,):
-                rank = foreign_rank(item.__class__)
+            for cls in _item_classes(value) if isinstance(value, (tuple, list)) else (value.__class__,):
+                rank = foreign_rank(cls)
                 if rank is not None and (first is None or rank < first):
                     first = rank
     return None if first is None else _foreign_kinds[first][1]
+
+
+def _item_classes(sequence: Any) -> set[type]:
+    """The classes in nested tuples and lists. A list of numbers is scanned without a Python loop."""
+    classes = set(map(type, sequence))
+    if any(issubclass(cls, (tuple, list)) for cls in classes):
+        classes.update(*(_item_classes(item) for item in sequence if isinstance(item, (tuple, list))))
+    return classes
 
 
 def as_array(name: str, value: Any) -> Array:
@@ -61,8 +70,9 @@ def as_array(name: str, value: Any) -> Array:
         try:
             on_device = hasattr(value, "__cuda_array_interface__")
             value = DeviceArray.wrap(value) if on_device else np.asarray(value)
-        except (TypeError, ValueError) as error:
-            fail(type(error), "{} cannot be read as an array: {}", name, error)
+        except _UNREADABLE as error:  # a subclass, such as JAX's, may not take a message
+            kind = next(kind for kind in _UNREADABLE if isinstance(error, kind))
+            fail(kind, "{} cannot be read as an array: {}", name, error)
     if value.dtype.kind not in "fiub" or value.dtype.itemsize > 8:
         fail(TypeError, "{} has dtype {}, but must hold real numbers of up to 64 bits", name, value.dtype)
     return value

@@ -131,10 +131,7 @@ def _body(function: Any) -> Any:
         shortcut=_shortcut(function) if function.kernel else "",
         planned=_planned(function) if function.plan else "",
         clean=" and ".join(_clean_conditions(function)),
-        arrays=", ".join(
-            f"tuple({key}) if type({key}) is list else {key}" if kind.holds == "group" else key
-            for key, kind in function.arrays.items()
-        ),
+        arrays=", ".join(function.arrays),
         named="{" + ", ".join(f"{key!r}: {key}" for key in function.kinds) + "}",
         options="\n        ".join(options),
         numbers="\n            ".join(numbers),

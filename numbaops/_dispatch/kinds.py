@@ -67,7 +67,9 @@ def _seed(name: str, value: Any) -> int:
 def _real(name: str, value: Any) -> float:
     number: Any = value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value
     if not isinstance(number, numbers.Real | np.bool_):
-        fail(TypeError, "{} must be a real number, not {!r}", name, value)
+        is_foreign = hasattr(value, "shape") and not isinstance(value, np.ndarray | np.generic)
+        hint = f". An option has no gradient: pass float(stop_gradient({name}))" * is_foreign
+        fail(TypeError, "{} must be a real number, not {!r}{}", name, value, hint)
     try:
         return float(number)
     except OverflowError:

@@ -253,3 +253,17 @@ def test_numpys_average_does_not_take_returned_for_keepdims():
 def test_numpys_take_along_axis_flattens_without_an_axis():
     gradient = nb.grad(lambda x: np.take_along_axis(x, np.array([3, 0, 3]), None).sum())(np.ones((2, 2)))
     assert gradient.tolist() == [[1.0, 0.0], [0.0, 2.0]]
+
+
+@pytest.mark.parametrize("container", [list, tuple, namedtuple("Pair", "a b")._make])
+def test_a_sequence_of_traced_arrays_is_an_array_once_their_call_is_over(container):
+    kept = []
+
+    def f(x):
+        kept.extend(2 * x)
+        with pytest.raises(TypeError, match="sum: x is a sequence of traced arrays"):
+            nb.sum(container(kept))
+        return x.sum()
+
+    nb.grad(f)(np.float32([1, 2]))
+    assert nb.sum(container(kept)) == 6
