@@ -10,6 +10,7 @@ from .._autodiff.libraries import FRAMEWORKS
 from .._autodiff.shapes import SHAPE_FUNCTIONS
 from .._dispatch.convert import foreign_handler, register_foreign
 from .._dispatch.records import FUNCTIONS
+from .torch_compat import trace_as
 
 
 def _is_tensor(cls: type) -> bool:
@@ -37,7 +38,7 @@ def _for_dynamo(name: str) -> Callable[..., Any]:
 
 
 def _handler_for_dynamo(values: Any) -> Callable[..., Any]:
-    """For a public function that is itself the outermost frame of `torch.compile`."""
+    """What Dynamo traces in place of `foreign_handler`, which it reaches in ``torch.compile(op)``."""
     return lambda function, arguments: _for_dynamo(function.name)(**arguments)
 
 
@@ -45,8 +46,6 @@ def install() -> None:
     """Connect the bridges, once all the ops exist."""
     _register(_is_tensor, "pytorch")
     _register(_is_jax_array, "xla")
-    # `torch.compile` follows this attribute in place of a function's own code. Unlike its
-    # decorators, it can be set before PyTorch is imported.
     for public in (*(function.public for function in FUNCTIONS.values()), *SHAPE_FUNCTIONS):
-        vars(public)["_torchdynamo_inline"] = _for_dynamo(public.__name__)
-    vars(foreign_handler)["_torchdynamo_inline"] = _handler_for_dynamo
+        trace_as(public, _for_dynamo(public.__name__))
+    trace_as(foreign_handler, _handler_for_dynamo)

@@ -1,19 +1,21 @@
-"""What `torch.compile` traces in place of a public function. Only it imports this module."""
+"""What `torch.compile` traces in place of a public function. Loaded when that first happens."""
 
 import sys
 from typing import Any
 
 import torch
-from torch._dynamo.eval_frame import set_code_exec_strategy
-from torch._dynamo.types import FrameAction, FrameExecStrategy
 
 from .._autodiff.rules import rule_for
 from .._dispatch.records import FUNCTIONS
-from . import pytorch  # noqa: F401  (defines the operator)
-from .staging import SIZED_BY_VALUES
+from . import pytorch, torch_compat  # noqa: F401  (the first defines the operator)
+from .staging import SIZED_BY_VALUES, options
+
+torch_compat.require(compiler=True)
 
 _EAGER = frozenset(name for name, f in FUNCTIONS.items() if rule_for(f).updates) | SIZED_BY_VALUES
 _WITHOUT_GRADIENT = frozenset(name for name, f in FUNCTIONS.items() if not rule_for(f).gradients)
+_PARAMETERS = {name: tuple(f.kinds) for name, f in FUNCTIONS.items()}
+_OPTIONS = {name: tuple(options(f)) for name, f in FUNCTIONS.items()}
 
 
 def _public(name: str, *args: Any, **kwargs: Any) -> Any:
@@ -25,23 +27,33 @@ _between_graphs = torch.compiler.disable(_public)
 
 @torch.compiler.assume_constant_result  # so that it really runs, while Dynamo traces
 def _leave_alone(name: str) -> bool:
-    """After a break in the graph Dynamo calls the function itself, and would trace each frame under it."""
-    strategy = FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP)
-    set_code_exec_strategy(FUNCTIONS[name].public.__code__, strategy)
+    """Keep Dynamo out of a public function's own code, which it would trace after a break in the graph."""
+    torch_compat.never_trace(FUNCTIONS[name].public.__code__)
     return True
 
 
 @torch.compiler.allow_in_graph
 def in_graph(name: str, *args: Any, **kwargs: Any) -> Any:
-    """Dynamo does not look inside, and the next stage finds the operator by running it on fake tensors."""
+    """A call that Dynamo records whole. AOTAutograd then runs it on fake tensors, and finds the operator."""
     return _public(name, *args, **kwargs)
 
 
+def _tensors(tree: Any) -> list[Any]:
+    """`torch_memory.tensors_in`, in a form that Dynamo can trace when it meets a NumPy array."""
+    if isinstance(tree, (tuple, list, dict)):
+        return [x for item in (tree.values() if isinstance(tree, dict) else tree) for x in _tensors(item)]
+    return [tree] if isinstance(tree, torch.Tensor) else []
+
+
 def call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    tensors = [x for x in torch.utils._pytree.tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+    """Put the call in the graph, or break the graph and run it eagerly if it cannot be part of one."""
+    tensors = _tensors((*args, *kwargs.values()))
+    named = {**dict(zip(_PARAMETERS.get(name, ()), args)), **kwargs}
+    # A graph holds its options as constants.
+    varies = len(_tensors([named.get(key) for key in _OPTIONS.get(name, ())])) > 0
     # A graph's backward is traced whether or not it is needed, and these would raise in it.
     blocked = name in _WITHOUT_GRADIENT and torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
-    if name in _EAGER or blocked or not tensors or kwargs.get("out") is not None:
+    if name in _EAGER or blocked or varies or not tensors or kwargs.get("out") is not None:
         _leave_alone(name)
         return _between_graphs(name, *args, **kwargs)
     return in_graph(name, *args, **kwargs)

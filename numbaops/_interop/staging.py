@@ -1,4 +1,4 @@
-"""A call as a compiler's graph holds it: a name, a flat list of arrays, and the rest as JSON."""
+"""What both bridges need to put a call in a graph: as a name, a flat list of arrays, and JSON."""
 
 import functools
 import json
@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._autodiff.rules import Arguments, rule_for
+from .._compiler.errors import Rejected
 from .._compiler.nested import leaves, map_leaves
+from .._dispatch.convert import as_array
 from .._dispatch.function import Function
 from .._dispatch.kinds import Seed, kind_of
 from .._dispatch.records import FUNCTIONS
-from .._dispatch.transfer import to_device
+from .._dispatch.transfer import to_device, to_numpy
 from .._runtime.arrays import SKIP, Shape
 from .._runtime.device_array import DeviceArray
 
@@ -31,12 +33,14 @@ SIZED_BY_VALUES = frozenset(
 
 
 class Spec(NamedTuple):
+    """What a graph knows of an array."""
+
     shape: Shape
     dtype: np.dtype[Any]
 
 
 def obstacle(function: Function, arguments: Arguments) -> str:
-    """Why this call cannot be part of a graph, or nothing."""
+    """The reason that this call cannot be part of a graph, or "" if it can."""
     if function.name in SIZED_BY_VALUES:
         return "the size of its result depends on the values"
     return "".join(f"it writes to {name}" for name in rule_for(function).writes(arguments)[:1])
@@ -46,19 +50,79 @@ def is_array(x: Any) -> bool:
     return hasattr(x, "shape")
 
 
+@functools.cache
 def seeds(function: Function) -> list[str]:
     """The options that may be arrays in a graph. They change with each step, and never change a shape."""
     return [name for name, kind in function.kinds.items() if kind is kind_of(Seed)]
 
 
+def with_host_seeds(function: Function, arguments: Arguments) -> Arguments:
+    """`arguments`, with each seed that is an array as a NumPy scalar, which may use all 64 bits."""
+    for name in seeds(function):
+        if isinstance(arguments[name], np.ndarray | DeviceArray):
+            arguments = arguments | {name: to_numpy(arguments[name])[()]}
+    return arguments
+
+
+@functools.cache
+def options(function: Function) -> frozenset[str]:
+    """The parameters that are constants: they have no gradient, and a graph fixes their values."""
+    return frozenset(function.kinds.keys() - {*function.arrays, *seeds(function), "saved", "out"})
+
+
+def traced_option(function: Function, name: str) -> TypeError:
+    """The error for an option whose value a graph does not know."""
+    return TypeError(
+        f"{function.name}: {name} is traced, but it is an option, which is a constant and has no gradient: "
+        "pass a Python number, or write the formula with ops that take it as an array"
+    )
+
+
+def stack_sequences(
+    function: Function, arguments: Arguments, cls: type, stack: Callable[[Any], Any]
+) -> Arguments:
+    """The array arguments that were given as nested tuples or lists with a `cls` in them, after `stack`.
+
+    The kernels read such a sequence as one array, so the framework must see it as one too.
+    """
+
+    found = {}
+    for name, kind in function.arrays.items():
+        x = arguments[name]
+        if kind.holds == "group" or kind.in_place or not _is_sequence_with(x, cls):
+            continue
+        if not kind.several:
+            found[name] = _stacked(function, name, x, cls, stack)
+        elif any(_is_sequence_with(item, cls) for item in x):
+            found[name] = tuple(_stacked(function, name, item, cls, stack) for item in x)
+    return found
+
+
+def _is_sequence_with(x: Any, cls: type) -> bool:
+    return isinstance(x, (tuple, list)) and any(isinstance(leaf, cls) for leaf in leaves(x))
+
+
+def _stacked(function: Function, name: str, x: Any, cls: type, stack: Callable[[Any], Any]) -> Any:
+    if not _is_sequence_with(x, cls):
+        return x
+    try:
+        return stack(map_leaves(lambda leaf: leaf if isinstance(leaf, cls) else as_array(name, leaf), x))
+    except Rejected as rejected:
+        raise rejected.named(function.name) from None
+    except (RuntimeError, TypeError, ValueError) as error:  # parts of unequal shapes
+        raise ValueError(f"{function.name}: {name} cannot be read as an array: {error}") from None
+
+
 def flatten_call(function: Function, arguments: Arguments) -> tuple[str, list[Any]]:
-    """`flatten`, after making the options constants that JSON can hold."""
+    """`flatten` for a call's arguments. Options, and seeds given as NumPy integers, go into the JSON."""
 
     def constant(x: Any) -> Any:
         return np.dtype(x).name if isinstance(x, type | np.dtype) else np.asarray(x).tolist()
 
-    options = function.kinds.keys() - {*function.arrays, *seeds(function), "saved", "out"}
-    return flatten({name: map_leaves(constant, x) if name in options else x for name, x in arguments.items()})
+    known = [name for name in seeds(function) if isinstance(arguments[name], np.ndarray | np.generic)]
+    return flatten(
+        arguments | {name: map_leaves(constant, arguments[name]) for name in (*options(function), *known)}
+    )
 
 
 def flatten(tree: Any, merge: bool = False) -> tuple[str, list[Any]]:
@@ -92,8 +156,8 @@ def unflatten(layout: str, arrays: Sequence[Any]) -> Any:
 def infer(name: str, layout: str, specs: tuple[Spec, ...], on_gpu: bool) -> tuple[str, list[Spec]]:
     """The layout and the specs of a call's results.
 
-    They come from one trial on constant arrays. So only the front knows its shapes, and bad input
-    gets its usual error when the graph is traced.
+    They are found by running the op once on arrays of zeros or ones. So an op needs no separate rule
+    for its shapes, and bad input gets its usual error when the graph is traced.
     """
 
     def trial(make: Callable[..., np.ndarray]) -> Any:

@@ -1,6 +1,7 @@
 """JAX arrays in the public functions: a custom VJP around a callback that writes into XLA's buffers."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -14,8 +15,7 @@ from .._autodiff.rules import Arguments, rule_for
 from .._compiler.nested import leaves, map_leaves
 from .._dispatch.convert import assign
 from .._dispatch.function import Function
-from .._dispatch.records import FUNCTIONS
-from .._dispatch.transfer import to_numpy
+from .._dispatch.transfer import to_device
 from .._runtime.arrays import Shape
 from .staging import (
     Spec,
@@ -26,8 +26,11 @@ from .staging import (
     is_array,
     obstacle,
     on_stream,
-    seeds,
+    options,
+    stack_sequences,
+    traced_option,
     unflatten,
+    with_host_seeds,
 )
 
 
@@ -37,8 +40,16 @@ def handle(function: Function, arguments: Arguments) -> Any:
         return _run(function, arguments)
     if reason := obstacle(function, arguments):
         raise TypeError(f"{function.name}: {reason}, so JAX cannot trace it: call it on concrete arrays")
+    for name in options(function):
+        if _is_traced(arguments[name]):
+            raise traced_option(function, name)
+    arguments = arguments | stack_sequences(function, arguments, jax.Array, _stack)
+    # As Python integers these keep their 64 bits, and an index out of range is found while tracing.
+    arguments = map_leaves(lambda x: x.tolist() if _overflows(x) else x, arguments)
     layout, arrays = flatten_call(function, arguments)
-    return _differentiable(function.name, layout)(*map(jnp.asarray, arrays))
+    constants = {i: np.array(x) for i, x in enumerate(arrays) if _would_round(x)}
+    operands = [None if i in constants else _as_jax(x) for i, x in enumerate(arrays)]
+    return _differentiable(function, layout, constants)(*operands)
 
 
 def _is_traced(tree: Any) -> bool:
@@ -47,6 +58,37 @@ def _is_traced(tree: Any) -> bool:
 
 def _canonical(dtype: Any) -> Any:
     return jax.dtypes.canonicalize_dtype(dtype)
+
+
+def _as_jax(x: Any) -> Any:
+    """`x`, or a copy if it is NumPy's: its owner may change it before the backward runs."""
+    return x if isinstance(x, jax.Array) else jnp.array(x)
+
+
+def _would_round(x: Any) -> bool:
+    """Whether `x` is NumPy's float64, which JAX would round to float32."""
+    return isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "f" and _canonical(x.dtype) != x.dtype
+
+
+def _overflows(x: Any) -> bool:
+    """Whether `x` holds NumPy integers that JAX would silently cut to 32 bits."""
+    if not isinstance(x, np.ndarray | np.generic) or x.dtype.kind not in "iu" or not x.size:
+        return False
+    limits = np.iinfo(_canonical(x.dtype.newbyteorder("=")))
+    return limits.bits < 8 * x.itemsize and not limits.min <= int(x.min()) <= int(x.max()) <= limits.max
+
+
+def _check_fits(what: str, tree: Any) -> None:
+    if any(map(_overflows, leaves(tree))):
+        raise ValueError(f"{what} holds an integer that does not fit in 32 bits: set jax_enable_x64")
+
+
+def _stack(sequence: Any) -> Any:
+    """Nested sequences of JAX and NumPy arrays as one JAX array, with the dtype that NumPy would give."""
+    dtype = _canonical(np.result_type(*(x.dtype for x in leaves(sequence))))
+    if dtype.kind != "f":
+        _check_fits("it", sequence)
+    return jnp.array(sequence, dtype)
 
 
 def _representable(function: Function, results: Any) -> Any:
@@ -68,7 +110,10 @@ def _run(function: Function, arguments: Arguments) -> Any:
     for name in written:
         if any(isinstance(x, jax.Array) for x in leaves(arguments[name])):
             raise TypeError(f"{function.name}: {name} is written to, but a JAX array is immutable")
-    results = _representable(function, function.public(**map_leaves(shared, arguments)))
+    results = _representable(
+        function, function.public(**with_host_seeds(function, map_leaves(shared, arguments)))
+    )
+    _check_fits(f"{function.name}: its result", () if written else results)
     return results if written else map_leaves(lambda y: jnp.asarray(y) if is_array(y) else y, results)
 
 
@@ -89,10 +134,16 @@ def _stage(function: Function, arguments: Arguments) -> Any:
     # Results go straight into XLA's buffers, unless they must be narrowed. Saved arrays are copied.
     direct = function.has_out and all(_canonical(y.dtype) == y.dtype for y in templates)
 
+    # JAX would round NumPy's float64 arrays, so the callback holds them. None is no operand to JAX.
+    constants = {
+        i: to_device(x) if on_gpu and x.ndim else x for i, x in enumerate(arrays) if isinstance(x, np.ndarray)
+    }
+    operands = [None if i in constants else x for i, x in enumerate(arrays)]
+
     def callback(context: Any, buffers: Any, *inputs: Any) -> None:
         view = functools.partial(on_stream, stream=context.stream) if on_gpu else np.asarray
-        outputs, given = [view(y) for y in buffers], unflatten(layout, [view(x) for x in inputs])
-        given |= {name: to_numpy(given[name]) for name in seeds(function) if is_array(given[name])}
+        outputs, views = [view(y) for y in buffers], [None if x is None else view(x) for x in inputs]
+        given = with_host_seeds(function, unflatten(layout, _merged(views, constants)))
         if direct:
             out = unflatten(results_layout, outputs)
             out, skipped = out[0] if function.keeps else out, given["out"]
@@ -102,27 +153,31 @@ def _stage(function: Function, arguments: Arguments) -> Any:
         results = arrays_in(function.public(**given), full_layout, full_specs, function.name)
         for output, y in zip(outputs, results):
             if y is not output:
+                _check_fits(f"{function.name}: its result", y)
                 assign(output, y)
 
     shapes = [jax.ShapeDtypeStruct(y.shape, _canonical(y.dtype)) for y in templates]
-    return unflatten(results_layout, buffer_callback(callback, shapes, vmap_method="sequential")(*arrays))
+    return unflatten(results_layout, buffer_callback(callback, shapes, vmap_method="sequential")(*operands))
 
 
-@functools.lru_cache(maxsize=1024)
-def _differentiable(name: str, layout: str) -> Any:
-    """The call as a function of its arrays, with the backward of its `Rule`."""
-    function = FUNCTIONS[name]
+def _merged(operands: Sequence[Any], constants: dict[int, Any]) -> list[Any]:
+    """A call's arrays: `operands`, with `constants` at the positions that hold None."""
+    return [constants.get(i, x) for i, x in enumerate(operands)]
+
+
+def _differentiable(function: Function, layout: str, constants: dict[int, Any]) -> Any:
+    """The call as a function of its operands, with the backward of its `Rule`."""
     rule = rule_for(function)
 
     @jax.custom_vjp
     def call(*arrays: Any) -> Any:
-        return _stage(function, unflatten(layout, arrays))
+        return _stage(function, unflatten(layout, _merged(arrays, constants)))
 
     def forward(*primals: Any) -> Any:
-        arrays = [primal.value for primal in primals]
-        arguments = unflatten(layout, arrays)
-        marks = unflatten(layout, [primal.perturbed for primal in primals])
-        wanted = [key for key in rule.data if _holds_array(arguments[key]) and any(leaves(marks[key]))]
+        arrays = [None if primal is None else primal.value for primal in primals]
+        arguments = unflatten(layout, _merged(arrays, constants))
+        marks = unflatten(layout, [primal is not None and primal.perturbed for primal in primals])
+        wanted = [key for key in rule.data if _is_perturbed(arguments[key], marks[key])]
         # Under a second derivative this is differentiated too, so it goes through the public functions.
         result, saved = rule.forward(arguments)
         saved = map_leaves(lambda x: jax.lax.stop_gradient(x) if is_array(x) else x, saved)
@@ -136,7 +191,7 @@ def _differentiable(name: str, layout: str) -> Any:
         if wanted and any(g is not None for g in leaves(grad)):
             rule.check(wanted)
             positions = unflatten(layout, range(len(arrays)))
-            found = rule.backward(grad, unflatten(layout, arrays), saved, wanted)
+            found = rule.backward(grad, unflatten(layout, _merged(arrays, constants)), saved, wanted)
             for key, gradient in zip(rule.gradients, found):
                 if key in wanted and gradient is not None:
                     gradients[positions[key]] = gradient.astype(arrays[positions[key]].dtype)
@@ -146,8 +201,9 @@ def _differentiable(name: str, layout: str) -> Any:
     return call
 
 
-def _holds_array(tree: Any) -> bool:
-    return any(map(is_array, leaves(tree)))
+def _is_perturbed(argument: Any, marks: Any) -> bool:
+    """Whether an array in `argument` is differentiated. `marks` has a flag in the place of each array."""
+    return any(is_array(x) and mark for x, mark in zip(leaves(argument), leaves(marks)))
 
 
 def _unless_zero(grad: Any) -> Any:
@@ -162,6 +218,14 @@ class _Jax(Library):
 
     def detach(self, x: Any) -> Any:
         return jax.lax.stop_gradient(x)
+
+    def is_constant(self, x: Any) -> bool:
+        return not _is_traced(x)
+
+    def concatenate(self, arrays: Sequence[Any], axis: int) -> Any:
+        if all(x.dtype.kind in "iub" for x in arrays):
+            _check_fits("concatenate: arrays", arrays)
+        return jnp.concatenate(arrays, axis)
 
     def duplicate(self, x: Any) -> Any:
         return x

@@ -27,6 +27,16 @@ def expected_gradients(case, arguments):
     return grad, [gradient for name, gradient in gradients if isinstance(arguments.get(name), np.ndarray)]
 
 
+def with_assignments(x, constant):
+    """A scalar from a vector of three, by way of each kind of write to a traced array."""
+    y = x * 1
+    y[0] = 5.0
+    y[1:] += x[:2] * constant[1:]
+    y[[2]] = x[0] * 3
+    y[:1] = constant[:1]
+    return nb.sum(y * y) + x[2] * x[0]
+
+
 def assert_gradient_is_the_slope(f, *inputs):
     """Compare the tape's gradient of a scalar function with a central difference, input by input."""
     gradients = nb.grad(f, range(len(inputs)))(*inputs)

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 
 import numbaops as nb
+from numbaops._autodiff.rules import rule_for
+from numbaops._interop.staging import options
 from numbaops.testing import assert_close
 
-from ..cases import cast, normal
+from ..cases import all_cases, cast, normal
 from ..devices import leaves, mapped
-from . import as_function, case_named, expected_gradients
+from . import as_function, case_named, expected_gradients, with_assignments
 
 pytestmark = pytest.mark.xdist_group("jax")
 
@@ -67,6 +69,19 @@ def test_shape_functions_take_jax_arrays(jax):
     assert_close(np.asarray(jax.jit(jax.grad(f))(X)), nb.grad(f)(X))
 
 
+def test_a_shape_function_takes_a_sequence_of_tracers(jax):
+    slope = jax.grad(lambda a: nb.reshape([(a[0], 2 * a[1]), (1.0, a[0])], -1).sum())
+    assert slope(X[0]).tolist() == [2, 2, 0, 0]
+    with pytest.raises(TypeError, match="pad: constant_values is traced"):
+        jax.grad(lambda a: nb.pad(a, 1, constant_values=a[0]).sum())(X[0])
+
+
+def test_the_tape_assigns_to_jax_arrays(jax):
+    x, constant, slope = X[0, :3], X[1, :3], nb.grad(with_assignments)
+    for given in (jax.numpy.array(x), constant), (x, jax.numpy.array(constant)):
+        assert_close(np.asarray(slope(*given)), slope(x, constant))
+
+
 def test_what_is_not_supported_is_named(jax):
     x = jax.numpy.array(X)
     with pytest.raises(np.exceptions.AxisError, match="softmax: axis 2"):
@@ -75,5 +90,83 @@ def test_what_is_not_supported_is_named(jax):
         jax.jit(lambda x: nb.nms(x, x[:, 0], 0.5))(x)
     with pytest.raises(TypeError, match="axpy: y is written to, but a JAX array is immutable"):
         nb.axpy(1.0, x, x)
+    with pytest.raises(TypeError, match="forward-mode"):
+        jax.jvp(nb.softmax, [x], [x])
     with pytest.raises(TypeError, match="no gradient for target"):
         jax.grad(lambda target: nb.cross_entropy(X, target))(x)
+
+
+@pytest.mark.parametrize("wide", [np.int64(2**32 + 5), np.array(2**40), np.uint64(2**64 - 1), 2**63 + 1])
+def test_a_seed_and_an_offset_keep_their_64_bits(wide, jax):
+    for seed, offset in (wide, 0), (3, wide):
+
+        def total(x, seed=seed, offset=offset):
+            return (y := nb.dropout(x, 0.5, seed, offset)).sum(), y
+
+        slope, y = jax.jit(jax.grad(total, has_aux=True))(X)
+        assert_close(np.asarray(y), nb.dropout(X, 0.5, int(seed), int(offset)))
+        assert_close(np.asarray(slope), nb.dropout(np.ones_like(X), 0.5, int(seed), int(offset)))
+
+
+def test_a_traced_seed_may_use_64_bits_with_x64(jax):
+    with jax.enable_x64():
+        y = jax.jit(lambda x, seed: nb.dropout(x, 0.5, seed))(X, np.uint64(2**64 - 1))
+        assert_close(np.asarray(y), nb.dropout(X, 0.5, 2**64 - 1))
+
+
+def test_an_index_keeps_its_64_bits(jax):
+    target = np.array([0, 2**32 + 1, 3])
+    for given in target, list(target), np.uint64(target):
+        with pytest.raises(IndexError, match=f"cross_entropy: .*{2**32 + 1}"):
+            jax.jit(lambda x, given=given: nb.cross_entropy(x, given))(X)
+    slope = jax.jit(jax.grad(lambda x: nb.cross_entropy(x, target, ignore_index=target[1])))(X)
+    assert_close(np.asarray(slope), nb.cross_entropy_backward(1.0, X, target, ignore_index=target[1]))
+    with pytest.raises(ValueError, match=r"cross_entropy: target .*32 bits: set jax_enable_x64"):
+        jax.jit(lambda first: nb.cross_entropy(X, [first, *target[1:]]))(0)
+    with pytest.raises(ValueError, match=r"concatenate: arrays .*32 bits: set jax_enable_x64"):
+        jax.jit(lambda first: nb.concatenate([first, target]))(np.zeros(1, np.int32))
+
+
+def test_a_float64_constant_is_not_rounded(jax):
+    def difference(x):
+        return nb.subtract(x, np.full(4, 1 + 2.0**-30))
+
+    assert jax.jit(difference)(np.ones(4, np.float32)).tolist() == [-(2.0**-30)] * 4
+
+    def cubes(x):
+        return (nb.multiply(x, np.full(4, 2.0)) ** 3).sum()
+
+    curvature = jax.jit(jax.grad(lambda x: jax.grad(cubes)(x).sum()))(X)
+    assert_close(np.asarray(curvature), 48 * X)
+
+
+@pytest.mark.parametrize("name", ["softmax", "multiply", "linear"])
+@pytest.mark.parametrize("container", [tuple, list])
+def test_a_sequence_of_tracers_has_the_gradient_of_their_stack(name, container, jax):
+    case = case_named(name)
+    arguments = cast(case.example, np.float32)
+    f, inputs = as_function(case, arguments)
+    grad, expected = expected_gradients(case, arguments)
+    pullback = jax.vjp(lambda *inputs: f(*map(container, inputs)), *map(jax.numpy.array, inputs))[1]
+    assert_close([np.asarray(gradient) for gradient in pullback(grad)], expected)
+
+
+def test_numbers_may_stand_beside_tracers(jax):
+    slope = jax.jit(jax.grad(lambda a: nb.sum([np.ones(2), (a[0], 2 * a[1]), [3, a[0]]])))
+    assert slope(X[0]).tolist() == [2, 2, 0, 0]
+
+
+def test_no_option_and_nothing_that_is_written_to_takes_a_tracer(jax):
+    def refuse_all(tracer):
+        for case in all_cases():
+            function, rule = case.record.forward, rule_for(case.record.forward)
+            written = [*rule.updates, *["out"] * function.has_out]
+            for name in [*options(function), *written] if function.arrays else ():
+                arguments = case.example | {next(iter(function.arrays)): tracer, name: tracer}
+                cause = "it writes to|the size of its result" + f"|{name} is traced" * (name not in written)
+                with pytest.raises(TypeError, match=f"{case.name}: ({cause})"):
+                    case.op(**arguments)
+        return tracer
+
+    jax.grad(refuse_all)(0.5)
+    jax.eval_shape(refuse_all, 0.5)

@@ -1,5 +1,6 @@
 """The public functions take tensors, and take part in autograd and in compiled graphs."""
 
+import os
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ from numbaops.testing import assert_close
 
 from ..cases import cast, differentiable, normal, only_if
 from ..devices import leaves, mapped
-from . import as_function, case_named, expected_gradients
+from . import as_function, case_named, expected_gradients, with_assignments
 
 X = normal(3, 4)
 SAMPLE = ["softmax", "multiply", "linear", "cross_entropy", "max_pool2d", "batch_norm", "topk", "lstm"]
@@ -109,6 +110,26 @@ def test_an_op_compiles_by_itself(torch):
 
 
 @shares_a_worker
+def test_a_numpy_constant_does_not_break_the_graph(torch):
+    compiled = torch.compile(lambda x: nb.multiply(x, X), backend="aot_eager", fullgraph=True)
+    assert_close(arrays(compiled(torch.tensor(X))), X * X)
+
+
+def test_the_first_kernel_may_compile_during_an_export(torch, tmp_path):
+    script = """if True:
+        import torch, numbaops as nb
+        class Model(torch.nn.Module):
+            def forward(self, x):
+                return nb.softmax(x)
+        x = torch.ones(4)
+        assert torch.export.export(Model(), (x,)).module()(x).tolist() == [0.25] * 4
+    """
+    subprocess.run(
+        [sys.executable, "-c", script], check=True, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    )
+
+
+@shares_a_worker
 def test_a_new_offset_does_not_compile_a_new_graph(torch):
     graphs, x = [], torch.tensor(X)
     backend = torch._dynamo.lookup_backend("aot_eager")
@@ -156,6 +177,13 @@ def test_autograd_notices_a_write_to_what_was_saved(torch):
         spoil(y)
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
             y.sum().backward()
+
+
+@shares_a_worker
+def test_the_tape_assigns_to_tensors(torch):
+    x, constant, slope = np.float32(X[0, :3]), np.float32(X[1, :3]), nb.grad(with_assignments)
+    for given in (torch.tensor(x), constant), (x, torch.tensor(constant)):
+        assert_close(arrays(slope(*given)), slope(x, constant))
 
 
 @shares_a_worker

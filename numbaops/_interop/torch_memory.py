@@ -1,0 +1,55 @@
+"""Running the kernels on the memory of tensors."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._autodiff.rules import Arguments, rule_for
+from .._compiler.nested import leaves, map_leaves
+from .._dispatch.function import Function
+from .staging import is_array, on_stream, with_host_seeds
+
+_DTYPES = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64"
+TO_NUMPY = {getattr(torch, name): np.dtype(name) for name in _DTYPES.split()}
+
+
+def tensors_in(tree: Any) -> list[Any]:
+    """The tensors in nested tuples, lists and dicts."""
+    if isinstance(tree, torch.Tensor):
+        return [tree]
+    nested = isinstance(tree, (tuple, list, dict))
+    return [x for x in leaves(tree) if isinstance(x, torch.Tensor)] if nested else []
+
+
+def _shared(x: Any) -> Any:
+    """The memory of a tensor, as an array that the kernels take."""
+    if not isinstance(x, torch.Tensor):
+        return x
+    if x.is_cuda:
+        return on_stream(x.detach(), torch.cuda.current_stream(x.device).cuda_stream)
+    return x.detach().resolve_neg().numpy()
+
+
+def _as_tensor(x: Any, arguments: Arguments) -> Any:
+    """A result as a tensor that shares its memory."""
+    if isinstance(x, (np.ndarray, np.generic)):
+        return torch.from_numpy(np.asarray(x))
+    if not is_array(x):
+        return x
+    return torch.as_tensor(x, device=next((t.device for t in tensors_in(arguments) if t.is_cuda), "cuda"))
+
+
+def run(function: Function, arguments: Arguments) -> Any:
+    """Call the kernels now. Autograd learns which tensors were written to, and nothing else."""
+    shared = {name: map_leaves(_shared, x) for name, x in arguments.items()}
+    results = function.public(**with_host_seeds(function, shared))
+    # An array that comes back twice, or that is `out`, is one tensor: so autograd sees a later write to it.
+    known: dict[int, Any] = {}
+    for name in rule_for(function).writes(arguments):
+        known.update(zip(map(id, leaves(shared[name])), leaves(arguments[name])))
+        torch.autograd.graph.increment_version(tensors_in(arguments[name]))
+    return map_leaves(
+        lambda y: known[id(y)] if id(y) in known else known.setdefault(id(y), _as_tensor(y, arguments)),
+        results,
+    )
