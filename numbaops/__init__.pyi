@@ -268,7 +268,8 @@ def average(x: ArrayLike[Floats], axis: SupportsIndex | Sequence[SupportsIndex] 
     """The weighted mean over `axis`: ``y = sum(x * weights) / sum(weights)``.
 
     `weights` has the shape of `x`, or the lengths of `axis` in the order given. Without it this is
-    `mean`. Weights that sum to zero raise `ZeroDivisionError`, or give NaN on a GPU.
+    `mean`. Weights that sum to zero raise `ZeroDivisionError`, or give NaN on a GPU. Where either sum
+    overflows, the result is computed again from weights that sum to 1.
 
     Examples
     --------
@@ -1640,8 +1641,9 @@ def log_softmax(x: ArrayLike[Floats], axis: SupportsIndex = -1, *, out: Array[Fl
 
         y = (x - m) - log(sum(exp(x - m))),  m = max(x)
 
-    The maximum is subtracted first, since a large one would swallow the logarithm. A line that is
-    all ``-inf`` stays so.
+    The maximum is subtracted first, since a large one would swallow the logarithm. Its own term
+    stays out of the sum, so a probability near 1 keeps its tiny logarithm. A line that is all ``-inf``
+    stays so.
 
     Examples
     --------
@@ -1659,7 +1661,8 @@ def log_softmax_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], axis: Su
 
         dx = grad - exp(y) * sum(grad)
 
-    A line that is all ``-inf`` gets zeros.
+    These sum to 0. Where one probability is near 1 its difference would cancel, so it gets minus the
+    sum of the others. A line that is all ``-inf`` gets zeros.
     """
 @overload
 def log_softmax_backward(grad: AnyArrayLike, x: AnyArrayLike, axis: SupportsIndex = -1, *, saved: Saved | None = None, out: Array | None = None) -> NumPyFloats: ...
@@ -1697,7 +1700,9 @@ def logsumexp(x: ArrayLike[Floats], axis: SupportsIndex | Sequence[SupportsIndex
 
     ::
 
-        y = m + log(sum(exp(x - m))),  m = max(x)
+        y = m + log1p(sum(exp(x - m)) - 1),  m = max(x)
+
+    The maximum's own 1 is never added, so a small term beside it survives.
 
     Examples
     --------
@@ -1792,6 +1797,8 @@ def lstm_cell_backward(grad: Sequence[ArrayLike[Floats] | None], gates: ArrayLik
 
         di = s g i (1 - i)      dg = s i (1 - g²)               dc = s f
         df = s c f (1 - f)      do = dh' tanh(c') o (1 - o)
+
+    Each slope is computed from the gate before activation, so a saturated gate keeps its tiny one.
     """
 @overload
 def lstm_cell_backward(grad: Sequence[AnyArrayLike | None], gates: AnyArrayLike, c: AnyArrayLike, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
@@ -1946,6 +1953,8 @@ def maximum_backward(grad: AnyArrayLike, a: AnyArrayLike, b: AnyArrayLike, *, ou
 def mean(x: ArrayLike[Floats], axis: SupportsIndex | Sequence[SupportsIndex] | None = None, keepdims: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
     """``sum(x) / n`` over `axis`. The mean of no elements is NaN.
 
+    It is finite even where the sum itself would overflow.
+
     Examples
     --------
     >>> mean(np.array([[1.0, 2.0], [3.0, 4.0]]), axis=1)
@@ -2013,7 +2022,8 @@ def mixture_log_softmax(logits: ArrayLike[Floats], prior_logits: ArrayLike[Float
 
         y[v] = logsumexp(a[:, v]),  a[k, v] = log_softmax(prior_logits)[k] + log_softmax(logits[k])[v]
 
-    No probability is formed, so a tiny one keeps its logarithm.
+    No probability is formed, so a tiny one keeps its logarithm. For one near 1, ``y`` is ``log1p`` of
+    minus what the components leave to the other classes.
 
     Examples
     --------
@@ -2033,6 +2043,7 @@ def mixture_log_softmax_backward(grad: ArrayLike[Floats], logits: ArrayLike[Floa
         dlogits[k] = da[k] - softmax(logits[k]) * s[k]
         dprior_logits = s - softmax(prior_logits) * sum(s)
 
+    Where a class or a component dominates, these differences are rearranged so that they do not cancel.
     A class that no component can give passes on no gradient.
     """
 @overload
@@ -2854,6 +2865,9 @@ def softmax_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], axis: Suppor
     Since ``dy_i/dx_j = y_i (δ_ij - y_j)``::
 
         dx = y * (grad - sum(grad * y))
+
+    A constant added to `grad` changes nothing. Where one ``y`` is near 1, its `grad` is subtracted from
+    all first, so that the difference does not cancel.
     """
 @overload
 def softmax_backward(grad: AnyArrayLike, x: AnyArrayLike, axis: SupportsIndex = -1, *, saved: Saved | None = None, out: Array | None = None) -> NumPyFloats: ...

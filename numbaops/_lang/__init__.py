@@ -31,7 +31,18 @@ from .maths import (
     tanh,
 )
 from .maths.common import clamp
-from .maths.shifting import inverse_total, log_total, lowest, shifted
+from .maths.logistic import sigmoid_and_slope, tanh_and_slope
+from .maths.shifting import (
+    DOMINANT,
+    LOG_DOMINANT,
+    inverse_total,
+    log_total,
+    lowest,
+    peak_dominates,
+    rest_of,
+    shifted,
+    split_exp,
+)
 from .permutations import permute, permutes_quickly
 from .primitives import (
     add,
@@ -57,7 +68,19 @@ from .primitives import (
 )
 from .random import BLOCKS, TILE, Stream, Words, first_element, normals, open_unit, philox, stream, uniforms
 from .spans import Span, gather, lane_numbers, lanes, mask_of, masked, span, within
-from .summation import RUN, finish, lane_totals, scalar_sum, two_sum, vector_sum
+from .summation import (
+    RUN,
+    SHRINK,
+    finish,
+    lane_totals,
+    mean_of_halved,
+    mean_of_shrunk,
+    plus_run,
+    scalar_sum,
+    shrunk,
+    two_sum,
+    vector_sum,
+)
 from .tracing import Formula, Number, formula
 from .transpose import transpose_into, transpose_square
 from .vectors import broadcast, deinterleave, fold, interleave, lane, lane_max, lane_min, lane_sum, shuffle

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ..cases import cast, normal
@@ -34,3 +35,12 @@ def test_saturated_gates_give_finite_states_and_gradients(ops):
     assert_allclose(ops.lstm_cell(gates, c), [[[np.tanh(1)]], [[1]]], rtol=1e-6)
     dgates, dc = ops.lstm_cell_backward((c, c), gates, c)
     assert_allclose(np.append(dgates, dc), 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("gate", [np.float32(14), np.float32(80), np.float64(40), np.float64(700)])
+def test_a_saturated_gate_has_the_slope_of_its_activation(ops, gate):
+    """With ``c = 1``, and the input gate wide open, `dc` reaches the forget gate and the candidate whole."""
+    gates, ones = np.array([[1000, gate, gate / 2, 0]], gate.dtype), np.ones((1, 1), gate.dtype)
+    dgates, _ = ops.lstm_cell_backward((0 * ones, ones), gates, ones)
+    slopes = ops.sigmoid_backward(ones, gates[:, 1:2]), ops.tanh_backward(ones, gates[:, 2:3])
+    assert_allclose(dgates[:, 1:3], np.hstack(slopes), rtol=8 * np.finfo(gate.dtype).eps)

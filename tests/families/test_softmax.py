@@ -38,3 +38,10 @@ def test_infinite_scores_share_all_the_probability(line):
 def test_nan_spreads_over_its_line(line, name):
     assert np.isnan(line(name, [1, np.nan, 2])).all()
     assert np.isnan(line(f"{name}_backward", [1, 1, 1], [1, np.nan, 2])).all()
+
+
+def test_a_small_term_survives_beside_a_dominant_one(line):
+    small = 4.1399376e-8
+    assert_allclose(line("log_softmax", [17, 0])[0], -small, rtol=1e-6)
+    assert_allclose(line("softmax_backward", [1, 0], [17, 0]), [small, -small], rtol=1e-6)
+    assert_allclose(line("log_softmax_backward", [1, 1e-8], [17, 0]), [small - 1e-8, 1e-8 - small], rtol=2e-6)

@@ -8,12 +8,25 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._lang import Array, inline
-from ..._runtime.arrays import Shape, backends
+from ..._runtime.arrays import Shape, backends, empty
 from . import cpu
 from .planes import Planes, empty_planes
-from .reducer import SUM, Reducer, State, add_states
+from .reducer import MEAN, SCALED_SUM, SUM, Reducer, State, add_states
 
-__all__ = ["SUM", "Planes", "Reducer", "State", "add_states", "planned_sum", "reduce", "sum_axis", "sum_down"]
+__all__ = [
+    "MEAN",
+    "SCALED_SUM",
+    "SUM",
+    "Planes",
+    "Reducer",
+    "State",
+    "add_states",
+    "planned_mean",
+    "planned_sum",
+    "reduce",
+    "sum_axis",
+    "sum_down",
+]
 
 device = backends(__name__)
 
@@ -52,6 +65,16 @@ def planned_sum(shape: Shape, kept: Shape, divisor: float) -> Callable[[Array, A
     """`sum_down` as ``run(x, y)`` for host arrays of this `shape`, if it takes one stage."""
     stage, _ = cpu.plan(shape, kept, True)
     return (lambda x, y: cpu.reduce_elements(SUM, stage, (x,), (y,), divisor)) if stage.last else None
+
+
+def planned_mean(shape: Shape, kept: Shape, count: float) -> Callable[[Array, Array], None] | None:
+    """`planned_sum` for the `MEAN` of `count` elements."""
+    stage, _ = cpu.plan(shape, kept, True)
+    if not stage.last:
+        return None
+    if cpu.stores_runs(stage):
+        return lambda x, y: cpu.reduce_elements(MEAN, stage, (x,), (y, empty(y.shape, y)), count)
+    return lambda x, y: cpu.reduce_elements(MEAN, stage, (x,), (y, y), count)  # the second is never touched
 
 
 @inline

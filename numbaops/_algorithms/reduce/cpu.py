@@ -88,7 +88,10 @@ def _rows(reducer: Reducer) -> Any:
                         run, seen = _where_active(j, stepped, run), seen + 1
                     total = run if start == first else merge(total, run)
                 state = _fold(merge, total)
-            write_state(target, item, finish(state, parameter) if stage.last else state)
+            if stage.last:
+                write_state(target, item, finish(state, parameter))
+            else:
+                write_state(target, item, state)
             row, block = (row + 1, 0) if block + 1 == stage.blocks else (row, block + 1)
 
     return rows
@@ -141,7 +144,10 @@ def _columns(reducer: Reducer) -> Any:
                         run = _where_active(i, stepped, run)
                     if start > first:
                         run = merge(read_state(target, j + results), run)
-                    write_state(target, j + results, finish(run, parameter) if last and end == stop else run)
+                    if last and end == stop:
+                        write_state(target, j + results, finish(run, parameter))
+                    else:
+                        write_state(target, j + results, run)
             part, block = (0, block + 1) if part + 1 == tiles else (part + 1, block)
             outer, block = (outer + 1, 0) if block == blocks else (outer, block)
 
@@ -178,8 +184,18 @@ def _tiling(stage: Stage) -> tuple[Stage, int, int, int, bool]:
 
 
 @inline
+def _along_rows(stage: Stage) -> bool:
+    return stage.inner == 1 and stage.length > SHORT_ROW
+
+
+def stores_runs(stage: Stage) -> bool:
+    """Whether `reduce_elements` keeps unfinished states in its target, between runs."""
+    return not _along_rows(stage) and stage.length > COLUMN_RUN
+
+
+@inline
 def reduce_elements(reducer: Reducer, stage: Stage, source: Planes, target: Planes, parameter: Any) -> None:
-    if stage.inner == 1 and stage.length > SHORT_ROW:
+    if _along_rows(stage):
         cost = len(target) * (min(stage.length, ROW_BLOCK) + 4 * LANES)
         _rows(reducer).over(stage.outer * stage.blocks, cost, stage, source, target, parameter)
     else:

@@ -33,7 +33,10 @@ def _kernel(reducer: Reducer) -> Any:
                 for position in range(start, min(start + RUN * stride, stop), stride):
                     run, seen = advance(run, read_state(source, position), seen, position), seen + 1
                 total = merge(total, run)
-            write_state(target, item, finish(total, parameter) if stage.last else total)
+            if stage.last:
+                write_state(target, item, finish(total, parameter))
+            else:
+                write_state(target, item, total)
 
     return reduce_stage
 

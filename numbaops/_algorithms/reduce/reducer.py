@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from numba.extending import typeof_impl
 
-from ..._lang import Formula, Number, Static, formula
+from ..._lang import Formula, Number, Static, formula, is_finite, mean_of_shrunk, select, shrunk
 
 State = tuple[Number, ...]
 
@@ -20,7 +20,7 @@ class Reducer(NamedTuple):
     merge: Formula
     """``merge(a, b)`` joins two states, whose elements may lie in any order."""
     finish: Formula
-    """``finish(state, parameter)`` gives as many numbers: the result, then what a backward needs."""
+    """``finish(state, parameter)`` gives as many numbers: the result, then what a backward needs, or None."""
     shortcut: Any = None
     """On the CPU, ``shortcut(block, position, identity)`` may give ``(True, state)`` for adjacent elements.
 
@@ -61,3 +61,32 @@ def _divided(state: State, divisor: Number) -> State:
 
 SUM = Reducer((0.0,), None, add_states, _divided)
 """The sum, divided by the parameter."""
+
+
+@formula
+def _add_plain_and_shrunk(state: State, x: Number, seen: Number, position: Number) -> State:
+    return state[0] + x, state[1] + shrunk(x)
+
+
+@formula
+def _mean(state: State, count: Number) -> State:
+    total, shrunk_total = state
+    return select(is_finite(total), total / count, mean_of_shrunk(shrunk_total, count)), None
+
+
+MEAN = Reducer((0.0, 0.0), _add_plain_and_shrunk, add_states, _mean)
+"""The mean of as many elements as the parameter says. A shrunk sum stands in where the plain one overflows.
+
+Carrying both hides behind the loads, and needs no second pass, nor a GPU's host to look at the result.
+"""
+
+
+@formula
+def _scaled_sum(state: State, _: Any) -> State:
+    total, shrunk_total = state
+    one = total.constant(1)
+    return select(is_finite(total), total, shrunk_total), select(is_finite(total), one, shrunk(one))
+
+
+SCALED_SUM = MEAN._replace(finish=_scaled_sum)
+"""``(sum * scale, scale)``, where `scale` is 1 unless the sum overflows."""

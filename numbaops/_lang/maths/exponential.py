@@ -85,3 +85,11 @@ def expm1_nonpositive(x: Number) -> Number:
     n = nearest_integer(x, LOG2_E)
     scale = power_of_two(n)  # it shrinks the error of the rounded ln 2 faster than n grows it
     return fma(scale, _expm1_reduced(fma(n, -LN2, x)), scale - 1.0)
+
+
+@formula
+def exp_and_expm1_nonpositive(x: Number) -> tuple[Number, Number]:
+    """`exp` and `expm1` from one polynomial, for ``x <= 0``, -inf and NaN."""
+    n, r = reduce_by_ln2(larger(-exp_limit(x), x))
+    scale, reduced = scale_down(x.constant(1), n), _expm1_reduced(r)
+    return fma(scale, reduced, scale), fma(scale, reduced, scale - 1.0)

@@ -5,11 +5,20 @@ With ``exp(x) = 2^n A / B`` from `exp_fraction`, ``sigmoid(x) = 2^n A / (2^n A +
 
 from ..._compiler.value import Value
 from ..floats import ldexp, power_of_two, scale_down
-from ..primitives import copysign, fma, larger, smaller
+from ..primitives import copysign, fma, larger, select, smaller
 from ..tracing import Number, formula
 from .coefficients import TANH
 from .common import by_width, clamp, fitted, real_formula
-from .exponential import LN2, LOG2_E, exp_fraction, exp_limit, exp_nonpositive, nearest_integer, reduce_by_ln2
+from .exponential import (
+    LN2,
+    LOG2_E,
+    exp_and_expm1_nonpositive,
+    exp_fraction,
+    exp_limit,
+    exp_nonpositive,
+    nearest_integer,
+    reduce_by_ln2,
+)
 from .logarithm import log1p, log1p_unit
 
 
@@ -56,6 +65,15 @@ def sigmoid_slope(x: Number) -> Number:
     return _bell(x, 1.0)
 
 
+@formula
+def sigmoid_and_slope(x: Number) -> tuple[Number, Number]:
+    """Both from one exponential. ``s (1 - s)`` of a rounded `s` would lose the slope of a saturated gate."""
+    odds = exp_nonpositive(-abs(x))
+    large = 1.0 / (1.0 + odds)
+    small = odds * large
+    return select(x > 0, large, small), small * large
+
+
 @real_formula
 def softplus(x: Number) -> Number:
     """``log(1 + e**x)``."""
@@ -97,6 +115,14 @@ def tanh(x: Number) -> Number:
 def tanh_slope(x: Number) -> Number:
     """``1 / cosh(x)²``."""
     return _bell(x + x, 4.0)
+
+
+@formula
+def tanh_and_slope(x: Number) -> tuple[Number, Number]:
+    """With ``e = exp(-2|x|)``, these are ``±(1 - e) / (1 + e)`` and ``4 e / (1 + e)²``."""
+    e, e_minus_one = exp_and_expm1_nonpositive(-2.0 * abs(x))
+    inverse = 2.0 / (1.0 + e)
+    return copysign(0.5 * e_minus_one * inverse, x), e * inverse * inverse
 
 
 @real_formula

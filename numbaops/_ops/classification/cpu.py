@@ -20,6 +20,7 @@ from ..._lang import (
     gather,
     get,
     inline,
+    is_finite,
     lane_numbers,
     lane_sum,
     lane_totals,
@@ -29,30 +30,34 @@ from ..._lang import (
     lowest,
     mask_of,
     masked,
+    rest_of,
     scratch,
     select,
     shifted,
+    shrunk,
+    split_exp,
     vector_sum,
 )
 from ..._runtime import ceil_div, kernel
 from .formulas import (
     COUNT,
     MASS,
+    MINOR,
     PEAK,
     REST,
     TERM,
     Lines,
+    Scaled,
     Target,
     class_mass,
     counts,
     logit_gradient,
-    mean_of,
     outranks,
     penalty,
     position_gain,
     position_loss,
-    rest_of,
-    split_exp,
+    scaled_mean,
+    split_mass,
     weight_or_one,
 )
 
@@ -89,7 +94,7 @@ def _is_one_hot(labels: Flat | None, floor: float) -> bool:
 
 @inline
 def _complete(x: Flat, labels: Flat, target: Target, lines: Lines, at: Span, table: Array) -> None:
-    """Finish these columns of the table. Unless `_is_one_hot`, MASS is set, and TERM holds the penalties."""
+    """Finish these columns of the table. Unless `_is_one_hot`, TERM holds the penalties beside the masses."""
     _, _, weight, ignore_index, mix = target
     counted = mask_of(at) & counts(labels[at], ignore_index)
     if labels is None:
@@ -99,9 +104,10 @@ def _complete(x: Flat, labels: Flat, target: Target, lines: Lines, at: Span, tab
         table[COUNT, at] = label_weight
         if _is_one_hot(labels, mix[1]):
             score = _label_scores(x, lines, at, labels[at], counted)
-            table[MASS, at] = label_weight
+            table[MASS, at], table[MINOR, at] = label_weight, 0.0
             table[TERM, at] = penalty(label_weight, shifted(score, table[PEAK, at]))
-    table[TERM, at] = position_loss(counted, table[MASS, at], table[REST, at], table[TERM, at])
+    mass = table[MASS, at] + table[MINOR, at]
+    table[TERM, at] = position_loss(counted, mass, table[REST, at], table[TERM, at])
 
 
 @kernel
@@ -123,15 +129,19 @@ def _measure_rows(lo: int, hi: int, x: Flat, target: Target, lines: Lines, table
                 ties += masked(j, tie, 0.0)
             table[PEAK, i], table[REST, i] = peak, rest_of(finish(below), lane_sum(ties))
             if not _is_one_hot(labels, mix[1]):
-                masses, penalties, label = vector_sum(x), vector_sum(x), get(labels, i)
+                masses = minors = penalties = vector_sum(x)
+                label = get(labels, i)
                 for j in lanes(classes):
                     number = lane_numbers(j) + j.start
                     mass = masked(
                         j, class_mass(x, number, label, probabilities[j + row], weight[j], mix), 0.0
                     )
-                    masses += mass
+                    major, minor = split_mass(mass, x[j + row], peak)
+                    masses += major
+                    minors += minor
                     penalties += penalty(mass, shifted(x[j + row], peak))
-                table[MASS, i], table[TERM, i] = finish(masses), finish(penalties)
+                table[MASS, i], table[MINOR, i] = finish(masses), finish(minors)
+                table[TERM, i] = finish(penalties)
         _complete(x, labels, target, lines, at, table)
 
 
@@ -159,14 +169,18 @@ def _measure_columns(
                 ties += tie
             table[PEAK, at], table[REST, at] = peak, rest_of(lane_totals(below), ties)
             if not _is_one_hot(labels, mix[1]):
-                masses, penalties, label = vector_sum(x), vector_sum(x), labels[at]
+                masses = minors = penalties = vector_sum(x)
+                label = labels[at]
                 for c in range(classes):
                     mass = class_mass(
                         x, c, label, probabilities[j + (corner + c * inner)], get(weight, c), mix
                     )
-                    masses += mass
+                    major, minor = split_mass(mass, tile[c, j], peak)
+                    masses += major
+                    minors += minor
                     penalties += penalty(mass, shifted(tile[c, j], peak))
-                table[MASS, at], table[TERM, at] = lane_totals(masses), lane_totals(penalties)
+                table[MASS, at], table[MINOR, at] = lane_totals(masses), lane_totals(minors)
+                table[TERM, at] = lane_totals(penalties)
             _complete(x, labels, target, lines, at, table)
 
 
@@ -198,19 +212,26 @@ def _measure(x: Array, target: Target, lines: Lines, table: Array) -> None:
 
 
 @inline
-def _total(table: Array, row: int) -> Number:
+def _total(table: Array, row: int, scale: Number) -> Number:
     total = vector_sum(table)
     for j in lanes(table.shape[1]):
-        total += table[row, j]
+        total += table[row, j] * scale
     return finish(total)
+
+
+@inline
+def _scaled_total(table: Array, row: int) -> Scaled:
+    one = like(1.0, table)
+    total = _total(table, row, one)
+    return (total, one) if is_finite(total) else (_total(table, row, shrunk(one)), shrunk(one))
 
 
 @compiled
 def reduce_terms(table: Array, mean: bool, loss: Flat) -> None:
     """Copy the terms into `loss`, or if it has one element, their sum or `mean`."""
     if loss.size == 1:
-        total = _total(table, TERM)
-        loss[0] = mean_of(total, _total(table, COUNT)) if mean else total
+        total = _scaled_total(table, TERM)
+        loss[0] = scaled_mean(total, _scaled_total(table, COUNT)) if mean else total[0] / total[1]
     else:
         for j in lanes(loss.size):
             loss[j] = table[TERM, j]
@@ -218,7 +239,7 @@ def reduce_terms(table: Array, mean: bool, loss: Flat) -> None:
 
 @compiled
 def _mean_scale(table: Array) -> float:
-    return mean_of(1.0, _total(table, COUNT))
+    return scaled_mean((1.0, 1.0), _scaled_total(table, COUNT))
 
 
 @kernel
@@ -227,12 +248,13 @@ def _differentiate_rows(
 ) -> None:
     labels, probabilities, weight, ignore_index, mix = target
     for i in range(lo, hi):
-        label, peak, rest, total_mass = get(labels, i), table[PEAK, i], table[REST, i], table[MASS, i]
+        label, peak, rest = get(labels, i), table[PEAK, i], table[REST, i]
+        masses = table[MASS, i], table[MINOR, i]
         counted, gain = counts(label, ignore_index), position_gain(grad[min(i, grad.size - 1)], scale, rest)
         for j in lanes(classes):
             k = j + i * classes
             mass = class_mass(x, lane_numbers(j) + j.start, label, probabilities[k], weight[j], mix)
-            dx[k] = select(counted, gain * logit_gradient(x[k], mass, peak, rest, total_mass), 0.0)
+            dx[k] = select(counted, gain * logit_gradient(x[k], mass, peak, rest, masses), 0.0)
 
 
 @kernel
@@ -252,7 +274,8 @@ def _differentiate_columns(
             for j in lanes(stop - start):
                 at, k = j + first, j + ((outer * classes + c) * inner + start)
                 mass = class_mass(x, c, labels[at], probabilities[k], get(weight, c), mix)
-                slope = logit_gradient(x[k], mass, table[PEAK, at], table[REST, at], table[MASS, at])
+                masses = table[MASS, at], table[MINOR, at]
+                slope = logit_gradient(x[k], mass, table[PEAK, at], table[REST, at], masses)
                 dx[k] = select(counts(labels[at], ignore_index), gains[j] * slope, 0.0)
 
 

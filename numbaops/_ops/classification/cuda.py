@@ -5,13 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from ..._algorithms.reduce import sum_axis
-from ..._lang import Array, finish, get, larger, lowest, scalar_sum, select, shifted
+from ..._algorithms.reduce import SCALED_SUM, reduce
+from ..._lang import (
+    Array,
+    Number,
+    finish,
+    get,
+    larger,
+    like,
+    lowest,
+    rest_of,
+    scalar_sum,
+    select,
+    shifted,
+    split_exp,
+)
 from ..._runtime import empty, fill, reshaped
 from ..._runtime.cuda import Team, assign, cuda, grid_range, launch_flat, team_for, unravel
 from .formulas import (
     COUNT,
     MASS,
+    MINOR,
     PEAK,
     REST,
     TERM,
@@ -20,13 +34,12 @@ from .formulas import (
     class_mass,
     counts,
     logit_gradient,
-    mean_of,
     outranks,
     penalty,
     position_gain,
     position_loss,
-    rest_of,
-    split_exp,
+    scaled_mean,
+    split_mass,
     weight_or_one,
 )
 
@@ -50,25 +63,28 @@ def _measure_kernel(team: Team) -> Any:
             for c in share(classes):
                 peak = larger(x[o, c, i], peak)
             peak = team_max(peak)
-            below, masses, penalties = scalar_sum(x), scalar_sum(x), scalar_sum(x)
+            below = masses = minors = penalties = scalar_sum(x)
             for c in share(classes):
                 term, tie = split_exp(x[o, c, i], peak)
                 mass = class_mass(x, c, label, get(probabilities, (o, c, i)), get(weight, c), mix)
                 below += term
                 ties += tie
-                masses += mass
+                major, minor = split_mass(mass, x[o, c, i], peak)
+                masses += major
+                minors += minor
                 penalties += penalty(mass, shifted(x[o, c, i], peak))
             rest = rest_of(team_sum(finish(below)), team_sum(ties))
-            total_mass, total_penalty = team_sum(finish(masses)), team_sum(finish(penalties))
+            major, minor = team_sum(finish(masses)), team_sum(finish(minors))
+            total_penalty = team_sum(finish(penalties))
             for _first in share(1):
                 counted = counts(label, ignore_index)
                 if counted:
                     count = weight_or_one(_of_label(weight, label), x)
                 table[TERM, at], table[COUNT, at] = (
-                    position_loss(counted, total_mass, rest, total_penalty),
+                    position_loss(counted, major + minor, rest, total_penalty),
                     count,
                 )
-                table[PEAK, at], table[REST, at], table[MASS, at] = peak, rest, total_mass
+                table[PEAK, at], table[REST, at], table[MASS, at], table[MINOR, at] = peak, rest, major, minor
 
     return measure_positions
 
@@ -83,19 +99,29 @@ def measure(x: Array, target: Target, lines: Lines, table: Array) -> None:
     team.launch(_measure_kernel(team), table.shape[1], x.reshape(lines), _shaped(target, lines), table)
 
 
-def _totals(table: Array, mean: bool) -> Array:
+Totals = tuple[Array, Array]
+"""The `SCALED_SUM` of the rows TERM and COUNT: their sums, and their scales."""
+
+
+def _totals(table: Array, mean: bool) -> Totals:
     """The sum of the terms, and what divides it."""
-    totals = empty((2,), table)
-    sum_axis(table[: COUNT + 1, :, None], totals.reshape(2, 1))
+    sums = empty((2,), table)
+    scales = reduce(SCALED_SUM, table[: COUNT + 1], (2, 1), sums, None)[0].ravel()
     if not mean:
-        fill(totals[COUNT], 1)
-    return totals
+        fill(sums[COUNT], 1)
+        fill(scales[COUNT], 1)
+    return sums, scales
+
+
+@cuda.jit(device=True)
+def _over_count(value: Number, scale: Number, totals: Totals) -> Number:
+    return scaled_mean((value, scale), (totals[0][COUNT], totals[1][COUNT]))
 
 
 @cuda.jit
-def _quotient(totals: Array, loss: Array) -> None:
+def _quotient(totals: Totals, loss: Array) -> None:
     for i in grid_range(1):
-        loss[i] = mean_of(totals[TERM], totals[COUNT])
+        loss[i] = _over_count(totals[0][TERM], totals[1][TERM], totals)
 
 
 def reduce_terms(table: Array, mean: bool, loss: Array) -> None:
@@ -106,16 +132,16 @@ def reduce_terms(table: Array, mean: bool, loss: Array) -> None:
 
 
 @cuda.jit
-def _differentiate(grad: Array, x: Array, target: Target, table: Array, totals: Array, dx: Array) -> None:
+def _differentiate(grad: Array, x: Array, target: Target, table: Array, totals: Totals, dx: Array) -> None:
     labels, probabilities, weight, ignore_index, mix = target
     _, classes, inner = x.shape
-    scale = mean_of(x.dtype.type(1), totals[COUNT])
+    scale = _over_count(like(1, x), like(1, x), totals)
     for element in grid_range(x.size):
         o, c, i = unravel(element, classes, inner)
         at = o * inner + i
         label, rest = get(labels, at), table[REST, at]
         mass = class_mass(x, c, label, get(probabilities, (o, c, i)), get(weight, c), mix)
-        slope = logit_gradient(x[o, c, i], mass, table[PEAK, at], rest, table[MASS, at])
+        slope = logit_gradient(x[o, c, i], mass, table[PEAK, at], rest, (table[MASS, at], table[MINOR, at]))
         gain = position_gain(grad[min(at, grad.size - 1)], scale, rest)
         dx[o, c, i] = select(counts(label, ignore_index), gain * slope, 0.0)
 
@@ -143,11 +169,11 @@ def pick(x: Array, labels: Array, weight: Array | None, ignore_index: int, table
 
 
 @cuda.jit
-def _scatter(grad: Array, labels: Array, ignore_index: int, table: Array, totals: Array, dx: Array) -> None:
+def _scatter(grad: Array, labels: Array, ignore_index: int, table: Array, totals: Totals, dx: Array) -> None:
     inner = dx.shape[2]
     for at in grid_range(labels.size):
         if labels[at] != ignore_index:
-            slope = mean_of(table[COUNT, at], totals[COUNT])
+            slope = _over_count(table[COUNT, at], like(1, dx), totals)
             dx[at // inner, labels[at], at % inner] = -grad[min(at, grad.size - 1)] * slope
 
 

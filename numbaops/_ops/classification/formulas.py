@@ -8,13 +8,14 @@ TERM   its loss, or for `accuracy` whether it is right
 COUNT  its part of the mean's divisor
 PEAK   its largest logit
 REST   ``sum(exp(x - PEAK)) - 1``: without the 1, a confident prediction keeps its tiny loss
-MASS   the sum of `class_mass`
+MASS   the sum of `class_mass`, but for MINOR
+MINOR  the part of that sum below the peak, which MASS would round away; 0 for a one-hot target
 ====== =====================================================================================
 """
 
-from ..._lang import Flat, Number, exp_nonpositive, formula, inverse_total, larger, log1p, select, shifted
+from ..._lang import Flat, Number, exp_nonpositive, formula, inverse_total, log_total, select, shifted
 
-TERM, COUNT, PEAK, REST, MASS = range(5)
+TERM, COUNT, PEAK, REST, MASS, MINOR = range(6)
 
 Lines = tuple[int, int, int]
 """``(outer, classes, inner)``."""
@@ -24,6 +25,9 @@ Mix = tuple[float, float]
 
 Target = tuple[Flat, Flat, Flat, int, Mix]
 """``(labels, probabilities, weight, ignore_index, mix)``. `weight` may be None; one of the first two is."""
+
+Scaled = tuple[Number, Number]
+"""A sum as ``(sum * scale, scale)``, where `scale` is 1 unless the sum overflows."""
 
 
 @formula
@@ -59,21 +63,15 @@ def penalty(mass: Number, log_probability: Number) -> Number:
 
 
 @formula
-def split_exp(x: Number, peak: Number) -> tuple[Number, Number]:
-    """``exp(x - peak)`` as two addends: its value below the peak, and its 1 at the peak."""
-    return select(x == peak, 0.0, exp_nonpositive(x - peak)), select(x == peak, x.constant(1), 0.0)
-
-
-@formula
-def rest_of(below: Number, ties: Number) -> Number:
-    """REST from the sums of `split_exp`. It is -1 where every class is masked."""
-    return below + (ties - 1.0)
+def split_mass(mass: Number, x: Number, peak: Number) -> tuple[Number, Number]:
+    """A class's addends to MASS and to MINOR."""
+    return select(x == peak, mass, 0.0), select(x == peak, 0.0, mass)
 
 
 @formula
 def position_loss(counted: Number, mass: Number, rest: Number, shifted_penalty: Number) -> Number:
     """The loss, given the sum of ``penalty(class_mass, x - peak)``."""
-    return select(counted, mass * log1p(larger(0.0, rest)) + shifted_penalty, 0.0)
+    return select(counted, mass * log_total(rest) + shifted_penalty, 0.0)
 
 
 @formula
@@ -83,9 +81,12 @@ def position_gain(grad: Number, scale: Number, rest: Number) -> Number:
 
 
 @formula
-def logit_gradient(x: Number, mass: Number, peak: Number, rest: Number, total_mass: Number) -> Number:
-    """``(total_mass * p - mass) * (1 + rest)``, in an order that is exact for a confident prediction."""
-    return (total_mass * exp_nonpositive(shifted(x, peak)) - mass) - mass * rest
+def logit_gradient(
+    x: Number, mass: Number, peak: Number, rest: Number, masses: tuple[Number, Number]
+) -> Number:
+    """``(sum(masses) * p - mass) * (1 + rest)``, in an order that is exact for a confident prediction."""
+    e = exp_nonpositive(shifted(x, peak))
+    return ((masses[0] * e - mass) + masses[1] * e) - mass * rest
 
 
 @formula
@@ -96,4 +97,11 @@ def outranks(score: Number, number: Number, label_score: Number, label: Number) 
 
 @formula
 def mean_of(total: Number, count: Number) -> Number:
+    """``total / count``, or 0 for the mean of nothing."""
     return select(count == 0, 0.0, total / count)
+
+
+@formula
+def scaled_mean(total: Scaled, count: Scaled) -> Number:
+    """`mean_of` two sums that are scaled to stay in range."""
+    return mean_of(total[0], count[0]) * (count[1] / total[1])

@@ -29,7 +29,7 @@ from ..._dispatch.front import (
 )
 from .._shared.reduction_option import check_loss_grad, loss_result
 from .checks import layout
-from .formulas import COUNT, MASS, Lines, Target
+from .formulas import COUNT, MINOR, Lines, Target
 
 __all__ = [
     "cross_entropy",
@@ -76,7 +76,7 @@ def _measured(x: Array, labels: Array | None, packed_target: Target, lines: Line
     """The table of `formulas`, from one pass over the logits."""
     if labels is not None:
         check_indices("target", labels, 0, lines[1], packed_target[3])
-    table = empty((MASS + 1, lines[0] * lines[2]), x)
+    table = empty((MINOR + 1, lines[0] * lines[2]), x)
     device(x).measure(x, packed_target, lines, table)
     return table
 
@@ -145,7 +145,7 @@ def cross_entropy_backward(
     if saved is None:
         table = _measured(logits, packed_target[0], packed_target, lines)
     else:  # the backward compares with the labels but never follows them, so they need no second check
-        check_saved(saved, (MASS + 1, positions), logits)
+        check_saved(saved, (MINOR + 1, positions), logits)
         table = saved
     device(logits).differentiate(
         grad, logits, packed_target, lines, table, bool(reduction == "mean"), dlogits

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._shared.reference import divided_sum
 from ..softmax.reference import log_softmax
 
 __all__ = ["accuracy", "cross_entropy", "nll_loss"]
@@ -24,7 +25,7 @@ def _one_hot(target: ArrayLike, classes: int, ignore_index: int) -> np.ndarray:
 def _loss(mass: np.ndarray, log_probs: np.ndarray, count: float, reduction: str) -> np.ndarray:
     terms = -(mass * np.where(mass == 0, 0.0, log_probs)).sum(-1)
     if reduction == "mean":
-        return terms.sum() / count if count else np.zeros(())
+        return divided_sum(terms, count) if count else np.zeros(())
     return terms.sum() if reduction == "sum" else terms
 
 

@@ -5,16 +5,21 @@ from ..._lang import (
     LANES,
     Array,
     address_of,
+    any_lane,
+    broadcast,
     compiled,
     inline,
+    is_finite,
     lane_totals,
     lanes,
+    like,
     prefetch,
     scratch,
+    select,
     vector_sum,
 )
 from ..._runtime import kernel
-from .formulas import divisor
+from .formulas import divisor, mean_without_overflow
 
 ROWS_AHEAD = 4
 
@@ -52,7 +57,11 @@ def _sum_segments(
                 prefetch(address_of(source) + later * source.strides[0] + j.start * source.itemsize)
                 if picks[p] != padding:
                     total += source[picks[p], j]
-            y[s, j] = lane_totals(total) * scale
+            value = lane_totals(total) * scale
+            if mean and any_lane(~is_finite(value)):
+                redone = mean_without_overflow(source, picks[start:stop], padding, j, broadcast(like(0, y)))
+                value = select(is_finite(value), value, redone)
+            y[s, j] = value
 
 
 @inline

@@ -4,10 +4,10 @@ import numpy as np
 
 from ..._algorithms.sorting import argsort
 from ..._algorithms.sorting.cuda import find_starts
-from ..._lang import Array, finish, like, scalar_sum
+from ..._lang import Array, finish, is_finite, like, scalar_sum
 from ..._runtime import empty, host
 from ..._runtime.cuda import cuda, grid_range, lane_range, launch_flat, launch_warps, upload, warp_range
-from .formulas import divisor
+from .formulas import divisor, mean_without_overflow
 
 
 @cuda.jit
@@ -29,7 +29,10 @@ def _sum_segments(source: Array, picks: Array, bounds: Array, padding: int, mean
         for p in range(bounds[s], bounds[s + 1]):
             if picks[p] != padding:
                 total += source[picks[p], j]
-        y[s, j] = finish(total) / like(divisor(picks, bounds[s], bounds[s + 1], padding, mean), y)
+        value = finish(total) / like(divisor(picks, bounds[s], bounds[s + 1], padding, mean), y)
+        if mean and not is_finite(value):
+            value = mean_without_overflow(source, picks[bounds[s] : bounds[s + 1]], padding, j, like(0, y))
+        y[s, j] = value
 
 
 def sum_segments(source: Array, picks: Array, bounds: Array, padding: int, mean: bool, y: Array) -> None:

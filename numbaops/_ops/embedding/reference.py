@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._shared.reference import divided_sum
+
 __all__ = ["embedding", "embedding_bag"]
 
 
@@ -23,5 +25,5 @@ def embedding_bag(
     bags = list(ids) if offsets is None else np.split(ids, np.asarray(offsets, np.int64))[1:]
     if padding_idx is not None:
         bags = [bag[bag != padding_idx % len(table)] for bag in bags]
-    rows = [table[bag].sum(0) / (max(bag.size, 1) if mode == "mean" else 1) for bag in bags]
+    rows = [divided_sum(table[bag], max(bag.size, 1) if mode == "mean" else 1, 0) for bag in bags]
     return np.reshape(rows, (len(bags), table.shape[1]))

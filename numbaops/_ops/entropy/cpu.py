@@ -31,11 +31,11 @@ def _rows(lo: int, hi: int, x: Array, entropy: Flat | None, grad: Flat | None, d
         for j in lanes(x.shape[1]):
             peaks = larger(masked(j, x[i, j], -np.inf), peaks)
         peak = fold(larger, peaks)
-        ties = rest = scores = vector_sum(x)
+        ties = below = scores = vector_sum(x)
         for j in lanes(x.shape[1]):
             terms = weights(masked(j, x[i, j], -np.inf), peak)
-            ties, rest, scores = ties + terms[0], rest + terms[1], scores + terms[2]
-        line = summarized(finish(ties), finish(rest), finish(scores))
+            ties, below, scores = ties + terms[0], below + terms[1], scores + terms[2]
+        line = summarized(finish(ties), finish(below), finish(scores))
         put(entropy, i, line.entropy)
         if dx is not None:
             for j in lanes(x.shape[1]):
@@ -51,11 +51,11 @@ def _columns(lo: int, hi: int, x: Array, entropy: Flat, grad: Flat, dx: Array | 
         j, peak = span(start, inner - start), broadcast(lowest(x))
         for k in range(length):
             peak = larger(x[i, k, j], peak)
-        ties = rest = scores = vector_sum(x)
+        ties = below = scores = vector_sum(x)
         for k in range(length):
             terms = weights(x[i, k, j], peak)
-            ties, rest, scores = ties + terms[0], rest + terms[1], scores + terms[2]
-        line = summarized(lane_totals(ties), lane_totals(rest), lane_totals(scores))
+            ties, below, scores = ties + terms[0], below + terms[1], scores + terms[2]
+        line = summarized(lane_totals(ties), lane_totals(below), lane_totals(scores))
         entropy[j + i * inner] = line.entropy
         if dx is not None:
             upstream = grad[j + i * inner]

@@ -21,11 +21,11 @@ def _categorical_kernel(team: Team) -> Any:
             for k in share(length):
                 peak = larger(x[o, k, i], peak)
             peak = team_max(peak)
-            ties = rest = scores = scalar_sum(x)
+            ties = below = scores = scalar_sum(x)
             for k in share(length):
                 terms = weights(x[o, k, i], peak)
-                ties, rest, scores = ties + terms[0], rest + terms[1], scores + terms[2]
-            line = summarized(team_sum(finish(ties)), team_sum(finish(rest)), team_sum(finish(scores)))
+                ties, below, scores = ties + terms[0], below + terms[1], scores + terms[2]
+            line = summarized(team_sum(finish(ties)), team_sum(finish(below)), team_sum(finish(scores)))
             for _ in share(1):
                 put(entropy, item, line.entropy)
             if dx is not None:

@@ -9,8 +9,9 @@ from ..._lang import (
     formula,
     inverse_total,
     larger,
-    log1p,
     log1p_unit,
+    log_total,
+    rest_of,
     select,
     shifted,
     sigmoid_slope,
@@ -20,7 +21,7 @@ FAR = 1000.0  # exp(-FAR) is 0, and unlike infinity FAR can be multiplied by tha
 
 
 class Line(NamedTuple):
-    """What a line of logits comes to."""
+    """The entropy of a line of logits, and what its gradient needs."""
 
     entropy: Number
     inverse_total: Number
@@ -40,10 +41,10 @@ def weights(x: Number, peak: Number) -> tuple[Number, Number, Number]:
 
 
 @formula
-def summarized(ties: Number, rest: Number, weighted_scores: Number) -> Line:
-    inverse = inverse_total(ties + rest)
+def summarized(ties: Number, below: Number, weighted_scores: Number) -> Line:
+    inverse = inverse_total(ties + below)
     mean_score = weighted_scores * inverse
-    return Line(log1p(larger(0.0, ties - 1) + rest) - mean_score, inverse, mean_score)
+    return Line(log_total(rest_of(below, ties)) - mean_score, inverse, mean_score)
 
 
 @formula

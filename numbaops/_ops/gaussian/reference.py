@@ -5,11 +5,15 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._shared.reference import divided_sum
+
 __all__ = ["gaussian_kl", "gaussian_nll"]
 
 
 def _reduced(terms: np.ndarray, reduction: str) -> np.ndarray:
-    return {"none": terms, "sum": terms.sum(), "mean": terms.sum() / max(terms.size, 1)}[reduction]
+    if reduction == "none":
+        return terms
+    return divided_sum(terms, max(terms.size, 1) if reduction == "mean" else 1)
 
 
 def gaussian_nll(x: ArrayLike, mean: ArrayLike, log_var: ArrayLike, reduction: str = "mean") -> np.ndarray:

@@ -6,6 +6,7 @@ from ..._lang import (
     LANES,
     Array,
     Number,
+    any_lane,
     broadcast,
     compiled,
     exp_nonpositive,
@@ -13,22 +14,40 @@ from ..._lang import (
     fold,
     inline,
     inverse_total,
+    is_finite,
     lane_totals,
     lanes,
     larger,
     log,
     log_total,
     lowest,
+    mask_of,
     masked,
+    mean_of_shrunk,
+    peak_dominates,
+    rest_of,
     scalar_sum,
     scratch,
     select,
     shifted,
+    shrunk,
     span,
+    split_exp,
     vector_sum,
 )
 from ..._runtime import kernel
-from .formulas import Normalizer, cached_loss, log_probability, probability, responsibility
+from .formulas import (
+    Normalizer,
+    cached_loss,
+    is_dominant,
+    log_probability,
+    missed_share,
+    prior_term,
+    probability,
+    refined,
+    responsibility,
+    target_slope,
+)
 
 
 @inline
@@ -43,11 +62,13 @@ def _peak(row: Array) -> Number:
 @inline
 def _normalizer(row: Array, exponentials: Array) -> Normalizer:
     """The terms of the sum go to `exponentials`, which may be None or `row` itself."""
-    peak, total = _peak(row), vector_sum(row)
+    peak, below, ties = _peak(row), vector_sum(row), vector_sum(row)
     for j in lanes(row.size):
-        exponentials[j] = term = masked(j, exp_nonpositive(shifted(row[j], peak)), 0.0)
-        total += term
-    return peak, finish(total)
+        term, tie = split_exp(masked(j, row[j], -np.inf), peak)
+        exponentials[j] = term + tie
+        below += term
+        ties += tie
+    return peak, rest_of(finish(below), finish(ties))
 
 
 @inline
@@ -67,10 +88,12 @@ def loss_slopes(grad: Array, target: Array, ignore: int, mean: bool, slopes: Arr
 
 @compiled
 def total_loss(losses: Array, target: Array, ignore: int, mean: bool, loss: Array) -> None:
-    total = vector_sum(losses)
+    total, shrunk_total, count = vector_sum(losses), vector_sum(losses), _divisor(target, ignore, mean)
     for j in lanes(losses.size):
         total += losses[j]
-    loss[0] = finish(total) / _divisor(target, ignore, mean)
+        shrunk_total += shrunk(losses[j])
+    overflowed = mean and not is_finite(finish(total))
+    loss[0] = mean_of_shrunk(finish(shrunk_total), count) if overflowed else finish(total) / count
 
 
 @kernel
@@ -104,11 +127,11 @@ def _score_rows(
                 row[j] = 0.0
             continue
         score = row[target[n]]
-        peak, total = _normalizer(row, row)
-        losses[n] = -log_probability(score, (peak, total))
+        pair = _normalizer(row, row)
+        losses[n] = -log_probability(score, pair)
         if differentiate:
-            factor = slopes[n] * inverse_total(total)
-            row[target[n]] -= total
+            factor = slopes[n] * inverse_total(1 + pair[1])
+            row[target[n]] = target_slope(score, pair)
             for j in lanes(row.size):
                 row[j] *= factor
 
@@ -164,13 +187,45 @@ def _mix(lo: int, hi: int, logits: Array, prior: Array, normalizers: Array, y: A
                 peak = larger(part, peak)
             for k in range(components):
                 total += exp_nonpositive(parts[k, whole] - peak)
-            y[n, j] = peak + log(lane_totals(total))
+            value = peak + log(lane_totals(total))
+            if any_lane(is_dominant(value) & mask_of(j)):
+                missed = vector_sum(y)
+                for k in range(components):
+                    share = probability(prior[n, k], _pair(pairs, components))
+                    missed += missed_share(share, log_probability(logits[n, k, j], _pair(pairs, k)))
+                value = refined(value, lane_totals(missed))
+            y[n, j] = value
 
 
 @inline
 def mix(logits: Array, prior: Array, normalizers: Array, y: Array) -> None:
     rows, components, classes = logits.shape
     _mix.over(rows, 6 * components * (classes + LANES), logits, prior, normalizers, y)
+
+
+@inline
+def _balance(scores: Array, normalizer: Normalizer, slopes: Array) -> None:
+    """Give a dominant score minus the sum of the other `slopes` of a softmax, since its own cancelled."""
+    peak, rest = normalizer
+    if peak_dominates(rest):
+        others = vector_sum(slopes)
+        for j in lanes(scores.size):
+            others += select(scores[j] == peak, 0.0, -slopes[j])
+        balance = finish(others)
+        for j in lanes(scores.size):
+            slopes[j] = select(scores[j] == peak, balance, slopes[j])
+
+
+@inline
+def _prior_slope(
+    grad: Array, taken: Array, prior: Number, scores: Array, normalizer: Normalizer, y: Array
+) -> Number:
+    """The gradient of one prior logit, class by class."""
+    total = vector_sum(y)
+    for j in lanes(y.size):
+        log_p = log_probability(scores[j], normalizer)
+        total += prior_term(grad[j], taken[j], prior, log_p, masked(j, y[j], -np.inf))
+    return finish(total)
 
 
 @kernel
@@ -187,7 +242,9 @@ def _mix_backward(
 ) -> None:
     _, components, classes = logits.shape
     for n in range(lo, hi):
-        pairs, all_shares = normalizers[n], scalar_sum(y)
+        pairs, all_shares, confident = normalizers[n], scalar_sum(y), False
+        for k in range(components):  # a class can dominate the mixture only if it dominates a component
+            confident |= peak_dominates(pairs[k, 1])
         for k in range(components):
             row, drow, peak = logits[n, k], dlogits[n, k], pairs[k, 0]
             offset, total = _offset(prior[n], pairs, k), vector_sum(y)
@@ -196,11 +253,16 @@ def _mix_backward(
                 total += masked(j, term, 0.0)
             dprior[n, k] = share = finish(total)
             all_shares += share
-            factor = share * inverse_total(pairs[k, 1])
+            if confident:
+                weight = probability(prior[n, k], _pair(pairs, components))
+                dprior[n, k] = _prior_slope(grad[n], drow, weight, row, _pair(pairs, k), y[n])
+            factor = share * inverse_total(1 + pairs[k, 1])
             for j in lanes(classes):
                 drow[j] -= exp_nonpositive(shifted(row[j], peak)) * factor
-        for j in lanes(components):
+            _balance(row, _pair(pairs, k), drow)
+        for j in lanes(0 if confident else components):
             dprior[n, j] -= probability(prior[n, j], _pair(pairs, components)) * finish(all_shares)
+        _balance(prior[n], _pair(pairs, components), dprior[n])
 
 
 @inline
@@ -224,10 +286,12 @@ def _score_with_cache(
             loss[t] = -log_model
             continue
         votes = scores[t, first:here]
-        whole = _normalizer(votes, None)
+        peak, others = _peak(votes), vector_sum(votes)
         for j in lanes(votes.size):
-            votes[j] = select(words[j + first] == word, votes[j], -np.inf)
-        loss[t] = cached_loss(log_model, _normalizer(votes, None), whole, 1 - mix, mix)
+            matches = words[j + first] == word
+            others += masked(j, select(matches, 0.0, exp_nonpositive(shifted(votes[j], peak))), 0.0)
+            votes[j] = select(matches, votes[j], -np.inf)
+        loss[t] = cached_loss(log_model, peak, _normalizer(votes, None), finish(others), 1 - mix, mix)
 
 
 @inline

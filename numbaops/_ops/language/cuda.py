@@ -10,13 +10,20 @@ from ..._lang import (
     Number,
     exp_nonpositive,
     finish,
+    inverse_total,
+    is_finite,
     larger,
     like,
     log,
     lowest,
+    mean_of_shrunk,
+    peak_dominates,
+    rest_of,
     scalar_sum,
     select,
     shifted,
+    shrunk,
+    split_exp,
 )
 from ..._runtime.cuda import (
     Team,
@@ -28,7 +35,18 @@ from ..._runtime.cuda import (
     team_for,
     thread_range,
 )
-from .formulas import Normalizer, cached_loss, log_probability, probability, responsibility
+from .formulas import (
+    Normalizer,
+    cached_loss,
+    is_dominant,
+    log_probability,
+    missed_share,
+    prior_term,
+    probability,
+    refined,
+    responsibility,
+    target_slope,
+)
 
 
 @functools.cache
@@ -37,13 +55,15 @@ def _normalizer_for(team: Team) -> Any:
 
     @cuda.jit(device=True)
     def normalizer(row: Array) -> Normalizer:
-        peak, total = lowest(row), scalar_sum(row)
+        peak, below, ties = lowest(row), scalar_sum(row), scalar_sum(row)
         for j in share(row.size):
             peak = larger(row[j], peak)
         peak = team_max(peak)
         for j in share(row.size):
-            total += exp_nonpositive(shifted(row[j], peak))
-        return peak, team_sum(finish(total))
+            term, tie = split_exp(row[j], peak)
+            below += term
+            ties += tie
+        return peak, rest_of(team_sum(finish(below)), team_sum(finish(ties)))
 
     return normalizer
 
@@ -69,12 +89,14 @@ def loss_slopes(grad: Array, target: Array, ignore: int, mean: bool, slopes: Arr
 
 @cuda.jit
 def _total_loss(losses: Array, target: Array, ignore: int, mean: bool, loss: Array) -> None:
-    total = scalar_sum(losses)
+    total, shrunk_total = scalar_sum(losses), scalar_sum(losses)
     for n in thread_range(losses.size):
         total += losses[n]
-    value = block_sum(finish(total)) / like(_divisor(target, ignore, mean), loss)
+        shrunk_total += shrunk(losses[n])
+    count = like(_divisor(target, ignore, mean), loss)
+    value, redone = block_sum(finish(total)) / count, mean_of_shrunk(block_sum(finish(shrunk_total)), count)
     for n in thread_range(1):
-        loss[n] = value
+        loss[n] = redone if mean and not is_finite(value) else value
 
 
 def total_loss(losses: Array, target: Array, ignore: int, mean: bool, loss: Array) -> None:
@@ -107,7 +129,8 @@ def _score_kernel(team: Team) -> Any:
             for _ in share(1):
                 losses[n] = select(counts, -log_probability(score, pair), 0.0)
             for j in share(row.size if differentiate else 0):
-                error = probability(row[j], pair) - like(j == target[n] and pair[1] > 0, row)
+                own = target_slope(score, pair) * inverse_total(like(1, row) + pair[1])
+                error = own if j == target[n] else probability(row[j], pair)
                 row[j] = select(counts, slopes[n] * error, 0.0)
 
     return score_rows
@@ -166,7 +189,14 @@ def _mix(logits: Array, prior: Array, normalizers: Array, y: Array) -> None:
             peak = larger(_log_part(logits, prior, normalizers, n, k, j), peak)
         for k in range(prior.shape[1]):
             total += exp_nonpositive(_log_part(logits, prior, normalizers, n, k, j) - peak)
-        y[n, j] = peak + log(finish(total))
+        value = peak + log(finish(total))
+        if is_dominant(value):
+            missed = scalar_sum(y)
+            for k in range(prior.shape[1]):
+                share = probability(prior[n, k], _pair(normalizers, n, prior.shape[1]))
+                missed += missed_share(share, log_probability(logits[n, k, j], _pair(normalizers, n, k)))
+            value = refined(value, finish(missed))
+        y[n, j] = value
 
 
 def mix(logits: Array, prior: Array, normalizers: Array, y: Array) -> None:
@@ -181,33 +211,44 @@ def _components_kernel(team: Team) -> Any:
 
     @cuda.jit
     def components_backward(
-        grad: Array, logits: Array, prior: Array, normalizers: Array, y: Array, dlogits: Array, shares: Array
+        grad: Array, logits: Array, prior: Array, normalizers: Array, y: Array, dlogits: Array, dprior: Array
     ) -> None:
         for item in items(prior.size):
             n, k = item // prior.shape[1], item % prior.shape[1]
-            total = scalar_sum(y)
-            for j in share(y.shape[1]):
+            row, drow, pair = logits[n, k], dlogits[n, k], _pair(normalizers, n, k)
+            weight = probability(prior[n, k], _pair(normalizers, n, prior.shape[1]))
+            total = prior_total = others = scalar_sum(y)
+            for j in share(row.size):
                 part = _log_part(logits, prior, normalizers, n, k, j)
-                dlogits[n, k, j] = term = grad[n, j] * responsibility(part, y[n, j])
+                drow[j] = term = grad[n, j] * responsibility(part, y[n, j])
                 total += term
-            taken = team_sum(finish(total))
-            for j in share(y.shape[1]):
-                dlogits[n, k, j] -= probability(logits[n, k, j], _pair(normalizers, n, k)) * taken
+                prior_total += prior_term(grad[n, j], term, weight, log_probability(row[j], pair), y[n, j])
+            taken, prior_slope = team_sum(finish(total)), team_sum(finish(prior_total))
+            for j in share(row.size):
+                drow[j] -= probability(row[j], pair) * taken
+                others += select(row[j] == pair[0], 0.0, -drow[j])
+            if peak_dominates(pair[1]):  # the whole team agrees
+                balance = team_sum(finish(others))
+                for j in share(row.size):
+                    drow[j] = select(row[j] == pair[0], balance, drow[j])
             for _ in share(1):
-                shares[n, k] = taken
+                dprior[n, k] = prior_slope
 
     return components_backward
 
 
 @cuda.jit
-def _prior_backward(prior: Array, normalizers: Array, shares: Array) -> None:
+def _balance_prior(prior: Array, normalizers: Array, dprior: Array) -> None:
+    """Give a dominant component minus the sum of the other gradients, since its own cancelled."""
     rows, components = prior.shape
     for n in grid_range(rows):
-        total = scalar_sum(prior)
-        for k in range(components):
-            total += shares[n, k]
-        for k in range(components):
-            shares[n, k] -= probability(prior[n, k], _pair(normalizers, n, components)) * finish(total)
+        peak, rest = _pair(normalizers, n, components)
+        if peak_dominates(rest):
+            others = scalar_sum(prior)
+            for k in range(components):
+                others += select(prior[n, k] == peak, 0.0, -dprior[n, k])
+            for k in range(components):
+                dprior[n, k] = select(prior[n, k] == peak, finish(others), dprior[n, k])
 
 
 def mix_backward(
@@ -215,12 +256,12 @@ def mix_backward(
 ) -> None:
     team = team_for(logits.shape[2])
     team.launch(_components_kernel(team), prior.size, grad, logits, prior, normalizers, y, dlogits, dprior)
-    launch_flat(_prior_backward, len(prior), prior, normalizers, dprior)
+    launch_flat(_balance_prior, len(prior), prior, normalizers, dprior)
 
 
 @functools.cache
 def _cache_kernel(team: Team) -> Any:
-    items, share, normalizer = team.items, team.share, _normalizer_for(team)
+    items, share, team_sum, normalizer = team.items, team.share, team.sum, _normalizer_for(team)
 
     @cuda.jit
     def score_with_cache(
@@ -231,10 +272,12 @@ def _cache_kernel(team: Team) -> Any:
             first, word = max(here - window, 0), words[here]
             log_model = log_probability(logits[t, word], normalizer(logits[t]))
             votes = scores[t, first:here]
-            whole = normalizer(votes)
+            peak, others = normalizer(votes)[0], scalar_sum(votes)
             for j in share(votes.size):  # each thread changes only what it reads itself
-                votes[j] = select(words[first + j] == word, votes[j], -np.inf)
-            mixed = cached_loss(log_model, normalizer(votes), whole, keep, mix)
+                matches = words[first + j] == word
+                others += select(matches, 0.0, exp_nonpositive(shifted(votes[j], peak)))
+                votes[j] = select(matches, votes[j], -np.inf)
+            mixed = cached_loss(log_model, peak, normalizer(votes), team_sum(finish(others)), keep, mix)
             for _ in share(1):
                 loss[t] = mixed if votes.size else -log_model
 

@@ -40,7 +40,8 @@ def mixture_log_softmax(logits: Floats, prior_logits: Floats, *, out: Out = None
 
         y[v] = logsumexp(a[:, v]),  a[k, v] = log_softmax(prior_logits)[k] + log_softmax(logits[k])[v]
 
-    No probability is formed, so a tiny one keeps its logarithm.
+    No probability is formed, so a tiny one keeps its logarithm. For one near 1, ``y`` is ``log1p`` of
+    minus what the components leave to the other classes.
 
     Examples
     --------
@@ -65,6 +66,7 @@ def mixture_log_softmax_backward(
         dlogits[k] = da[k] - softmax(logits[k]) * s[k]
         dprior_logits = s - softmax(prior_logits) * sum(s)
 
+    Where a class or a component dominates, these differences are rearranged so that they do not cancel.
     A class that no component can give passes on no gradient.
     """
     shape, pairs = _shapes(logits, prior_logits)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._shared.reference import divided_sum
 from ..softmax.reference import log_softmax
 
 __all__ = ["linear_cross_entropy", "mixture_log_softmax", "neural_cache_nll"]
@@ -25,15 +26,18 @@ def linear_cross_entropy(
     losses[counted] = -log_probs[np.arange(len(log_probs)), target[counted]]
     if reduction == "none":
         return losses
-    return losses.sum() / (max(counted.sum(), 1) if reduction == "mean" else 1)
+    return divided_sum(losses, max(counted.sum(), 1) if reduction == "mean" else 1)
+
+
+def _log_mixture(log_prior: np.ndarray, log_probs: np.ndarray, axis: int) -> np.ndarray:
+    """``log(sum(prior * probs))``. Where that is near 0, it comes from ``sum(prior * (1 - probs))``."""
+    y = np.logaddexp.reduce(log_prior + log_probs, axis)
+    missed = -(np.exp(log_prior) * np.expm1(log_probs)).sum(axis)
+    return np.where(y > -0.5, np.log1p(-np.minimum(missed, 0.5)), y)
 
 
 def mixture_log_softmax(logits: ArrayLike, prior_logits: ArrayLike) -> np.ndarray:
-    log_prior = log_softmax(prior_logits)[..., None]
-    rounding = np.nan_to_num(
-        np.logaddexp.reduce(log_prior, axis=1), neginf=0
-    )  # so a sure class gets exactly 0
-    return np.logaddexp.reduce(log_prior + log_softmax(logits), axis=1) - rounding
+    return _log_mixture(log_softmax(prior_logits)[..., None], log_softmax(logits), 1)
 
 
 def neural_cache_nll(
@@ -54,7 +58,7 @@ def neural_cache_nll(
         earlier = np.arange(max(here - window, 0), here)
         if earlier.size:
             votes = log_softmax(theta * keys[earlier] @ keys[here])
-            log_cache = np.logaddexp.reduce(votes[words[earlier] == words[here]])
+            log_cache = _log_mixture(votes, np.where(words[earlier] == words[here], 0.0, -np.inf), 0)
             with np.errstate(divide="ignore"):
-                log_probs[t] = np.logaddexp(np.log1p(-mix) + log_probs[t], np.log(mix) + log_cache)
+                log_probs[t] = _log_mixture(np.log([1 - mix, mix]), np.array([log_probs[t], log_cache]), 0)
     return -log_probs

@@ -21,11 +21,11 @@ from ..._lang import (
     like,
     mask_of,
     masked,
+    plus_run,
     prefetch,
     scalar_sum,
     scratch,
     select,
-    two_sum,
     vector_sum,
     view_as,
 )
@@ -233,10 +233,8 @@ def _sum_columns(grad: Array, x: Array, b: int, start: int, saved: Array, sums: 
                 terms = _column_terms(grad[b, n, j + start], x[b, n, j + start], stats)
                 first += terms[0]
                 second += terms[1]
-            sums[0, j], first_error = two_sum(sums[0, j], first)
-            sums[1, j], second_error = two_sum(sums[1, j], second)
-            sums[2, j] += first_error
-            sums[3, j] += second_error
+            sums[0, j], sums[2, j] = plus_run(sums[0, j], sums[2, j], first)
+            sums[1, j], sums[3, j] = plus_run(sums[1, j], sums[3, j], second)
     for j in lanes(sums.shape[1]):
         sums[0, j] += select(is_finite(sums[0, j]), sums[2, j], 0.0)
         sums[1, j] += select(is_finite(sums[1, j]), sums[3, j], 0.0)

@@ -7,6 +7,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._shared.reference import divided_sum, large_unit
+
 __all__ = [
     "batch_norm",
     "group_norm",
@@ -26,12 +28,18 @@ def _divided(x: np.ndarray, divisor: np.ndarray) -> np.ndarray:
 
 
 def _mean(x: np.ndarray, axis: Axes) -> np.ndarray:
-    return x.mean(axis, keepdims=True) if x.size else x.sum(axis, keepdims=True)
+    return divided_sum(x, np.maximum(np.ones_like(x).sum(axis, keepdims=True), 1), axis, keepdims=True)
 
 
-def _standardized(x: np.ndarray, axis: Axes, eps: float) -> np.ndarray:
-    centered = x - _mean(x, axis)
-    return _divided(centered, np.sqrt(_mean(centered**2, axis) + eps))
+def _standardized(x: np.ndarray, axis: Axes, eps: float, centered: bool = True) -> np.ndarray:
+    unit = large_unit(x, axis)
+    deviations = x / unit - _mean(x / unit, axis) if centered else x / unit
+    return _divided(deviations, np.sqrt(_mean(deviations**2, axis) + eps / unit / unit))
+
+
+def _length(x: np.ndarray, axis: Axes) -> np.ndarray:
+    unit = large_unit(x, axis)
+    return unit * np.sqrt(np.sum((x / unit) ** 2, axis, keepdims=True))
 
 
 def _along(values: ArrayLike, axis: int, ndim: int) -> np.ndarray:
@@ -68,8 +76,9 @@ def update_running_stats(
 ) -> None:
     x = np.asarray(x, np.float64)
     axes = _other_axes(1, x.ndim)
-    mean[...] = (1 - momentum) * mean.astype(np.float64) + momentum * x.mean(axes)
-    var[...] = (1 - momentum) * var.astype(np.float64) + momentum * x.var(axes, ddof=1)
+    batch_mean = _mean(x, axes)
+    mean[...] = (1 - momentum) * mean.astype(np.float64) + momentum * batch_mean.ravel()
+    var[...] = (1 - momentum) * var.astype(np.float64) + momentum * (x - batch_mean).var(axes, ddof=1)
 
 
 def layer_norm(x: ArrayLike, weight: Optional = None, bias: Optional = None, eps: float = 1e-5) -> np.ndarray:
@@ -77,8 +86,7 @@ def layer_norm(x: ArrayLike, weight: Optional = None, bias: Optional = None, eps
 
 
 def rms_norm(x: ArrayLike, weight: Optional = None, eps: float = 1e-6) -> np.ndarray:
-    x = np.asarray(x, np.float64)
-    return _affine(_divided(x, np.sqrt(_mean(x**2, -1) + eps)), weight, None, -1)
+    return _affine(_standardized(np.asarray(x, np.float64), -1, eps, centered=False), weight, None, -1)
 
 
 def group_norm(
@@ -91,10 +99,10 @@ def group_norm(
 
 def normalize(x: ArrayLike, axis: int = -1, eps: float = 1e-12) -> np.ndarray:
     x = np.asarray(x, np.float64)
-    return _divided(x, np.maximum(np.sqrt(np.sum(x**2, axis, keepdims=True)), eps))
+    return _divided(x, np.maximum(_length(x, axis), eps))
 
 
 def weight_norm(v: ArrayLike, g: ArrayLike, axis: int = 0) -> np.ndarray:
     v = np.asarray(v, np.float64)
-    norms = np.sqrt(np.sum(v**2, _other_axes(axis, v.ndim), keepdims=True))
+    norms = _length(v, _other_axes(axis, v.ndim))
     return _affine(_divided(v, norms), g, None, axis)

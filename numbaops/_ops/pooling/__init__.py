@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._algorithms.reduce import sum_down
+from ..._algorithms.reduce import MEAN, reduce
 from ..._dispatch.front import (
     Array,
     Floats,
@@ -184,7 +184,7 @@ def adaptive_avg_pool2d(x: Floats, output_size: Pair, *, out: Out = None) -> Arr
     y = result(out, (batch, channels) + output_size, x)
     if output_size == (1, 1):
         planes, area = batch * channels, height * width
-        sum_down(x.reshape((planes, area, 1)), (planes, 1, 1), y.reshape((planes, 1)), float(area))
+        reduce(MEAN, x.reshape((planes, area, 1)), (planes, 1, 1), y.reshape((planes, 1)), float(area))
     elif x.size:
         map_planes(adaptive_taps((height, width), output_size, False), x, y)
     return y

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
+from .._shared.reference import divided_sum
+
 __all__ = ["adaptive_avg_pool2d", "avg_pool2d", "max_pool2d"]
 
 
@@ -44,7 +46,7 @@ def avg_pool2d(
 ) -> np.ndarray:
     x, options = np.asarray(x, np.float64), (kernel_size, stride, padding, ceil_mode)
     counted = _windows(np.ones((1, 1, *x.shape[2:])), options, float(count_include_pad), 0)
-    return _windows(x, options, 0, 0).sum((4, 5)) / counted.sum((4, 5))
+    return divided_sum(_windows(x, options, 0, 0), counted.sum((4, 5)), (4, 5))
 
 
 def adaptive_avg_pool2d(x: ArrayLike, output_size: Any) -> np.ndarray:
@@ -52,5 +54,5 @@ def adaptive_avg_pool2d(x: ArrayLike, output_size: Any) -> np.ndarray:
     for axis, m in zip((2, 3), np.broadcast_to(output_size, 2)):
         n = y.shape[axis]
         windows = (range(math.floor(i * n / m), math.ceil((i + 1) * n / m)) for i in range(m))
-        y = np.stack([y.take(window, axis).mean(axis) for window in windows], axis)
+        y = np.stack([divided_sum(y.take(window, axis), len(window), axis) for window in windows], axis)
     return y

@@ -65,6 +65,8 @@ def lstm_cell_backward(grad: Grads, gates: Floats, c: Floats, *, out: Out = None
 
         di = s g i (1 - i)      dg = s i (1 - g²)               dc = s f
         df = s c f (1 - f)      do = dh' tanh(c') o (1 - o)
+
+    Each slope is computed from the gate before activation, so a saturated gate keeps its tiny one.
     """
     by_gate, by_unit = _cell_shapes(gates.shape, c.shape)
     grad_h, grad_c = several(grad, 2)

@@ -19,7 +19,7 @@ from ..._lang import (
     view_as,
 )
 from ..._runtime import ceil_div, kernel
-from .formulas import Gates, activated, next_state, pool_gradients, pooled, step_gradients
+from .formulas import Gates, next_state, pool_gradients, pooled, step_gradients
 from .traces import Trace
 
 BLOCK_COLUMNS = 4 * LANES
@@ -51,7 +51,7 @@ def _cell(lo: int, hi: int, gates: Array, c: Array, h_next: Array, c_next: Array
     for item in range(lo, hi):
         n, start, stop = _channels(item, c.shape[1])
         for j in lanes(start, stop):
-            h_next[n, j], c_next[n, j] = next_state(activated(_load(gates, n, j)), c[n, j])
+            h_next[n, j], c_next[n, j] = next_state(_load(gates, n, j), c[n, j])
 
 
 @inline
@@ -68,9 +68,7 @@ def _cell_backward(
     for item in range(lo, hi):
         n, start, stop = _channels(item, c.shape[1])
         for j in lanes(start, stop):
-            slopes, dc[n, j] = step_gradients(
-                activated(_load(gates, n, j)), c[n, j], dh_next[n, j], dc_next[n, j]
-            )
+            slopes, dc[n, j] = step_gradients(_load(gates, n, j), c[n, j], dh_next[n, j], dc_next[n, j])
             _store(dgates, n, j, slopes)
 
 
@@ -130,7 +128,7 @@ def _step(lo: int, hi: int, t: int, packed: Array, lengths: Array, trace: Trace,
         for n in range(top, bottom):
             if t < lengths[n]:
                 a, b = _load(gates, n, j), _load(recurrent, n - top, whole)
-                values = activated((a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]))
+                values = a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]
                 _store(gates, n, j, values)
                 hidden, c_next[n, j] = next_state(values, c[n, j])
                 h_next[n, j] = output[t, n, j] = hidden

@@ -3,7 +3,7 @@
 from ..._algorithms.gemm import matrix_product
 from ..._lang import Array, like, select
 from ..._runtime.cuda import cuda, grid_range, launch_flat, unravel
-from .formulas import Gates, activated, next_state, pool_gradients, pooled, step_gradients
+from .formulas import Gates, next_state, pool_gradients, pooled, step_gradients
 from .traces import Trace
 
 
@@ -23,7 +23,7 @@ def _store(gates: Array, n: int, j: int, values: Gates) -> None:
 def _cell(gates: Array, c: Array, h_next: Array, c_next: Array) -> None:
     for item in grid_range(c.size):
         n, j = item // c.shape[1], item % c.shape[1]
-        h_next[n, j], c_next[n, j] = next_state(activated(_load(gates, n, j)), c[n, j])
+        h_next[n, j], c_next[n, j] = next_state(_load(gates, n, j), c[n, j])
 
 
 def cell(gates: Array, c: Array, h_next: Array, c_next: Array) -> None:
@@ -34,9 +34,7 @@ def cell(gates: Array, c: Array, h_next: Array, c_next: Array) -> None:
 def _cell_backward(dh_next: Array, dc_next: Array, gates: Array, c: Array, dgates: Array, dc: Array) -> None:
     for item in grid_range(c.size):
         n, j = item // c.shape[1], item % c.shape[1]
-        slopes, dc[n, j] = step_gradients(
-            activated(_load(gates, n, j)), c[n, j], dh_next[n, j], dc_next[n, j]
-        )
+        slopes, dc[n, j] = step_gradients(_load(gates, n, j), c[n, j], dh_next[n, j], dc_next[n, j])
         _store(dgates, n, j, slopes)
 
 
@@ -50,9 +48,7 @@ def _step(t: int, lengths: Array, gates: Array, hidden: Array, cells: Array, out
         n, j = item // output.shape[1], item % output.shape[1]
         h, c = hidden[t, n, j], cells[t, n, j]
         if t < lengths[n]:
-            values = activated(_load(gates, n, j))
-            _store(gates, n, j, values)
-            h, c = next_state(values, c)
+            h, c = next_state(_load(gates, n, j), c)
         hidden[t + 1, n, j], cells[t + 1, n, j], output[n, j] = h, c, select(t < lengths[n], h, 0.0)
 
 

@@ -1,34 +1,27 @@
 """One step of each cell, for both devices."""
 
-from ..._lang import Number, formula, sigmoid, tanh
+from ..._lang import Number, formula, sigmoid, sigmoid_and_slope, tanh, tanh_and_slope
 
 Gates = tuple[Number, Number, Number, Number]
-"""i, f, g, o."""
-
-
-@formula
-def activated(gates: Gates) -> Gates:
-    i, f, g, o = gates
-    return sigmoid(i), sigmoid(f), tanh(g), sigmoid(o)
+"""i, f, g, o, before activation."""
 
 
 @formula
 def next_state(gates: Gates, c: Number) -> tuple[Number, Number]:
-    """``(h, c)`` after a step with these activated `gates`."""
+    """``(h, c)`` after one step."""
     i, f, g, o = gates
-    c_next = f * c + i * g
-    return o * tanh(c_next), c_next
+    c_next = sigmoid(f) * c + sigmoid(i) * tanh(g)
+    return sigmoid(o) * tanh(c_next), c_next
 
 
 @formula
 def step_gradients(gates: Gates, c: Number, dh: Number, dc: Number) -> tuple[Gates, Number]:
-    """From the gradients of `next_state`, those of the gates before activation and of `c`."""
-    i, f, g, o = gates
-    squashed = tanh(f * c + i * g)
-    total = dc + dh * o * (1 - squashed * squashed)
-    di, df = total * g * i * (1 - i), total * c * f * (1 - f)
-    dg, do = total * i * (1 - g * g), dh * squashed * o * (1 - o)
-    return (di, df, dg, do), total * f
+    """The gradients of `gates` and of `c`, from those of `next_state`."""
+    (i, i_slope), (f, f_slope), (o, o_slope) = (sigmoid_and_slope(gates[k]) for k in (0, 1, 3))
+    g, g_slope = tanh_and_slope(gates[2])
+    squashed, squashed_slope = tanh_and_slope(f * c + i * g)
+    total = dc + dh * o * squashed_slope
+    return (total * g * i_slope, total * c * f_slope, total * i * g_slope, dh * squashed * o_slope), total * f
 
 
 @formula

@@ -7,7 +7,7 @@ from ..._dispatch.front import Array, Shape, inline
 
 class Trace(NamedTuple):
     gates: Array
-    """``(T, N, 4, H)``: the inputs' projections, which each step replaces with its activated gates."""
+    """``(T, N, 4, H)``: the gates before activation: the inputs' projections, plus the state's."""
     hidden: Array
     """``(T + 1, N, H)``: the state before each step, then the last. A finished sequence keeps its own."""
     cells: Array

@@ -6,9 +6,11 @@ from ..._lang import (
     Array,
     Flat,
     Number,
+    any_lane,
     compiled,
     formula,
     inline,
+    is_finite,
     lane,
     lanes,
     like,
@@ -19,9 +21,10 @@ from ..._lang import (
     view_as,
 )
 from ..._runtime import Shape, ceil_div, kernel
-from .formulas import carried, index_within
+from .formulas import carried, index_within, renormalized
 
 TILE = 512  # columns whose running totals stay in the first-level cache
+PERIOD = 16  # terms between renormalizations of a running total, which would otherwise lengthen every step
 
 
 def _scanned(x: Number, direction: int) -> Number:
@@ -54,6 +57,8 @@ def _accumulate_rows(lo: int, hi: int, reverse: bool, x: Array, y: Array) -> Non
             sums = _suffix_sums(row[j]) if reverse else _prefix_sums(row[j])
             results[j] = high + (low + sums)
             high, low = carried(high, low, lane(sums, 0) if reverse else lane(sums, LANES - 1))
+            if k % PERIOD == PERIOD - 1:
+                high, low = renormalized(high, low)
 
 
 @kernel
@@ -72,6 +77,10 @@ def _accumulate_columns(lo: int, hi: int, reverse: bool, x: Array, y: Array) -> 
                 whole = span(j.start, LANES)
                 high, low = carried(totals[0, whole], totals[1, whole], x[outer, k, j + start])
                 totals[0, whole], totals[1, whole], y[outer, k, j + start] = high, low, high + low
+            if step % PERIOD == PERIOD - 1:
+                for j in lanes(width):
+                    whole = span(j.start, LANES)
+                    totals[0, whole], totals[1, whole] = renormalized(totals[0, whole], totals[1, whole])
 
 
 @inline
@@ -122,5 +131,13 @@ def localize(positions: Array, shape: Shape, kept: Shape, indices: Array) -> Non
 def reports_zero(x: Flat) -> int:
     for i in range(x.size):
         if x[i] == 0:
+            return 1
+    return 0
+
+
+@compiled
+def may_have_overflowed(x: Flat) -> int:
+    for j in lanes(x.size):
+        if any_lane(~is_finite(x[j])):
             return 1
     return 0

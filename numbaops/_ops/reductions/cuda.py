@@ -14,7 +14,7 @@ from ..._runtime.cuda import (
     team_for,
     warp_range,
 )
-from .formulas import carried, index_within
+from .formulas import carried, index_within, renormalized
 
 
 @cuda.jit
@@ -26,7 +26,8 @@ def _accumulate_by_threads(reverse: bool, x: Array, y: Array) -> None:
         for step in range(length):
             k = length - 1 - step if reverse else step
             high, low = carried(high, low, x[o, k, i])
-            y[o, k, i] = high + low
+            high, low = renormalized(high, low)
+            y[o, k, i] = high
 
 
 @cuda.jit
@@ -46,6 +47,7 @@ def _accumulate_by_warps(reverse: bool, x: Array, y: Array) -> None:
             if step < length:
                 y[o, k, i] = high + (low + total)
             high, low = carried(high, low, cuda.shfl_sync(ALL_LANES, total, WARP - 1))
+            high, low = renormalized(high, low)
 
 
 def accumulate(reverse: bool, x: Array, y: Array) -> None:
@@ -82,3 +84,8 @@ def localize(positions: Array, shape: Shape, kept: Shape, indices: Array) -> Non
 def reports_zero(x: Array) -> bool:
     """Looking would make the host wait, so on a GPU a zero goes on to give NaN."""
     return False
+
+
+def may_have_overflowed(x: Array) -> bool:
+    """Looking would make the host wait, so a GPU always computes what would replace an overflow."""
+    return True

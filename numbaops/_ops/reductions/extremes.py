@@ -140,7 +140,9 @@ def logsumexp(
 
     ::
 
-        y = m + log(sum(exp(x - m))),  m = max(x)
+        y = m + log1p(sum(exp(x - m)) - 1),  m = max(x)
+
+    The maximum's own 1 is never added, so a small term beside it survives.
 
     Examples
     --------

@@ -17,7 +17,8 @@ from ..._lang import (
     is_finite,
     larger,
     like,
-    log,
+    log1p,
+    mean_of_halved,
     select,
     shifted,
     sign,
@@ -61,18 +62,39 @@ def carried(high: Number, low: Number, term: Number) -> State:
 
 
 @formula
+def renormalized(high: Number, low: Number) -> State:
+    """The same total with `low` moved into `high`. Left to grow, `low` would be rounded in its turn."""
+    return carried(high, low.constant(0), low)
+
+
+# The weighted average. `weight` and `scale` are the `SCALED_SUM` of the weights.
+
+
+@formula
 def quotient(total: Number, weight: Number) -> Number:
     return select(weight == 0, float("nan"), total / weight)
 
 
 @formula
-def average_factors(grad: Number, total: Number, weight: Number) -> State:
-    return quotient(grad, weight), quotient(total, weight)
+def plain_average(total: Number, weight: Number, scale: Number) -> Number:
+    """Not finite if either sum overflowed."""
+    return select(scale == 1, quotient(total, weight), float("nan"))
 
 
 @formula
-def average_gradients(x: Number, weight: Number, share: Number, y: Number) -> State:
-    return weight * share, (x - y) * share
+def halved_term(x: Number, own_weight: Number, weight: Number, scale: Number) -> Number:
+    """Half of an element's part of the average. The sum of these stays in range."""
+    return x * quotient(0.5 * own_weight * scale, weight)
+
+
+@formula
+def mended_average(plain: Number, half: Number) -> Number:
+    return select(is_finite(plain), plain, mean_of_halved(half))
+
+
+@formula
+def average_gradients(x: Number, own_weight: Number, share: Number, y: Number, scale: Number) -> State:
+    return own_weight * scale * share, (x - y) * scale * share
 
 
 # Extremes. The state is (value, position), and NaN beats any number.
@@ -121,7 +143,7 @@ def index_within(position: int, shape: Shape, kept: Shape) -> int:
     return index
 
 
-# logsumexp. The state is (peak, sum of exp(x - peak)), and a spare place for the result.
+# logsumexp. The state is (peak, sum(exp(x - peak)) - 1), and a spare place for the result.
 
 
 @formula
@@ -129,19 +151,19 @@ def _merge_exponentials(a: State, b: State) -> State:
     rises = b[0] > a[0]
     peak = select(rises, b[0], a[0])
     factor = exp_nonpositive(shifted(select(rises, a[0], b[0]), peak))  # the other side's factor is 1
-    return peak, select(rises, a[1], b[1]) * factor + select(rises, b[1], a[1]), a[2]
+    return peak, (1.0 + select(rises, a[1], b[1])) * factor + select(rises, b[1], a[1]), a[2]
 
 
 @formula
 def _add_exponential(state: State, x: Number, seen: Number, position: Number) -> State:
-    return _merge_exponentials(state, (x, x.constant(1)))
+    return _merge_exponentials(state, (x, x.constant(0)))
 
 
 @formula
 def _finish_exponentials(state: State, _: Any) -> State:
-    peak, total, _ = state
-    y = peak + log(total)
-    return y, peak, select(y == -inf, 0.0, 1 / total)
+    peak, rest, _ = state
+    y = peak + log1p(rest)
+    return y, peak, select(y == -inf, 0.0, 1 / (1.0 + rest))
 
 
 @formula
@@ -150,7 +172,7 @@ def logsumexp_gradient(x: Number, grad: Number, peak: Number, inverse: Number) -
 
 
 EXPONENTIALS = Reducer(
-    (-inf, 0.0, 0.0), _add_exponential, _merge_exponentials, _finish_exponentials, shortcuts.exponentials
+    (-inf, -1.0, 0.0), _add_exponential, _merge_exponentials, _finish_exponentials, shortcuts.exponentials
 )
 
 # The Euclidean norm. The state is three sums of squares, each at its own scale.

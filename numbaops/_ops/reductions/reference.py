@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
+
+from .._shared.reference import divided_sum, large_unit, log_sum_of_shifted
 
 __all__ = [
     "argmax",
@@ -37,8 +39,7 @@ def sum(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Any:
 
 
 def mean(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Any:
-    with np.errstate(invalid="ignore"):
-        return sum(x, axis, keepdims) / sum(np.ones_like(x), axis, keepdims)
+    return divided_sum(x, sum(np.ones_like(x), axis, keepdims), axis, keepdims)
 
 
 def sum_to(x: ArrayLike, shape: Any) -> np.ndarray:
@@ -53,7 +54,14 @@ def cumsum(x: ArrayLike, axis: int = -1) -> np.ndarray:
 def average(x: ArrayLike, axis: Axis = None, weights: ArrayLike | None = None, keepdims: bool = False) -> Any:
     if weights is None:
         return mean(x, axis, keepdims)
-    return np.average(_wide(x), axis, _wide(weights), keepdims=keepdims)  # type: ignore[call-overload]
+    x, weights, numpy_average = _wide(x), _wide(weights), cast(Any, np.average)
+    with np.errstate(over="ignore", invalid="ignore"):
+        plain, weight = numpy_average(x, axis, weights, returned=True, keepdims=keepdims)
+    in_range = np.isfinite(plain) & np.isfinite(weight)
+    if in_range.all():
+        return plain
+    shrunk = np.ldexp(weights, -np.frexp(np.abs(weights).max())[1] - weights.size.bit_length())
+    return np.where(in_range, plain, numpy_average(x, axis, shrunk, keepdims=keepdims))
 
 
 def max(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Any:
@@ -77,9 +85,9 @@ def argmin(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Any:
 
 
 def logsumexp(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Any:
-    peak = np.nan_to_num(max(x, axis, True), posinf=0, neginf=0)
-    with np.errstate(divide="ignore", over="ignore"):
-        y = peak + np.log(sum(np.exp(x - peak), axis, True))
+    peak = max(x, axis, True)
+    with np.errstate(invalid="ignore"):
+        y = peak + log_sum_of_shifted(np.where(x == peak, 0.0, x - peak), axis)
     return y if keepdims else y.squeeze(axis)
 
 
@@ -92,11 +100,19 @@ def norm(x: ArrayLike, axis: Axis = None, keepdims: bool = False, ord: float = 2
     return combine.reduce(np.abs(_wide(x)), axis, keepdims=keepdims, initial=0)
 
 
-def var(x: ArrayLike, axis: Axis = None, keepdims: bool = False, ddof: int = 0) -> Any:
-    freedom = np.maximum(sum(np.ones_like(x), axis, keepdims) - ddof, 0)
+def _variance(x: ArrayLike, axis: Axis, keepdims: bool, ddof: int) -> tuple[Any, Any]:
+    """The variance of ``x / unit``, and that `large_unit`."""
+    freedom, unit = np.maximum(sum(np.ones_like(x), axis, keepdims) - ddof, 0), large_unit(_wide(x), axis)
     with np.errstate(divide="ignore", invalid="ignore"):
-        return squared_norm(x - mean(x, axis, True), axis, keepdims) / freedom
+        variance = squared_norm(x / unit - mean(x / unit, axis, True), axis, keepdims) / freedom
+    return variance, np.reshape(unit, np.shape(variance))
+
+
+def var(x: ArrayLike, axis: Axis = None, keepdims: bool = False, ddof: int = 0) -> Any:
+    variance, unit = _variance(x, axis, keepdims, ddof)
+    return variance * unit * unit
 
 
 def std(x: ArrayLike, axis: Axis = None, keepdims: bool = False, ddof: int = 0) -> Any:
-    return np.sqrt(var(x, axis, keepdims, ddof))
+    variance, unit = _variance(x, axis, keepdims, ddof)
+    return np.sqrt(variance) * unit

@@ -12,7 +12,6 @@ from ..._lang import (
     add,
     any_lane,
     broadcast,
-    exp_nonpositive,
     finish,
     fold,
     formula,
@@ -25,7 +24,9 @@ from ..._lang import (
     like,
     mask_of,
     masked,
+    rest_of,
     select,
+    split_exp,
     vector_sum,
 )
 
@@ -68,14 +69,16 @@ def deviations(x: Array, _: int, blank: State) -> Attempt:
 
 @inline
 def exponentials(x: Array, _: int, blank: State) -> Attempt:
-    peaks, total = broadcast(blank[0]), vector_sum(x)
+    peaks, below, ties = broadcast(blank[0]), vector_sum(x), broadcast(like(0, x))
     for j in lanes(x.size):
         peaks = larger(masked(j, x[j], -np.inf), peaks)
     peak = fold(larger, peaks)
     for j in lanes(x.size):
-        total += masked(j, exp_nonpositive(x[j] - peak), 0.0)
-    mass = finish(total)
-    return is_finite(mass), (peak, mass, blank[2])
+        term, tie = split_exp(x[j], peak)
+        below += masked(j, term, 0.0)
+        ties += masked(j, tie, 0.0)
+    rest = rest_of(finish(below), fold(add, ties))
+    return is_finite(rest), (peak, rest, blank[2])
 
 
 def first_extreme(better: Formula, key: Formula) -> Formula:

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from ..._algorithms.elementwise import map_elements
-from ..._algorithms.reduce import planned_sum, sum_down
+from ..._algorithms.reduce import MEAN, planned_mean, planned_sum, sum_down
 from ..._dispatch.front import (
     Array,
     Flag,
@@ -23,26 +23,33 @@ from ..._dispatch.front import (
     result,
 )
 from ..._lang import times
-from .axes import Axes, aligned, device, reduced_axes
+from .axes import Axes, aligned, device, reduced, reduced_axes
 
 
 @inline
-def divided_sum(x: Array, axes: Axes, divisor: int, out: Array | None) -> Array:
+def _summed(x: Array, axes: Axes, out: Array | None) -> Array:
     y = result(out, axes.shape, x)
-    sum_down(x, axes.kept, y, float(divisor))
+    sum_down(x, axes.kept, y, 1.0)
     return y
 
 
 @inline
+def averaged(x: Array, axes: Axes, out: Array | None) -> Array:
+    return reduced(MEAN, x, axes, float(axes.length), out)[0]
+
+
+@inline
 def broadcast_back(grad: Array, axes: Axes, divisor: int, dx: Array) -> Array:
-    """The transpose of `divided_sum`."""
+    """Fill `dx` with ``grad / divisor``, repeated along the reduced axes."""
     map_elements(times, dx.shape, (aligned(grad, axes),), (1 / (divisor or 1),), (dx,))
     return dx
 
 
 def _plan(averages: bool, shape: Shape, axis: Shape | None, keepdims: bool) -> Any:
     axes = reduced_axes(shape, axis, keepdims)
-    run = planned_sum(shape, axes.kept, float(axes.length if averages else 1))
+    run = (
+        planned_mean(shape, axes.kept, float(axes.length)) if averages else planned_sum(shape, axes.kept, 1.0)
+    )
     return run and (axes.shape, run)
 
 
@@ -55,7 +62,7 @@ def sum(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out
     >>> sum(np.array([[1.0, 2.0], [3.0, 4.0]]), axis=0)
     array([4., 6.])
     """
-    return divided_sum(x, reduced_axes(x.shape, axis, keepdims), 1, out)
+    return _summed(x, reduced_axes(x.shape, axis, keepdims), out)
 
 
 @backward_of(sum, "x")
@@ -70,13 +77,14 @@ def sum_backward(
 def mean(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None) -> Array:
     """``sum(x) / n`` over `axis`. The mean of no elements is NaN.
 
+    It is finite even where the sum itself would overflow.
+
     Examples
     --------
     >>> mean(np.array([[1.0, 2.0], [3.0, 4.0]]), axis=1)
     array([1.5, 3.5])
     """
-    axes = reduced_axes(x.shape, axis, keepdims)
-    return divided_sum(x, axes, axes.length, out)
+    return averaged(x, reduced_axes(x.shape, axis, keepdims), out)
 
 
 @backward_of(mean, "x")
@@ -105,7 +113,7 @@ def sum_to(x: Floats, shape: Ints, *, out: Out = None) -> Array:
     array([[12.],
            [12.]])
     """
-    return divided_sum(x, _broadcast_axes(x.shape, shape), 1, out)
+    return _summed(x, _broadcast_axes(x.shape, shape), out)
 
 
 @backward_of(sum_to, "x")

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ..._algorithms.elementwise import map_elements
-from ..._algorithms.reduce import sum_down
+from ..._algorithms.reduce import SCALED_SUM, reduce
 from ..._dispatch.front import (
     Array,
     Flag,
@@ -33,8 +33,8 @@ from ..._dispatch.front import (
 from ..._lang import times
 from ..._runtime import duplicate
 from .axes import Axes, aligned, device, reduced_axes
-from .formulas import average_factors, average_gradients, quotient
-from .sums import broadcast_back, divided_sum
+from .formulas import average_gradients, halved_term, mended_average, plain_average, quotient
+from .sums import averaged, broadcast_back
 
 
 class Placing(NamedTuple):
@@ -100,24 +100,32 @@ def _placed(weights: Array, placing: Placing) -> Array:
 
 
 @inline
-def _totals(x: Array, weights: Array, axes: Axes, placing: Placing) -> tuple[Array, Array]:
-    """``sum(x * weights)`` and ``sum(weights)``."""
-    total, weight = empty(axes.kept, x), empty(placing.totals, x)
-    sum_down(weights, placing.totals, weight, 1.0)
+def _weighted(x: Array, weights: Array, axes: Axes, placing: Placing) -> tuple[Array, Array, Array]:
+    """The averages, and the `SCALED_SUM` of the weights."""
+    y, weight = empty(axes.kept, x), empty(placing.totals, x)
+    (scale,) = reduce(SCALED_SUM, weights, placing.totals, weight, None)
     if device(x).reports_zero(weight):
         fail(ZeroDivisionError, "weights sum to zero")
-    map_elements(times, x.shape, (x, weights), (), (total,))
-    return total, weight
+    map_elements(times, x.shape, (x, weights), (), (y,))
+    map_elements(plain_average, axes.kept, (y, weight, scale), (), (y,))
+    if device(x).may_have_overflowed(y):
+        half = empty(axes.kept, x)
+        map_elements(halved_term, x.shape, (x, weights, weight, scale), (), (half,))
+        map_elements(mended_average, axes.kept, (y, half), (), (y,))
+    return y, weight, scale
 
 
 @inline
-def _saved_totals(saved: Any, x: Array, weights: Array, axes: Axes, placing: Placing) -> tuple[Array, Array]:
+def _saved_or_weighted(
+    saved: Any, x: Array, weights: Array, axes: Axes, placing: Placing
+) -> tuple[Array, Array, Array]:
     if saved is None:
-        return _totals(x, weights, axes, placing)
-    total, weight = saved_parts(saved, 2)
-    check_saved(total, axes.kept, x)
+        return _weighted(x, weights, axes, placing)
+    y, weight, scale = saved_parts(saved, 3)
+    check_saved(y, axes.kept, x)
     check_saved(weight, placing.totals, x)
-    return total, weight
+    check_saved(scale, placing.totals, x)
+    return y, weight, scale
 
 
 @inline
@@ -145,7 +153,8 @@ def average(
     """The weighted mean over `axis`: ``y = sum(x * weights) / sum(weights)``.
 
     `weights` has the shape of `x`, or the lengths of `axis` in the order given. Without it this is
-    `mean`. Weights that sum to zero raise `ZeroDivisionError`, or give NaN on a GPU.
+    `mean`. Weights that sum to zero raise `ZeroDivisionError`, or give NaN on a GPU. Where either sum
+    overflows, the result is computed again from weights that sum to 1.
 
     Examples
     --------
@@ -154,11 +163,11 @@ def average(
     """
     axes = reduced_axes(x.shape, axis, keepdims)
     if weights is None:
-        return divided_sum(x, axes, axes.length, out), None
+        return averaged(x, axes, out), None
     placing, y = _placing(x.shape, weights.shape, axis, axes.kept), result(out, axes.shape, x)
-    totals = _totals(x, _placed(weights, placing), axes, placing)
-    map_elements(quotient, axes.kept, totals, (), (y.reshape(axes.kept),))
-    return y, totals
+    saved = _weighted(x, _placed(weights, placing), axes, placing)
+    copy(saved[0], y.reshape(axes.kept))
+    return y, saved
 
 
 @backward_of(average, "x", "weights", skips=True)
@@ -186,15 +195,9 @@ def average_backward(
         return dx if dx is None else broadcast_back(grad, axes, axes.length, dx), dweights
     placing = _placing(x.shape, weights.shape, axis, axes.kept)
     placed, target = _placed(weights, placing), _weights_target(dweights, placing)
-    share, y = empty(axes.kept, x), empty(axes.kept, x)
-    map_elements(
-        average_factors,
-        axes.kept,
-        (upstream,) + _saved_totals(saved, x, placed, axes, placing),
-        (),
-        (share, y),
-    )
-    map_elements(average_gradients, x.shape, (x, placed, share, y), (), (dx, target))
+    (y, weight, scale), share = _saved_or_weighted(saved, x, placed, axes, placing), empty(axes.kept, x)
+    map_elements(quotient, axes.kept, (upstream, weight), (), (share,))
+    map_elements(average_gradients, x.shape, (x, placed, share, y, scale), (), (dx, target))
     _deliver_weights(target, placing, dweights)
     return dx, dweights
 

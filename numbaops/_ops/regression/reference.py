@@ -5,11 +5,13 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._shared.reference import divided_sum, large_unit
+
 __all__ = ["binary_cross_entropy_with_logits", "l1_loss", "mse_loss", "r2_score", "smooth_l1_loss"]
 
 
 def _reduced(terms: np.ndarray, reduction: str, count: int) -> np.ndarray:
-    return terms if reduction == "none" else terms.sum() / (max(count, 1) if reduction == "mean" else 1)
+    return terms if reduction == "none" else divided_sum(terms, max(count, 1) if reduction == "mean" else 1)
 
 
 def _times(factor: ArrayLike | None, terms: np.ndarray) -> np.ndarray:
@@ -65,6 +67,8 @@ def r2_score(
 ) -> np.ndarray:
     pred, target = np.asarray(pred, np.float64), np.asarray(target, np.float64)
     kept = ~(ignore_nan & (np.isnan(pred) | np.isnan(target)))
+    unit = large_unit(np.where(kept, target, 0.0), 0)
+    pred, target = pred / unit, target / unit
     mean = target.sum(0, where=kept) / np.maximum(kept.sum(0), 1)
     errors, variation = (np.sum((target - centre) ** 2, 0, where=kept) for centre in (pred, mean))
     constant = target.max(0, initial=-np.inf, where=kept) <= target.min(0, initial=np.inf, where=kept)

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._shared.reference import divided_sum
+
 __all__ = ["ps_roi_align", "ps_roi_pool", "roi_align", "roi_pool"]
 
 Bins = list[tuple[np.ndarray, float]]
@@ -29,7 +31,7 @@ def _pooled(x: Any, rois: Any, size: Any, groups: int | None, mode: str, cut: Ca
             for j, (columns, column_count) in enumerate(across):
                 if len(rows) and len(columns):
                     samples = rows @ planes[int(n), :, i * g // height, j * g // width] @ columns.T
-                    mean = samples.sum((1, 2)) / (row_count * column_count)
+                    mean = divided_sum(samples, row_count * column_count, (1, 2))
                     y[k, :, i, j] = samples.max((1, 2)) if mode == "max" else mean
     return y
 

@@ -81,6 +81,9 @@ def softmax_backward(
     Since ``dy_i/dx_j = y_i (δ_ij - y_j)``::
 
         dx = y * (grad - sum(grad * y))
+
+    A constant added to `grad` changes nothing. Where one ``y`` is near 1, its `grad` is subtracted from
+    all first, so that the difference does not cancel.
     """
     check_shape("grad", grad, x.shape)
     lines, dx = around_axis(x.shape, axis), result(out, x.shape, x)
@@ -96,8 +99,9 @@ def log_softmax(x: Floats, axis: int = -1, *, out: Out = None) -> tuple[Array, S
 
         y = (x - m) - log(sum(exp(x - m))),  m = max(x)
 
-    The maximum is subtracted first, since a large one would swallow the logarithm. A line that is
-    all ``-inf`` stays so.
+    The maximum is subtracted first, since a large one would swallow the logarithm. Its own term
+    stays out of the sum, so a probability near 1 keeps its tiny logarithm. A line that is all ``-inf``
+    stays so.
 
     Examples
     --------
@@ -118,7 +122,8 @@ def log_softmax_backward(
 
         dx = grad - exp(y) * sum(grad)
 
-    A line that is all ``-inf`` gets zeros.
+    These sum to 0. Where one probability is near 1 its difference would cancel, so it gets minus the
+    sum of the others. A line that is all ``-inf`` gets zeros.
     """
     check_shape("grad", grad, x.shape)
     lines, dx = around_axis(x.shape, axis), result(out, x.shape, x)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._shared.reference import log_sum_of_shifted
+
 __all__ = ["log_softmax", "softmax"]
 
 
@@ -13,7 +15,7 @@ def log_softmax(x: ArrayLike, axis: int = -1) -> np.ndarray:
     peak = x.max(axis, keepdims=True, initial=np.finfo(np.float64).min)
     with np.errstate(invalid="ignore"):
         shifted = np.where(x == peak, 0.0, x - peak)
-    return shifted - np.log(np.maximum(np.exp(shifted).sum(axis, keepdims=True), 1.0))
+    return shifted - log_sum_of_shifted(shifted, axis)
 
 
 def softmax(x: ArrayLike, axis: int = -1) -> np.ndarray:

@@ -4,20 +4,27 @@ import numpy as np
 
 from ..._algorithms.rows import Row
 from ..._lang import (
+    DOMINANT,
+    LOG_DOMINANT,
     Array,
     Number,
+    any_lane,
     exp_nonpositive,
     inline,
     inverse_total,
+    is_finite,
     lane_totals,
     larger,
     like,
     log_total,
     lowest,
     masked,
+    rest_of,
     scalar_sum,
     select,
     shifted,
+    smaller,
+    split_exp,
 )
 
 
@@ -44,30 +51,47 @@ def softmax(row: Row, x: Array, _: None, y: Array) -> None:
 
 @inline
 def log_softmax(row: Row, x: Array, _: None, y: Array) -> None:
-    peak, total = _peak(row, x), scalar_sum(row.zero)
+    peak, below, ties = _peak(row, x), scalar_sum(row.zero), scalar_sum(row.zero)
     for j in row.positions(x.size):
-        total += masked(j, exp_nonpositive(shifted(x[j], peak)), 0.0)
-    log_sum = log_total(row.sum(lane_totals(total)))
+        term, tie = split_exp(masked(j, x[j], -np.inf), peak)
+        below += term
+        ties += tie
+    log_sum = log_total(rest_of(row.sum(lane_totals(below)), row.sum(lane_totals(ties))))
     for j in row.positions(x.size):
         y[j] = shifted(x[j], peak) - log_sum
 
 
 @inline
 def softmax_backward(row: Row, grad: Array, y: Array, dx: Array) -> None:
-    total = scalar_sum(row.zero)
+    """`grad` is measured from its value at a dominant entry, which its mean would otherwise cancel."""
+    total, pivots = scalar_sum(row.zero), row.zero
     for j in row.positions(y.size):
         total += grad[j] * y[j]
+        pivots = select(y[j] > like(DOMINANT, y), grad[j], pivots)
+    pivot = row.sum(select(is_finite(pivots), pivots, 0.0))
+    if any_lane(pivot != like(0, y)):
+        total = scalar_sum(row.zero)
+        for j in row.positions(y.size):
+            total += (grad[j] - pivot) * y[j]
     expected_grad = row.sum(lane_totals(total))
     for j in row.positions(y.size):
-        dx[j] = y[j] * (grad[j] - expected_grad)
+        dx[j] = y[j] * ((grad[j] - pivot) - expected_grad)
 
 
 @inline
 def log_softmax_backward(row: Row, grad: Array, y: Array, dx: Array) -> None:
-    total, unmasked = scalar_sum(row.zero), False
+    total, tops = scalar_sum(row.zero), like(-np.inf, row.zero)
     for j in row.positions(y.size):
         total += grad[j]
-        unmasked |= masked(j, y[j], -np.inf) != -np.inf
-    grad_sum, keep = row.sum(lane_totals(total)), row.max(like(unmasked, y)) > 0
+        tops = larger(masked(j, smaller(y[j], 0.0), -np.inf), tops)  # NaN counts as 0, and so as unmasked
+    grad_sum, top = row.sum(lane_totals(total)), row.max(tops)
+    unmasked, threshold = top > like(-np.inf, y), like(LOG_DOMINANT, y)
     for j in row.positions(y.size):
-        dx[j] = select(keep, grad[j] - exp_nonpositive(y[j]) * grad_sum, 0.0)
+        dx[j] = select(unmasked, grad[j] - exp_nonpositive(y[j]) * grad_sum, 0.0)
+    if any_lane(top > threshold):
+        others = scalar_sum(row.zero)
+        for j in row.positions(y.size):
+            others += select(y[j] > threshold, 0.0, -dx[j])
+        balance = row.sum(lane_totals(others))
+        for j in row.positions(y.size):
+            dx[j] = select(y[j] > threshold, balance, dx[j])

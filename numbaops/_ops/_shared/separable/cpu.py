@@ -9,6 +9,7 @@ import numpy as np
 from ...._lang import (
     LANES,
     Array,
+    any_lane,
     compiled,
     finish,
     gather,
@@ -16,6 +17,7 @@ from ...._lang import (
     lane_totals,
     lanes,
     like,
+    mean_of_halved,
     permute,
     permutes_quickly,
     scalar_sum,
@@ -32,6 +34,29 @@ from .taps import Taps, tap_weight
 BAND_ELEMENTS = 1 << 12
 TINY_SIDE, PLANES = 16, 2 * LANES
 MAX_DENSE_WIDTH = 32  # a wider window has no table of weights, and is summed one target at a time
+SAFE_WIDTH = 4  # the rounded weights of a wider mean can carry the very largest numbers out of range
+
+
+@inline
+def _has_infinity(y: Array) -> bool:
+    flat = view_as(y, (y.size,))
+    for j in lanes(y.size):
+        if any_lane(abs(flat[j]) == like(np.inf, y)):
+            return True
+    return False
+
+
+@inline
+def _redo_infinities(taps: Taps, x: Array, first_source: int, y: Array, first_target: int) -> None:
+    """Sum the infinite results of `_map_down` again, from halved terms."""
+    for i in range(y.shape[0]):
+        target = first_target + i
+        for j in range(y.shape[1]):
+            if abs(y[i, j]) == np.inf:
+                half = scalar_sum(x)
+                for s in range(taps.bounds[0, target], taps.bounds[1, target]):
+                    half += like(0.5 * tap_weight(taps, target, s), x) * x[s - first_source, j]
+                y[i, j] = mean_of_halved(finish(half))
 
 
 @inline
@@ -59,6 +84,8 @@ def _map_down(taps: Taps, weights: Array, x: Array, first_source: int, y: Array,
             _combine_rows(4, weights, x, top, y[i])
         else:
             _combine_rows(count, weights, x, top, y[i])
+    if taps.width > SAFE_WIDTH and not taps.transposed and _has_infinity(y):
+        _redo_infinities(taps, x, first_source, y, first_target)
 
 
 @inline
@@ -119,6 +146,8 @@ def _map_across(taps: Taps, near: bool, places: Array, weights: Array, x: Array,
         _combine_columns(4, True, taps, places, weights, x, y)
     else:
         _combine_columns(taps.width, True, taps, places, weights, x, y)
+    if taps.width > SAFE_WIDTH and not taps.transposed and _has_infinity(y):
+        _redo_infinities(taps, x.T, 0, y.T, 0)
 
 
 @kernel

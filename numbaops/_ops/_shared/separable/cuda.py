@@ -1,11 +1,12 @@
 """Separable maps on a GPU: one team of threads per target, sharing the columns of its window."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
-from ...._lang import Array, finish, scalar_sum
+from ...._lang import Array, Number, finish, like, mean_of_halved, scalar_sum
 from ...._runtime.cuda import Team, cuda, team_for, unravel, upload
 from .taps import Taps, tap_weight
 
@@ -16,26 +17,32 @@ _weight = cuda.jit(device=True)(tap_weight)
 def _kernel(team: Team) -> Any:
     items, share, team_sum, _, _ = team
 
+    @cuda.jit(device=True)
+    def weighted_sum(image: Array, down: Taps, across: Taps, i: int, j: int, factor: Number) -> Number:
+        left, total = across.bounds[0, j], scalar_sum(image)
+        for row in range(down.bounds[0, i], down.bounds[1, i]):
+            row_weight = factor * _weight(down, i, row)
+            for k in share(across.bounds[1, j] - left):
+                total += row_weight * _weight(across, j, left + k) * image[row, left + k]
+        return team_sum(finish(total))
+
     @cuda.jit
     def map_separable(x: Array, y: Array, down: Taps, across: Taps) -> None:
         _, height, width = y.shape
         for item in items(y.size):
             plane, i, j = unravel(item, height, width)
-            left, total = across.bounds[0, j], scalar_sum(x)
-            for row in range(down.bounds[0, i], down.bounds[1, i]):
-                row_weight = _weight(down, i, row)
-                for k in share(across.bounds[1, j] - left):
-                    total += row_weight * _weight(across, j, left + k) * x[plane, row, left + k]
-            value = team_sum(finish(total))
+            value = weighted_sum(x[plane], down, across, i, j, like(1, x))
+            if abs(value) == like(math.inf, x):  # the whole team agrees
+                value = mean_of_halved(weighted_sum(x[plane], down, across, i, j, like(0.5, x)))
             for _ in share(1):
                 y[plane, i, j] = value
 
     return map_separable
 
 
-def _uploaded(taps: Taps, like: Array) -> Taps:
-    tables = taps.bounds, taps.first_inputs, np.asarray(taps.weights, like.dtype)
-    bounds, first_inputs, weights = (upload(table, like) for table in tables)
+def _uploaded(taps: Taps, x: Array) -> Taps:
+    tables = taps.bounds, taps.first_inputs, np.asarray(taps.weights, x.dtype)
+    bounds, first_inputs, weights = (upload(table, x) for table in tables)
     return Taps(bounds, first_inputs, weights, taps.transposed, taps.width)
 
 
