@@ -1,10 +1,11 @@
 """An op's first derivative, which is its backward kernel, and its second: the backward of that.
 
-A rule in `SECOND` takes ``(record, seeds, grad, arguments, wanted)``. `seeds` holds, by input, the
+A rule for the second takes ``(record, seeds, grad, arguments, wanted)``. `seeds` holds, by input, the
 gradient that arrived for that input's gradient. It gives gradients by name, ``"grad"`` among them.
 Rules are made of ops, so they serve every kind of array, and higher derivatives too.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable, Collection
 from typing import Any
@@ -12,6 +13,8 @@ from typing import Any
 import numpy as np
 
 from .._dispatch.records import Op
+from .._lang import backward_expression
+from .._ops.elementwise.define import derived_op
 from .._runtime.arrays import SKIP
 from . import formulas
 from .pullbacks import tree_vjp
@@ -41,8 +44,33 @@ def second(record: Op, upstream: Any, arguments: Named, saved: None, wanted: Col
             inputs[name] = full((), inputs[name], like)
         elif isinstance(inputs[name], list | tuple):
             inputs[name] = np.asarray(inputs[name])
-    gradients = SECOND[record.name](record, seeds, inputs.pop("grad"), inputs, wanted)
+    rule: Any = second_rule(record)
+    gradients = rule(record, seeds, inputs.pop("grad"), inputs, wanted)
     return tuple(gradients.get(name) for name in ("grad", *record.gradients))
+
+
+def second_rule(record: Op) -> Callable[..., Named] | None:
+    return SECOND.get(record.key) or (_by_expression if record.derivative else None)
+
+
+@functools.cache
+def _second_op(record: Op, seeded: tuple[str, ...]) -> Callable[..., Any]:
+    """The elementwise op from the `seeded` gradients' seeds, and the backward's inputs, to their gradients."""
+    derivative: Any = record.derivative
+    chosen = tuple([derivative.outputs[record.gradients.index(name)] for name in seeded])
+    expression = backward_expression(dataclasses.replace(derivative, outputs=chosen))
+    names = [f"x{i}" for i in range(expression.inputs)]
+    return derived_op(f"{record.name}_second", names, None, expression).forward.public
+
+
+def _by_expression(record: Op, seeds: Named, grad: Any, arguments: Named, wanted: Collection[str]) -> Named:
+    """Differentiate the expression of an elementwise op's backward."""
+    inputs = [arguments[name] for name in record.gradients]
+    found = _second_op(record, tuple(seeds))(*seeds.values(), grad, *inputs)
+    pairs = zip(("grad", *record.gradients), found, (grad, *inputs))
+    return {
+        name: y if y.shape == x.shape else ops.sum_to(y, x.shape) for name, y, x in pairs if name in wanted
+    }
 
 
 def _linear(record: Op, seeds: Named, grad: Any, arguments: Named, wanted: Collection[str]) -> Named:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .libraries import library_of
-from .shapes import broadcast_to, reshape, stop_gradient, transpose
+from .shapes import reshape, stop_gradient, transpose
 from .tape import full, ops, plain
 
 Formula = Callable[..., Any]
@@ -65,46 +65,10 @@ def _softmax_backward(grad: Any, x: Any, axis: int) -> dict[str, Any]:
     return {"x": y * (grad - ops.sum(grad * y, axis, True))}
 
 
-def _power_backward(grad: Any, a: Any, b: Any) -> dict[str, Any]:
-    # At a = 0 the exponent and the logarithm are kept finite, as their factors are then 0.
-    by_base = b * ops.power(a, b - ops.where(b, 1.0, ops.abs(ops.sign(a))))
-    by_exponent = ops.power(a, b) * ops.log(ops.where(a, a, 1.0))
-    return {"a": ops.sum_to(grad * by_base, a.shape), "b": ops.sum_to(grad * by_exponent, b.shape)}
-
-
-def _extreme_backward(name: str) -> Formula:
-    def backward(grad: Any, a: Any, b: Any) -> dict[str, Any]:
-        sides = (broadcast_to(stop_gradient(side), grad.shape) for side in (a, b))
-        share_a, share_b = getattr(ops, f"{name}_backward")(full(grad.shape, 1, grad), *sides)
-        return {"a": ops.sum_to(grad * share_a, a.shape), "b": ops.sum_to(grad * share_b, b.shape)}
-
-    return backward
-
-
 BACKWARDS: dict[str, Formula] = {
-    "square": _elementwise(lambda x: 2 * x),
-    "sqrt": _elementwise(lambda x: 0.5 * ops.rsqrt(x)),
-    "rsqrt": _elementwise(lambda x: -0.5 * ops.rsqrt(x) / x),
-    "reciprocal": _elementwise(lambda x: -ops.square(ops.reciprocal(x))),
-    "exp": _elementwise(lambda x: ops.exp(x)),
-    "expm1": _elementwise(lambda x: ops.exp(x)),
-    "log": _elementwise(lambda x: ops.reciprocal(x)),
-    "log1p": _elementwise(lambda x: ops.reciprocal(1 + x)),
-    "log2": _elementwise(lambda x: ops.reciprocal(x) / math.log(2)),
-    "sin": _elementwise(lambda x: ops.cos(x)),
-    "cos": _elementwise(lambda x: -ops.sin(x)),
-    "tanh": _elementwise(lambda x: 1 - ops.square(ops.tanh(x))),
-    "arctanh": _elementwise(lambda x: ops.reciprocal((1 - x) * (1 + x))),
-    "erf": _elementwise(lambda x: 2 / math.sqrt(math.pi) * ops.exp(-ops.square(x))),
-    "sigmoid": _elementwise(lambda x: ops.sigmoid(x) * ops.sigmoid(-x)),
-    "log_sigmoid": _elementwise(lambda x: ops.sigmoid(-x)),
-    "softplus": _elementwise(lambda x: ops.sigmoid(x)),
     "elu": _elementwise(
         lambda x, alpha: ops.where(ops.relu(x), 1.0, alpha * ops.exp(ops.clip(x, None, 0.0)))
     ),
-    "power": _power_backward,
-    "maximum": _extreme_backward("maximum"),
-    "minimum": _extreme_backward("minimum"),
     "max": _reduction(_fixed_slope("max")),
     "min": _reduction(_fixed_slope("min")),
     "squared_norm": _reduction(lambda x, axes: 2 * x),
@@ -189,10 +153,7 @@ def _weight_norm(v: Any, g: Any, axis: int) -> Any:
 
 
 DEFINITIONS: dict[str, Formula] = {
-    "silu": lambda x: x * ops.sigmoid(x),
     "gelu": _gelu,
-    "divide": lambda a, b: ops.multiply(a, ops.reciprocal(b)),
-    "logaddexp": lambda a, b: a + ops.softplus(b - a),
     "average": _average,
     "squared_distances": _squared_distances,
     "max_pool2d": _max_pool2d,

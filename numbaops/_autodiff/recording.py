@@ -131,7 +131,7 @@ def _check_writes(rule: Rule, arguments: Arguments, sources: dict[str, int | Non
             )
         if name in sources:
             raise TypeError(f"{op}: {name} is traced, and this op has no gradient: use operators such as +=")
-    if op != "update_running_stats":  # running statistics are constants by definition
+    if rule.function.key != "update_running_stats":  # running statistics are constants by definition
         traced = next(iter(sources))
         raise TypeError(
             f"{op}: {traced} is traced, and this op has no gradient: "

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from .._dispatch.function import Function
-from .._dispatch.records import OPS
 from .._runtime.arrays import SKIP
 from . import derivatives
 
@@ -53,12 +52,12 @@ class Rule(NamedTuple):
 def rule_for(function: Function) -> Rule:
     smooth = ("floats", "targets")
     data = frozenset(name for name, kind in function.arrays.items() if kind.holds in smooth)
-    for record in OPS.values():
-        if record.backward is not None and function in (record.forward, record.saving):
+    if (record := function.record) is not None and record.backward is not None:
+        if function is not record.backward:
             backward = functools.partial(derivatives.first, record)
-            unread = record.gradients if record.name in derivatives.LINEAR else ()
+            unread = record.gradients if record.key in derivatives.LINEAR else ()
             return Rule(function, record.gradients, record.saving, backward, data, unread=unread)
-        if function is record.backward and record.name in derivatives.SECOND:
+        if derivatives.second_rule(record):
             backward = functools.partial(derivatives.second, record)
             return Rule(function, ("grad", *record.gradients), None, backward, data)
     updates = tuple(

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._compiler.nested import leaves, map_leaves
 from .._dispatch.records import OPS
+from .._ops.elementwise.define import Elementwise
 from .callables import Gradient, GradientAndAux, ValueAndGradient
 from .derivatives import LINEAR
 from .guards import SAMPLED, Guard, changed, checksum
@@ -72,7 +73,9 @@ def vjp(f: AnyFunction, /, *args: Any, **kwargs: Any) -> tuple[Any, AnyFunction]
     try:
         record = OPS[f]
     except (KeyError, TypeError):
-        return _function_vjp(f, args, kwargs)
+        if not isinstance(f, Elementwise):
+            return _function_vjp(f, args, kwargs)
+        record = f.record
     if record.backward is None:
         raise TypeError(f"vjp: {record.name} has no gradient")
     called = f if record.saving is None else record.saving.public
@@ -85,14 +88,14 @@ def vjp(f: AnyFunction, /, *args: Any, **kwargs: Any) -> tuple[Any, AnyFunction]
         result, saved = result
         kwargs["saved"] = apart_from_integers(saved, result) if type(result) is tuple else saved
     kwargs.pop("out", None)
-    backward = record.backward.public
+    backward = f.backward
     for x in args:
         if type(x) is not np.ndarray and isinstance(x, Mutable | list):
             args, kwargs = map_leaves(
                 lambda x: x.kind(x.read()) if isinstance(x, Mutable) else x, (args, kwargs)
             )
             break
-    held = () if record.name in _SHAPES_ALONE else (args, *kwargs.values())
+    held = () if record.key in _SHAPES_ALONE else (args, *kwargs.values())
     expected = checksum.entry(id(held), SAMPLED)
 
     def pullback(grad: Any, out: Any = None) -> Any:

@@ -82,7 +82,7 @@ class Compiled:
             return uninterrupted(self._load_or_compile, signature)
 
     def _load_or_compile(self, signature: tuple[Any, ...]) -> str:
-        symbol = f"numbaops_{self.function.__name__}_{cache.digest(_identity(self), str(signature))}"
+        symbol = f"numbaops_{self.function.__name__}_{cache.digest(identity_of(self), str(signature))}"
         if not cache.load(symbol):
             with _without_collections():
                 module, needs = self.build(symbol, signature)
@@ -219,13 +219,13 @@ def _without_collections() -> Iterator[None]:
             gc.enable()
 
 
-def _identity(item: Any) -> Any:
+def identity_of(item: Any) -> Any:
     """What determines a function's code: its name, its closure, and the sources that it can reach.
 
     Those are the shared layers and its own family, since no family calls another's kernels.
     """
     if isinstance(item, tuple):
-        return [_identity(part) for part in item]
+        return [identity_of(part) for part in item]
     function = getattr(item, "__wrapped__", item)
     if not inspect.isfunction(function):
         return repr(item)
@@ -233,7 +233,7 @@ def _identity(item: Any) -> Any:
     folders = [*(cache.PACKAGE / layer for layer in cache.SHARED_LAYERS), family]
     closure = tuple(cell.cell_contents for cell in function.__closure__ or ())
     place = function.__module__, function.__qualname__, function.__code__.co_firstlineno
-    return place, [cache.source_digest(folder) for folder in folders], _identity(closure)
+    return place, [cache.source_digest(folder) for folder in folders], identity_of(closure)
 
 
 def _optimize(module: Any, symbol: str) -> Any:

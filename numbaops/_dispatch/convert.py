@@ -28,6 +28,9 @@ The options are as the caller gave them, so that the handler can pass them to a 
 
 _foreign_kinds: list[tuple[Callable[[type], bool], Handler]] = []
 
+interceptors: dict[int, Handler] = {}
+"""By thread: the handler of all its calls, whatever their arrays, while `jit` traces there."""
+
 
 def register_foreign(recognises: Callable[[type], bool], handler: Handler) -> None:
     """Send calls with an array whose class `recognises` accepts to `handler`. Earlier ones come first."""

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.extending import lower_getattr
 
 from .._compiler.errors import Rejected, emit_op_name, fail
 from .._compiler.extend import Resolved
 from .._compiler.float_mode import emit_in_default_mode
 from .._compiler.inline import inline, lower
-from .._compiler.numba_compat import as_dtype, call_without_inlining, cgutils, errors
-from .._compiler.static import Constant, value_of
+from .._compiler.numba_compat import as_dtype, call_without_inlining, cgutils, errors, templates
+from .._compiler.static import Constant, type_of, value_of
 from . import compiled_arrays, kinds
 from .kinds import ArrayKind
 
@@ -35,6 +36,18 @@ def resolve(function: Any, *given: Any) -> Resolved:
         return result
 
     return compiled.signature.return_type, emit
+
+
+@templates.infer_getattr
+class _OpAttributes(templates.AttributeTemplate):
+    key = types.Function
+
+    def resolve_backward(self, typ: Any) -> Any:
+        backward = getattr(typ.typing_key, "backward", None)
+        return backward and type_of(backward)
+
+
+lower_getattr(types.Function, "backward")(lambda context, *_: context.get_dummy_value())
 
 
 def _wrapper(function: Any, given: dict[str, Any]) -> Any:

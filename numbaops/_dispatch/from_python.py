@@ -6,6 +6,7 @@ some 50 ns to check. If all are clean, the front is called directly. Other calls
 
 import builtins
 import functools
+import threading
 import types
 from typing import Any
 
@@ -19,6 +20,8 @@ from . import convert
 _TEMPLATE = """
 def call({parameters}):
     try:
+        if interceptors and (foreign := interceptors.get(get_ident())):
+            return foreign(this_function, {named})
         {shortcut}
         all_clean = {clean}
         if not all_clean and (foreign := foreign_handler([{arrays}])):
@@ -54,6 +57,11 @@ _FORWARDER = """
 def call({parameters}):
     return _body({arguments})
 """
+
+NAMES = """BOOL FLOAT32 FLOAT64 INT64 Rejected SUBNORMAL all_clean array common empty float foreign
+    foreign_handler front general get_ident in_default_mode interceptors kept kernel list may_share_memory
+    ndarray plan planned rejected results scalars this_function tuple type""".split()
+"""The names that the generated code uses, besides those that start with an underscore."""
 
 
 def public_function(function: Any) -> Any:
@@ -109,12 +117,13 @@ def _body(function: Any) -> Any:
     scope = {
         **{
             name: getattr(convert, name)
-            for name in ("FLOAT32", "FLOAT64", "INT64", "BOOL", "foreign_handler")
+            for name in ("FLOAT32", "FLOAT64", "INT64", "BOOL", "foreign_handler", "interceptors")
         },
         **{name: getattr(np, name) for name in ("ndarray", "array", "empty", "may_share_memory")},
         **{name: getattr(function, name) for name in ("front", "general", "kernel", "plan")},
         **{name: getattr(float_mode, name) for name in ("SUBNORMAL", "in_default_mode")},
         "this_function": function,
+        "get_ident": threading.get_ident,
         "Rejected": Rejected,
         "scalars": _scalars,
     }
@@ -160,13 +169,13 @@ def _is_clean(function: Any, key: str) -> str:
 
 
 def _shortcut(function: Any) -> str:
-    first, *others = keys = list(function.arrays)
+    first, *others = _data(function)
     return _SHORTCUT.format(
-        clean=" and ".join(_is_clean(function, key) for key in keys),
+        clean=" and ".join(_is_clean(function, key) for key in (first, *others)),
         x=first,
         alike="".join(f" and {key}.shape == _shape" for key in others),
         lanes=LANES,
-        inputs=", ".join(keys),
+        inputs=", ".join(function.arrays),
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._compiler.extend import compiles
 from .._compiler.float_mode import in_default_mode
-from . import convert, from_compiled, from_python
+from . import compiled_arrays, convert, from_compiled, from_python
 from .annotations import public_signature, result_type
 from .kinds import OUT, ArrayKind, kind_of
 
@@ -16,6 +16,9 @@ Front = Callable[..., Any]
 
 Plan = Callable[..., tuple[tuple[int, ...], Callable[[Any, Any], None]] | None]
 """For an op of one array: ``plan(x.shape, *options)`` gives the result's shape and ``run(x, y)``, or None."""
+
+RESERVED_NAMES = frozenset([*from_python.NAMES, *vars(compiled_arrays), "grad", "saved"])
+"""What a parameter of a user's op cannot be called in the generated code."""
 
 
 class Function:
@@ -34,7 +37,15 @@ class Function:
         elementwise: bool = False,
         kernel: Any = None,
         plan: Plan | None = None,
+        formula: Callable[..., Any] | None = None,
+        key: str = "",
     ) -> None:
+        self.key = key or name
+        """What tables and graphs know it by. A user's op may have any name, but its key is unique."""
+        self.record: Any = None
+        """The `Op` that it belongs to, if any."""
+        self.formula = formula
+        """For an elementwise op: the front, less ``out``, as a function of one element's symbols."""
         self.front, self.name, self.elementwise, self.kernel = front, name, elementwise, kernel
         self.plan = plan and functools.lru_cache(maxsize=256)(functools.partial(in_default_mode, plan))
         self.saves, self.keeps = saves, keeps

@@ -2,17 +2,18 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .._lang.expressions import Expression
 from .annotations import TypeName
 from .function import Front, Function
 
 Public = Callable[..., Any]
 
 
-@dataclass
+@dataclass(eq=False)
 class Op:
     forward: Function
     saving: Function | None = None
@@ -22,66 +23,97 @@ class Op:
     """The parameters that have gradients, in the order that the backward returns them."""
     skips: bool = False
     """Whether the backward leaves out a gradient whose entry in ``out`` is `SKIP`."""
+    derivative: Expression | None = None
+    """The expression of the backward, for an op that is made from expressions."""
 
     @property
     def name(self) -> str:
         return self.forward.name
 
+    @property
+    def key(self) -> str:
+        return self.forward.key
+
 
 OPS: dict[Public, Op] = {}
-"""Every op, by its public function."""
+"""Every op of the package, by its public function."""
 
 FUNCTIONS: dict[str, Function] = {}
-"""Every public function that has a front, by name."""
+"""Every public function of the package that has a front, by name."""
 
 
-def _function(front: Front, name: str, **options: Any) -> Function:
-    FUNCTIONS[name] = Function(front, name, **options)
-    return FUNCTIONS[name]
+_USER_FUNCTIONS: dict[str, Function] = {}
+"""Those of users' ops, by key."""
+
+
+def function_named(key: str) -> Function:
+    """The function with this `Function.key`."""
+    return FUNCTIONS.get(key) or _USER_FUNCTIONS[key]
+
+
+def user_op(key: str) -> Op | None:
+    return _USER_FUNCTIONS[key].record if key in _USER_FUNCTIONS else None
+
+
+def _function(front: Front, name: str, record: Op | None = None, **options: Any) -> Function:
+    function = Function(front, name, **options)
+    function.record = record
+    (FUNCTIONS if function.key == name else _USER_FUNCTIONS)[function.key] = function
+    return function
+
+
+def add_op(front: Front, **options: Any) -> Op:
+    """`op`, which gives the record. With a ``key`` other than its name, the op is a user's."""
+    function = _function(front, front.__name__, **options)
+    function.record = Op(function)
+    if function.key == function.name:
+        OPS[function.public] = function.record
+    return function.record
 
 
 def op(front: Front | None = None, **options: Any) -> Any:
     """Make a front a public op, for Python, GPU arrays and compiled code. See `kinds`.
 
     With ``saves=True``, the front returns ``(result, saved)``; the op drops the second and `forward_of`
-    keeps it. With ``elementwise=True``, the kernels allow ``out`` to be exactly one of the inputs.
+    keeps it. With ``elementwise=True``, the kernels allow ``out`` to be exactly one of the inputs, and
+    ``formula=`` lets `jit` fuse the op: see `Function.formula`.
 
     Small calls on the host may bypass the front. An op that is one formula of its arrays names its
     `same_shape_kernel` as ``kernel=``, and an op of one array may have a `Plan` as ``plan=``.
     """
-    if front is None:
-        return functools.partial(op, **options)
-    function = _function(front, front.__name__, **options)
-    OPS[function.public] = Op(function)
-    return function.public
+    return functools.partial(op, **options) if front is None else add_op(front, **options).forward.public
 
 
 def forward_of(public: Public, front: Front | None = None) -> Public:
     """Make ``op_forward``, giving ``(result, saved)``. Pass a `front` if the op's own saves nothing."""
     record = OPS[public]
-    record.saving = _function(front or record.forward.front, f"{record.name}_forward", saves=True, keeps=True)
+    name = f"{record.name}_forward"
+    record.saving = _function(front or record.forward.front, name, record, saves=True, keeps=True)
     record.saving.public.__doc__ = (
         f"`{record.name}`, as ``(result, saved)``. Pass ``saved=`` to its backward."
     )
     return record.saving.public
 
 
-def backward_of(public: Public, *gradients: str, skips: bool = False) -> Callable[[Front], Public]:
+def add_backward(record: Op, front: Front, gradients: Sequence[str], skips: bool, **options: Any) -> Public:
+    """`backward_of`, for a record."""
+    forward = record.forward
+    key = front.__name__ + forward.key.removeprefix(forward.name)
+    backward = _function(front, front.__name__, record, key=key, elementwise=forward.elementwise, **options)
+    record.backward, record.gradients, record.skips = backward, tuple(gradients), skips
+    if len(gradients) > 1:  # an absent input's gradient is None
+        types = ("Array" + " | None" * forward.arrays[key].optional for key in gradients)
+        returned = TypeName(f"tuple[{', '.join(types)}]")
+        backward.annotate(inspect.signature(backward.public).replace(return_annotation=returned))
+    forward.public.backward = backward.public
+    return backward.public
+
+
+def backward_of(
+    public: Public, *gradients: str, skips: bool = False, **options: Any
+) -> Callable[[Front], Public]:
     """Make a front the backward of an op, returning the `gradients` of these parameters."""
-
-    def register(front: Front) -> Public:
-        record = OPS[public]
-        record.backward = _function(front, front.__name__, elementwise=record.forward.elementwise)
-        record.gradients, record.skips = gradients, skips
-        if len(gradients) > 1:  # an absent input's gradient is None
-            types = ("Array" + " | None" * record.forward.arrays[key].optional for key in gradients)
-            returned = TypeName(f"tuple[{', '.join(types)}]")
-            record.backward.annotate(
-                inspect.signature(record.backward.public).replace(return_annotation=returned)
-            )
-        return record.backward.public
-
-    return register
+    return lambda front: add_backward(OPS[public], front, gradients, skips, **options)
 
 
 def public_function(front: Front) -> Public:

@@ -15,6 +15,8 @@ from .._compiler.system import CACHE_LINE, address_of, array_at, prefetch, strid
 from .._compiler.value import Value
 from . import maths
 from .bundles import load_vectors, plus_products, store_vectors
+from .expressions import Expression, backward_expression, from_data, to_data, trace, with_gradient
+from .expressions.derivatives import logaddexp_gradients, maximum_gradients, power_gradients
 from .loops import State, converge, look_up, repeat
 from .maths import (
     exp,

@@ -28,6 +28,16 @@ Number: TypeAlias = Value | Any
 """In a formula: a `Value`, and checked as one. ``| Any`` lets callers pass a constant or None."""
 
 
+class Symbolic:
+    """A number that records the formulas applied to it, in place of running them: see `expressions`."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def apply(function: Formula, args: Any) -> Any:
+        raise NotImplementedError
+
+
 def formula(function: Formula) -> Formula:
     """Make `function` callable from CPU kernels, CUDA kernels, other formulas and Python.
 
@@ -36,10 +46,17 @@ def formula(function: Formula) -> Formula:
     float64 *scalars* become float32, as Python's floats do in NumPy.
     """
 
+    is_primitive = function.__module__.startswith(
+        str(__package__)
+    )  # symbols pass through a family's formulas
+
     @functools.wraps(function)
     def call(*args: Any) -> Any:
         if any(isinstance(leaf, Value) for leaf in leaves(args)):
             return function(*args)
+        for arg in args:
+            if isinstance(arg, Symbolic):
+                return arg.apply(call, args) if is_primitive else function(*args)
         return _call_from_python(call, args)
 
     trace_as(call, function)

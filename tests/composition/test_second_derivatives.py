@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import numbaops as nb
-from numbaops._autodiff.derivatives import SECOND
+from numbaops._autodiff.derivatives import SECOND, second_rule
 from numbaops.testing import assert_close
 
 from ..cases import all_cases, cast, normal, only_if, uniform
@@ -25,7 +25,7 @@ def assert_second_derivatives_are_slopes(f, *inputs):
         assert_gradient_is_the_slope(gradients, normal(*f(*inputs).shape, seed=5), *inputs)
 
 
-@only_if(lambda case: case.name in SECOND)
+@only_if(lambda case: second_rule(case.record))
 def test_second_derivatives_are_the_slopes_of_the_backward(case):
     f, inputs = as_function(case, case.example)
     assert_second_derivatives_are_slopes(f, *inputs)
@@ -54,11 +54,11 @@ def test_options_have_second_derivatives(call):
 def test_these_families_have_second_derivatives_throughout():
     families = "elementwise", "reductions", "softmax", "linalg", "conv", "pooling"
     cases = [case for case in all_cases() if case.family in families and case.backward]
-    assert [case.name for case in cases if case.name not in SECOND] == []
+    assert [case.name for case in cases if not second_rule(case.record)] == []
     assert set(SECOND) <= {case.name for case in all_cases()}
 
 
-@only_if(lambda case: case.backward and case.name not in SECOND)
+@only_if(lambda case: case.backward and not second_rule(case.record))
 def test_the_other_ops_say_that_they_have_none(case):
     f, (x, *others) = as_function(case, cast(case.example, np.float32))
     with pytest.raises(NotImplementedError, match=f"{case.name}: there is no second derivative"):

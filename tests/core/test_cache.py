@@ -141,11 +141,11 @@ def test_an_edit_in_any_layer_that_a_kernel_can_inline_renames_it(tmp_path):
         from numbaops._ops.softmax.rows import softmax
         cache._IMPORTED_AT = float("inf")  # as if each edit came before a new process
         for folder in {[*sorted(layers), "_ops/_shared", "_ops/softmax", "_ops/conv"]}:
-            before = native._identity(_rows(softmax))
+            before = native.identity_of(_rows(softmax))
             with max((cache.PACKAGE / folder).rglob("*.py")).open("a") as file:
                 file.write("# edited")
             cache.source_digest.cache_clear()
-            if native._identity(_rows(softmax)) == before:
+            if native.identity_of(_rows(softmax)) == before:
                 print(folder)
     """
     assert run(script, folder=tmp_path, PYTHONPATH=tmp_path) == "_ops/conv"

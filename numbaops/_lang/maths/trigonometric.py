@@ -6,6 +6,7 @@ from ..._compiler.value import Value
 from ..floats import flip_sign, rounder
 from ..primitives import bits, fma, rarely, select
 from ..tracing import Number, formula
+from ..vector_variants import beyond
 from .coefficients import COSPI, SIN, SINPI
 from .common import by_width, clamp, fitted, real_formula
 
@@ -13,9 +14,12 @@ _PI_SINGLE = (math.pi, -8.742277657347586e-08, -3.4302489988857658e-15)
 _PI_DOUBLE = (math.pi, 1.2246467991473532e-16, -2.9947698097183397e-33)
 
 
-def _is_huge(x: Value) -> Number:
-    """Whether the rounded 1/π could leave a remainder outside the polynomial's interval."""
-    return abs(x) > by_width(x, 1e5, 1e13)
+def _unless_huge(name: str, x: Value, usual: Value) -> Number:
+    """Call the C library where the rounded 1/π could leave a remainder outside the polynomial's interval."""
+    limit = by_width(x, 1e5, 1e13)
+    if x.is_vector or x.on_gpu:
+        return rarely(abs(x) > limit, lambda: x.call(name), usual)
+    return beyond(limit, name, x, usual)
 
 
 def _sin_of_remainder(x: Value, n: Value) -> Number:
@@ -32,7 +36,7 @@ def sin(x: Number) -> Number:
     shifted = fma(abs(x), 1 / math.pi, rounder(x))
     flips = bits(shifted) ^ (bits(x) >> (x.dtype.bitwidth - 1))
     usual = flip_sign(_sin_of_remainder(abs(x), shifted - rounder(x)), flips)
-    return rarely(_is_huge(x), lambda: x.call("sin"), usual)
+    return _unless_huge("sin", x, usual)
 
 
 @real_formula
@@ -40,7 +44,7 @@ def cos(x: Number) -> Number:
     """The cosine of an angle in radians."""
     shifted = fma(abs(x), 1 / math.pi, 0.5) + rounder(x)
     usual = flip_sign(_sin_of_remainder(abs(x), shifted - rounder(x) - 0.5), bits(shifted))
-    return rarely(_is_huge(x), lambda: x.call("cos"), usual)
+    return _unless_huge("cos", x, usual)
 
 
 @formula

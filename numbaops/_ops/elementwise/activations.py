@@ -1,12 +1,12 @@
 """Activations, and `clip`."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 from ..._algorithms.elementwise import mapped, mapped_backward
 from ..._dispatch.front import Array, Floats, Out, backward_of, fail, inline, op
 from ..._lang import Number, formula, larger, maths, select, smaller
-from .define import unary, unary_backward
+from .define import builtin, builtin_backward
 
 __all__ = [
     "clip",
@@ -30,7 +30,7 @@ __all__ = [
 ]
 
 
-@unary
+@builtin
 def relu(x: Number) -> Number:
     """``max(x, 0)``, and NaN for NaN.
 
@@ -42,7 +42,7 @@ def relu(x: Number) -> Number:
     return maths.relu(x)
 
 
-@unary_backward(relu)
+@builtin_backward(relu)
 def relu_backward(grad: Number, x: Number) -> Number:
     """The gradient of `relu`: ``dx = grad if x > 0 else 0``.
 
@@ -51,7 +51,7 @@ def relu_backward(grad: Number, x: Number) -> Number:
     return select(x <= 0, 0.0, grad)
 
 
-@unary
+@builtin
 def sigmoid(x: Number) -> Number:
     """``σ(x) = 1 / (1 + exp(-x))``.
 
@@ -63,7 +63,7 @@ def sigmoid(x: Number) -> Number:
     return maths.sigmoid(x)
 
 
-@unary_backward(sigmoid)
+@builtin_backward(sigmoid)
 def sigmoid_backward(grad: Number, x: Number) -> Number:
     """The gradient of `sigmoid`: ``dx = grad * σ(x) σ(-x)``.
 
@@ -72,7 +72,7 @@ def sigmoid_backward(grad: Number, x: Number) -> Number:
     return grad * maths.sigmoid_slope(x)
 
 
-@unary
+@builtin
 def log_sigmoid(x: Number) -> Number:
     """``log σ(x) = min(x, 0) - log(1 + exp(-|x|))``.
 
@@ -84,13 +84,13 @@ def log_sigmoid(x: Number) -> Number:
     return maths.log_sigmoid(x)
 
 
-@unary_backward(log_sigmoid)
+@builtin_backward(log_sigmoid)
 def log_sigmoid_backward(grad: Number, x: Number) -> Number:
     """The gradient of `log_sigmoid`: ``dx = grad * σ(-x)``."""
     return grad * maths.log_sigmoid_slope(x)
 
 
-@unary
+@builtin
 def softplus(x: Number) -> Number:
     """``log(1 + eˣ) = max(x, 0) + log(1 + exp(-|x|))``.
 
@@ -102,13 +102,13 @@ def softplus(x: Number) -> Number:
     return maths.softplus(x)
 
 
-@unary_backward(softplus)
+@builtin_backward(softplus)
 def softplus_backward(grad: Number, x: Number) -> Number:
     """The gradient of `softplus`: ``dx = grad * σ(x)``."""
     return grad * maths.softplus_slope(x)
 
 
-@unary
+@builtin
 def silu(x: Number) -> Number:
     """``x σ(x)``, which is 0 at ``-inf``.
 
@@ -120,13 +120,13 @@ def silu(x: Number) -> Number:
     return maths.silu(x)
 
 
-@unary_backward(silu)
+@builtin_backward(silu)
 def silu_backward(grad: Number, x: Number) -> Number:
     """The gradient of `silu`: ``dx = grad * σ(x) (1 + x σ(-x))``."""
     return grad * maths.silu_slope(x)
 
 
-@op(elementwise=True)
+@op(elementwise=True, formula=maths.leaky_relu)
 def leaky_relu(x: Floats, negative_slope: float = 0.01, *, out: Out = None) -> Array:
     """`x` where it is positive, else ``negative_slope * x``.
 
@@ -143,13 +143,13 @@ def _leaky_relu_backward(grad: Number, x: Number, negative_slope: Number) -> Num
     return select(x > 0, grad, grad * negative_slope)
 
 
-@backward_of(leaky_relu, "x")
+@backward_of(leaky_relu, "x", formula=_leaky_relu_backward)
 def leaky_relu_backward(grad: Floats, x: Floats, negative_slope: float = 0.01, *, out: Out = None) -> Array:
     """The gradient of `leaky_relu`: ``dx = grad if x > 0 else grad * negative_slope``."""
     return mapped_backward(_leaky_relu_backward, grad, x, (negative_slope,), out)
 
 
-@op(elementwise=True)
+@op(elementwise=True, formula=maths.elu)
 def elu(x: Floats, alpha: float = 1.0, *, out: Out = None) -> Array:
     """`x` where it is positive, else ``alpha * (eˣ - 1)``.
 
@@ -166,7 +166,7 @@ def _elu_backward(grad: Number, x: Number, alpha: Number) -> Number:
     return grad * maths.elu_slope(x, alpha)
 
 
-@backward_of(elu, "x")
+@backward_of(elu, "x", formula=_elu_backward)
 def elu_backward(grad: Floats, x: Floats, alpha: float = 1.0, *, out: Out = None) -> Array:
     """The gradient of `elu`: ``dx = grad if x > 0 else grad * alpha * eˣ``."""
     return mapped_backward(_elu_backward, grad, x, (alpha,), out)
@@ -175,7 +175,7 @@ def elu_backward(grad: Floats, x: Floats, alpha: float = 1.0, *, out: Out = None
 Approximation = Literal["none", "tanh"]
 
 
-@op(elementwise=True)
+@op(elementwise=True, formula=lambda x, kind: (maths.gelu_tanh if kind == "tanh" else maths.gelu)(x))
 def gelu(x: Floats, approximate: Approximation = "none", *, out: Out = None) -> Array:
     """``x Φ(x)``, where Φ is the standard normal distribution function. It is 0 at ``-inf``.
 
@@ -201,7 +201,11 @@ def _gelu_tanh_backward(grad: Number, x: Number) -> Number:
     return grad * maths.gelu_tanh_slope(x)
 
 
-@backward_of(gelu, "x")
+def _either_gelu_backward(grad: Number, x: Number, approximate: str) -> Number:
+    return (_gelu_tanh_backward if approximate == "tanh" else _gelu_backward)(grad, x)
+
+
+@backward_of(gelu, "x", formula=_either_gelu_backward)
 def gelu_backward(grad: Floats, x: Floats, approximate: Approximation = "none", *, out: Out = None) -> Array:
     """The gradient of `gelu`, by the product rule, with φ the normal density::
 
@@ -232,7 +236,13 @@ def _clip(x: Number, low: Number, high: Number) -> Number:
     return smaller(high, larger(low, x))
 
 
-@op(elementwise=True)
+def _symbolic_bounds(low: Any, high: Any) -> tuple[Any, Any]:
+    """`_bounds`, where a bound may also be a symbol."""
+    numbers = _bounds(*(bound if isinstance(bound, float) else None for bound in (low, high)))
+    return numbers[0] if low is None else low, numbers[1] if high is None else high
+
+
+@op(elementwise=True, formula=lambda x, low, high: _clip(x, *_symbolic_bounds(low, high)))
 def clip(x: Floats, min: float | None = None, max: float | None = None, *, out: Out = None) -> Array:
     """``minimum(maximum(x, min), max)`` for scalar bounds, either of which may be absent. NaN stays.
 
@@ -249,7 +259,7 @@ def _clip_backward(grad: Number, x: Number, low: Number, high: Number) -> Number
     return select((low <= x) & (x <= high), grad, 0.0)
 
 
-@backward_of(clip, "x")
+@backward_of(clip, "x", formula=lambda grad, x, *bounds: _clip_backward(grad, x, *_symbolic_bounds(*bounds)))
 def clip_backward(
     grad: Floats, x: Floats, min: float | None = None, max: float | None = None, *, out: Out = None
 ) -> Array:

@@ -1,7 +1,5 @@
 """Functions of two arrays, which broadcast without being copied. Each gradient has its input's shape."""
 
-import math
-
 from ..._algorithms.elementwise import map_elements
 from ..._dispatch.front import (
     Array,
@@ -18,8 +16,8 @@ from ..._dispatch.front import (
     result,
     several,
 )
-from ..._lang import Number, formula, maths, select
-from .define import binary, binary_backward
+from ..._lang import Number, formula, logaddexp_gradients, maths, maximum_gradients, power_gradients, select
+from .define import builtin, builtin_backward
 
 __all__ = [
     "add",
@@ -45,7 +43,7 @@ __all__ = [
 Gradients = tuple[Number, Number]
 
 
-@binary
+@builtin
 def add(a: Number, b: Number) -> Number:
     """``a + b``.
 
@@ -57,13 +55,13 @@ def add(a: Number, b: Number) -> Number:
     return a + b
 
 
-@binary_backward(add)
+@builtin_backward(add)
 def add_backward(grad: Number, a: Number, b: Number) -> Gradients:
     """The gradients of `add`: ``da = grad,  db = grad``."""
     return grad, grad
 
 
-@binary
+@builtin
 def subtract(a: Number, b: Number) -> Number:
     """``a - b``.
 
@@ -75,13 +73,13 @@ def subtract(a: Number, b: Number) -> Number:
     return a - b
 
 
-@binary_backward(subtract)
+@builtin_backward(subtract)
 def subtract_backward(grad: Number, a: Number, b: Number) -> Gradients:
     """The gradients of `subtract`: ``da = grad,  db = -grad``."""
     return grad, -grad
 
 
-@binary
+@builtin
 def multiply(a: Number, b: Number) -> Number:
     """``a * b``.
 
@@ -93,13 +91,13 @@ def multiply(a: Number, b: Number) -> Number:
     return a * b
 
 
-@binary_backward(multiply)
+@builtin_backward(multiply)
 def multiply_backward(grad: Number, a: Number, b: Number) -> Gradients:
     """The gradients of `multiply`: ``da = grad * b,  db = grad * a``."""
     return grad * b, grad * a
 
 
-@binary
+@builtin
 def divide(a: Number, b: Number) -> Number:
     """``a / b``.
 
@@ -111,7 +109,7 @@ def divide(a: Number, b: Number) -> Number:
     return a / b
 
 
-@binary_backward(divide)
+@builtin_backward(divide)
 def divide_backward(grad: Number, a: Number, b: Number) -> Gradients:
     """The gradients of `divide`: ``da = grad / b,  db = -(grad / b) (a / b)``.
 
@@ -120,7 +118,7 @@ def divide_backward(grad: Number, a: Number, b: Number) -> Gradients:
     return grad / b, -(grad / b) * (a / b)
 
 
-@binary
+@builtin
 def power(a: Number, b: Number) -> Number:
     """``a ** b``, with NumPy's special cases.
 
@@ -132,23 +130,16 @@ def power(a: Number, b: Number) -> Number:
     return maths.power(a, b)
 
 
-@binary_backward(power)
+@builtin_backward(power)
 def power_backward(grad: Number, a: Number, b: Number) -> Gradients:
     """The gradients of `power`: ``da = grad * b a^(b - 1),  db = grad * a^b log(a)``.
 
     `da` is 0 where `b` is 0, and `db` is 0 where `a` is 0 and `b` is not negative: the limits, not NaN.
     """
-    da = select(b == 0, 0.0, b * maths.power(a, b - 1))
-    db = select((a == 0) & (b >= 0), 0.0, maths.power(a, b) * maths.log(a))
-    return grad * da, grad * db
+    return power_gradients(grad, a, b)
 
 
-def _to_the_larger(grad: Number, a: Number, b: Number) -> Gradients:
-    share = select(a == b, 0.5 * grad, grad)
-    return select(a < b, 0.0, share), select(b < a, 0.0, share)
-
-
-@binary
+@builtin
 def maximum(a: Number, b: Number) -> Number:
     """The larger of `a` and `b`, or NaN if either is NaN.
 
@@ -160,16 +151,16 @@ def maximum(a: Number, b: Number) -> Number:
     return maths.maximum(a, b)
 
 
-@binary_backward(maximum)
+@builtin_backward(maximum)
 def maximum_backward(grad: Number, a: Number, b: Number) -> Gradients:
     """The gradients of `maximum`: ``da = grad if a > b,  db = grad if b > a``.
 
     A tie gives half to each.
     """
-    return _to_the_larger(grad, a, b)
+    return maximum_gradients(grad, a, b)
 
 
-@binary
+@builtin
 def minimum(a: Number, b: Number) -> Number:
     """The smaller of `a` and `b`, or NaN if either is NaN.
 
@@ -181,16 +172,16 @@ def minimum(a: Number, b: Number) -> Number:
     return maths.minimum(a, b)
 
 
-@binary_backward(minimum)
+@builtin_backward(minimum)
 def minimum_backward(grad: Number, a: Number, b: Number) -> Gradients:
     """The gradients of `minimum`: ``da = grad if a < b,  db = grad if b < a``.
 
     A tie gives half to each.
     """
-    return _to_the_larger(grad, b, a)
+    return maximum_gradients(grad, b, a)
 
 
-@binary
+@builtin
 def logaddexp(a: Number, b: Number) -> Number:
     """``log(exp(a) + exp(b))``, without overflow.
 
@@ -202,15 +193,13 @@ def logaddexp(a: Number, b: Number) -> Number:
     return maths.logaddexp(a, b)
 
 
-@binary_backward(logaddexp)
+@builtin_backward(logaddexp)
 def logaddexp_backward(grad: Number, a: Number, b: Number) -> Gradients:
     """The gradients of `logaddexp`: ``da = grad * σ(a - b),  db = grad * σ(b - a)``.
 
     Both are 0 where both inputs are ``-inf``, as in `logsumexp`.
     """
-    gap = select(a == b, 0.0, a - b)
-    grad = select((a == -math.inf) & (b == -math.inf), 0.0, grad)
-    return grad * maths.sigmoid(gap), grad * maths.sigmoid(-gap)
+    return logaddexp_gradients(grad, a, b)
 
 
 @inline
@@ -225,7 +214,7 @@ def _where(a: Number, b: Number, condition: Number) -> Number:
     return select(condition, a, b)
 
 
-@op(elementwise=True)
+@op(elementwise=True, formula=select)
 def where(condition: Mask, a: Floats, b: Floats, *, out: Out = None) -> Array:
     """`a` where `condition` holds, else `b`.
 
@@ -239,12 +228,14 @@ def where(condition: Mask, a: Floats, b: Floats, *, out: Out = None) -> Array:
     return y
 
 
-@formula
-def _where_backward(grad: Number, condition: Number) -> Gradients:
+def _routed(grad: Number, condition: Number, *values: Number) -> Gradients:
     return select(condition, grad, 0.0), select(condition, 0.0, grad)
 
 
-@backward_of(where, "a", "b", skips=True)
+_where_backward = formula(_routed)
+
+
+@backward_of(where, "a", "b", skips=True, formula=_routed)
 def where_backward(
     grad: Floats, condition: Mask, a: Floats, b: Floats, *, out: Out = None
 ) -> tuple[Array, Array]:

@@ -4,7 +4,7 @@ import builtins
 import math
 
 from ..._lang import Number, maths
-from .define import unary, unary_backward
+from .define import builtin, builtin_backward
 
 __all__ = [
     "abs",
@@ -44,7 +44,7 @@ __all__ = [
 ]
 
 
-@unary
+@builtin
 def negative(x: Number) -> Number:
     """``-x``.
 
@@ -56,13 +56,13 @@ def negative(x: Number) -> Number:
     return -x
 
 
-@unary_backward(negative)
+@builtin_backward(negative)
 def negative_backward(grad: Number, x: Number) -> Number:
     """The gradient of `negative`: ``dx = -grad``."""
     return -grad
 
 
-@unary
+@builtin
 def abs(x: Number) -> Number:
     """``|x|``.
 
@@ -74,7 +74,7 @@ def abs(x: Number) -> Number:
     return builtins.abs(x)
 
 
-@unary_backward(abs)
+@builtin_backward(abs)
 def abs_backward(grad: Number, x: Number) -> Number:
     """The gradient of `abs`: ``dx = grad * sign(x)``.
 
@@ -83,7 +83,7 @@ def abs_backward(grad: Number, x: Number) -> Number:
     return grad * maths.sign(x)
 
 
-@unary
+@builtin
 def sign(x: Number) -> Number:
     """-1, 0 or 1 by the sign of `x`, and NaN for NaN.
 
@@ -95,16 +95,16 @@ def sign(x: Number) -> Number:
     return maths.sign(x)
 
 
-@unary_backward(sign)
+@builtin_backward(sign)
 def sign_backward(grad: Number, x: Number) -> Number:
     """The gradient of `sign`: ``dx = 0``.
 
     The op is constant on each side of its jump.
     """
-    return x.constant(0)
+    return 0.0
 
 
-@unary
+@builtin
 def square(x: Number) -> Number:
     """``x²``.
 
@@ -116,13 +116,13 @@ def square(x: Number) -> Number:
     return x * x
 
 
-@unary_backward(square)
+@builtin_backward(square)
 def square_backward(grad: Number, x: Number) -> Number:
     """The gradient of `square`: ``dx = grad * 2x``."""
     return grad * (x + x)
 
 
-@unary
+@builtin
 def sqrt(x: Number) -> Number:
     """``√x``.
 
@@ -134,13 +134,13 @@ def sqrt(x: Number) -> Number:
     return maths.sqrt(x)
 
 
-@unary_backward(sqrt)
+@builtin_backward(sqrt)
 def sqrt_backward(grad: Number, x: Number) -> Number:
     """The gradient of `sqrt`: ``dx = grad / (2 √x)``."""
     return grad * (0.5 / maths.sqrt(x))
 
 
-@unary
+@builtin
 def rsqrt(x: Number) -> Number:
     """``1 / √x``.
 
@@ -152,13 +152,13 @@ def rsqrt(x: Number) -> Number:
     return maths.rsqrt(x)
 
 
-@unary_backward(rsqrt)
+@builtin_backward(rsqrt)
 def rsqrt_backward(grad: Number, x: Number) -> Number:
     """The gradient of `rsqrt`: ``dx = -grad / (2 x √x)``."""
     return grad * maths.rsqrt_slope(x)
 
 
-@unary
+@builtin
 def reciprocal(x: Number) -> Number:
     """``1 / x``.
 
@@ -170,7 +170,7 @@ def reciprocal(x: Number) -> Number:
     return 1 / x
 
 
-@unary_backward(reciprocal)
+@builtin_backward(reciprocal)
 def reciprocal_backward(grad: Number, x: Number) -> Number:
     """The gradient of `reciprocal`: ``dx = -grad / x²``.
 
@@ -179,7 +179,7 @@ def reciprocal_backward(grad: Number, x: Number) -> Number:
     return -(grad / x) / x
 
 
-@unary
+@builtin
 def exp(x: Number) -> Number:
     """``eˣ``.
 
@@ -191,13 +191,13 @@ def exp(x: Number) -> Number:
     return maths.exp(x)
 
 
-@unary_backward(exp)
+@builtin_backward(exp)
 def exp_backward(grad: Number, x: Number) -> Number:
     """The gradient of `exp`: ``dx = grad * eˣ``."""
     return grad * maths.exp(x)
 
 
-@unary
+@builtin
 def expm1(x: Number) -> Number:
     """``eˣ - 1``, accurate near 0.
 
@@ -209,13 +209,13 @@ def expm1(x: Number) -> Number:
     return maths.expm1(x)
 
 
-@unary_backward(expm1)
+@builtin_backward(expm1)
 def expm1_backward(grad: Number, x: Number) -> Number:
     """The gradient of `expm1`: ``dx = grad * eˣ``."""
     return grad * maths.exp(x)
 
 
-@unary
+@builtin
 def log(x: Number) -> Number:
     """The natural logarithm.
 
@@ -227,13 +227,13 @@ def log(x: Number) -> Number:
     return maths.log(x)
 
 
-@unary_backward(log)
+@builtin_backward(log)
 def log_backward(grad: Number, x: Number) -> Number:
     """The gradient of `log`: ``dx = grad / x``."""
     return grad / x
 
 
-@unary
+@builtin
 def log1p(x: Number) -> Number:
     """``log(1 + x)``, accurate near 0.
 
@@ -245,13 +245,13 @@ def log1p(x: Number) -> Number:
     return maths.log1p(x)
 
 
-@unary_backward(log1p)
+@builtin_backward(log1p)
 def log1p_backward(grad: Number, x: Number) -> Number:
     """The gradient of `log1p`: ``dx = grad / (1 + x)``."""
     return grad * maths.log1p_slope(x)
 
 
-@unary
+@builtin
 def log2(x: Number) -> Number:
     """The logarithm to base 2.
 
@@ -263,13 +263,13 @@ def log2(x: Number) -> Number:
     return maths.log2(x)
 
 
-@unary_backward(log2)
+@builtin_backward(log2)
 def log2_backward(grad: Number, x: Number) -> Number:
     """The gradient of `log2`: ``dx = grad / (x ln 2)``."""
     return grad * (math.log2(math.e) / x)
 
 
-@unary
+@builtin
 def sin(x: Number) -> Number:
     """The sine of an angle in radians.
 
@@ -281,13 +281,13 @@ def sin(x: Number) -> Number:
     return maths.sin(x)
 
 
-@unary_backward(sin)
+@builtin_backward(sin)
 def sin_backward(grad: Number, x: Number) -> Number:
     """The gradient of `sin`: ``dx = grad * cos(x)``."""
     return grad * maths.cos(x)
 
 
-@unary
+@builtin
 def cos(x: Number) -> Number:
     """The cosine of an angle in radians.
 
@@ -299,13 +299,13 @@ def cos(x: Number) -> Number:
     return maths.cos(x)
 
 
-@unary_backward(cos)
+@builtin_backward(cos)
 def cos_backward(grad: Number, x: Number) -> Number:
     """The gradient of `cos`: ``dx = -grad * sin(x)``."""
     return -grad * maths.sin(x)
 
 
-@unary
+@builtin
 def tanh(x: Number) -> Number:
     """The hyperbolic tangent.
 
@@ -317,7 +317,7 @@ def tanh(x: Number) -> Number:
     return maths.tanh(x)
 
 
-@unary_backward(tanh)
+@builtin_backward(tanh)
 def tanh_backward(grad: Number, x: Number) -> Number:
     """The gradient of `tanh`: ``dx = grad / cosh(x)²``.
 
@@ -326,7 +326,7 @@ def tanh_backward(grad: Number, x: Number) -> Number:
     return grad * maths.tanh_slope(x)
 
 
-@unary
+@builtin
 def arctanh(x: Number) -> Number:
     """The inverse of `tanh`.
 
@@ -338,13 +338,13 @@ def arctanh(x: Number) -> Number:
     return maths.arctanh(x)
 
 
-@unary_backward(arctanh)
+@builtin_backward(arctanh)
 def arctanh_backward(grad: Number, x: Number) -> Number:
     """The gradient of `arctanh`: ``dx = grad / (1 - x²)``."""
     return grad * maths.arctanh_slope(x)
 
 
-@unary
+@builtin
 def erf(x: Number) -> Number:
     """The error function, ``2/√π ∫₀ˣ exp(-t²) dt``.
 
@@ -356,7 +356,7 @@ def erf(x: Number) -> Number:
     return maths.erf(x)
 
 
-@unary_backward(erf)
+@builtin_backward(erf)
 def erf_backward(grad: Number, x: Number) -> Number:
     """The gradient of `erf`: ``dx = grad * 2/√π exp(-x²)``."""
     return grad * maths.erf_slope(x)
