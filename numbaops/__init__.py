@@ -9,6 +9,7 @@ Every op takes NumPy or GPU arrays, and can be called inside ``@njit`` code::
 from . import _interop
 from ._autodiff import *
 from ._dispatch.transfer import to_device, to_numpy
+from ._graph import *
 from ._ops.bessel import *
 from ._ops.boxes import *
 from ._ops.classification import *

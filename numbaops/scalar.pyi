@@ -2,9 +2,8 @@
 
 """Functions of single numbers, for your own ``@njit`` and ``@cuda.jit`` kernels.
 
-They are inlined polynomials, so a loop that calls them can still vectorise (except with `sin` and
-`cos`, which branch for huge angles). Arguments are positional. If any is float32 the result is
-float32; otherwise it is float64, for integers too.
+They are inlined polynomials, so a loop that calls them can still vectorise. Arguments are
+positional. If any is float32 the result is float32; otherwise it is float64, for integers too.
 
 Results are within 4 ULP of the exact value over the whole range, subnormals included, and NaN
 gives NaN. `power`, `logaddexp` near its zero, and `gelu` and `gelu_tanh` for negative arguments

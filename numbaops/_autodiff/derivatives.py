@@ -55,7 +55,7 @@ def second_rule(record: Op) -> Callable[..., Named] | None:
 
 @functools.cache
 def _second_op(record: Op, seeded: tuple[str, ...]) -> Callable[..., Any]:
-    """The elementwise op from the `seeded` gradients' seeds, and the backward's inputs, to their gradients."""
+    """The op from the seeds of the `seeded` gradients, and the backward's inputs, to their gradients."""
     derivative: Any = record.derivative
     chosen = tuple([derivative.outputs[record.gradients.index(name)] for name in seeded])
     expression = backward_expression(dataclasses.replace(derivative, outputs=chosen))

@@ -63,6 +63,20 @@ class Library:
         x[key] = values
         return x
 
+    # Only `jit`'s arrays, whose values are not known, need the rest.
+
+    def compute(self, function: Any, operands: tuple[Any, ...], as_python: bool = False) -> Any:
+        """An elementwise NumPy function through which no gradient passes, or NotImplemented."""
+        return NotImplemented
+
+    def concrete(self, x: Any, use: str) -> Any:
+        """`x` as an array whose values Python can read. `use` says why, for the error if it cannot."""
+        return x
+
+    def call_python(self, name: str, function: Callable[..., Any], arguments: Any) -> Any:
+        """``function(*arguments)``, for a user's function that needs real arrays."""
+        return function(*arguments)
+
 
 def _packed(view: DeviceArray) -> Any:
     """`view` as the caller's kind of array. It is copied if it is strided, which not all kinds can be."""

@@ -5,12 +5,14 @@ and reads them again if there has been a write since. To know that, each view ha
 uninitialised NumPy array of one byte an element, on which NumPy itself works out the strides.
 """
 
+import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
 from .._compiler.nested import map_leaves
+from .._dispatch.convert import interceptors
 from . import primitives
 from .libraries import NUMPY, Key, library_of
 from .primitives import Buffer
@@ -114,18 +116,18 @@ class Mutable:
         """``self[...] = values``."""
         storage, window = self.storage, self.window
         if window is None:
-            values = self._conformed(values, self.shape)
+            values = self.conformed(values, self.shape)
             same_shape = tuple(values.shape) == self.shape
             storage.value = values if same_shape else primitives.broadcast_to(values, self.shape)
             storage.private = False
         elif window.key is not None:
-            storage.write_part(window.key, self._conformed(values, self.shape))
+            storage.write_part(window.key, self.conformed(values, self.shape))
         else:
             self._scatter(self._positions(), values)
         storage.version += 1
 
     def _scatter(self, where: np.ndarray, values: Any) -> None:
-        values = primitives.broadcast_to(self._conformed(values, where.shape), where.shape)
+        values = primitives.broadcast_to(self.conformed(values, where.shape), where.shape)
         distinct, last = np.unique(where.ravel()[::-1], return_index=True)  # the last of repeats is kept
         if distinct.size:
             shape = self.storage.value.shape
@@ -133,7 +135,7 @@ class Mutable:
             self.storage.write_part(np.unravel_index(distinct, shape) if shape else (), values)
             self.storage.version += 1
 
-    def _conformed(self, values: Any, shape: tuple[int, ...]) -> Any:
+    def conformed(self, values: Any, shape: tuple[int, ...]) -> Any:
         """`values` as an immutable value of this dtype that broadcasts to `shape`."""
         like = plain(self.storage.value)
         if isinstance(values, Mutable):
@@ -143,7 +145,7 @@ class Mutable:
         elif library_of(values) is not NUMPY:
             values = primitives.duplicate(values)
         else:
-            values = np.array(as_constant(values))
+            values = np.array(as_constant(values), copy=None if isinstance(like, Abstract) else True)
             if values.dtype.kind not in "fiub":
                 raise TypeError(f"only real numbers can be assigned to a traced array, not {values.dtype}")
             values = library_of(like).upload(values, like)
@@ -197,6 +199,16 @@ def read(x: Any) -> Any:
 
 def read_all(tree: Any) -> Any:
     return map_leaves(read, tree)
+
+
+def tracing() -> Any:
+    """The trace that `jit` is recording on this thread, or None."""
+    return interceptors.get(threading.get_ident()) if interceptors else None
+
+
+def staged(x: Any) -> Any:
+    """`x`. Under `jit` a plain array becomes traced, so that what is done to it is done at every call."""
+    return trace.stage(x) if type(x) is np.ndarray and (trace := tracing()) else x
 
 
 def expose(x: Any) -> Any:

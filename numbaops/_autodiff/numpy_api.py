@@ -1,16 +1,21 @@
 """NumPy's functions on traced arrays, as our ops."""
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from .._compiler.nested import leaves, map_leaves
+from .._lang import trace
+from .._lang.expressions.numpy_functions import UFUNCS
+from .._ops.elementwise.define import derived_op
 from . import primitives, shapes
 from .layouts import follow_layout
 from .libraries import NUMPY, library_of
-from .mutable import Mutable, as_constant, expose, read
+from .mutable import Mutable, as_constant, expose, read, staged, tracing
 from .tape import Abstract, full, is_floating, is_live, ops, plain
 
 Method = Callable[..., Any]
@@ -30,11 +35,44 @@ def values_of(x: Any) -> Any:
     return plain(read(x))
 
 
-def on_values(function: Any) -> Method:
-    """For a function whose derivative is zero, or whose result is not floating."""
-    return lambda *args, **kwargs: expose(
-        function(*map_leaves(values_of, args), **map_leaves(values_of, kwargs))
+def known(x: Any, use: str) -> Any:
+    """`values_of`, which under `jit` is an error for an array that depends on a run-time value."""
+    value = values_of(x)
+    return library_of(value).concrete(value, use) if isinstance(value, Abstract) else value
+
+
+def computed(function: Any, operands: Any, as_python: bool = False) -> Any:
+    """Under `jit`, an elementwise function through which no gradient passes. Otherwise NotImplemented."""
+    values = tuple(map(values_of, operands)) if tracing() else ()
+    for x in values:
+        if isinstance(x, Abstract):
+            return map_leaves(expose, library_of(x).compute(function, values, as_python))
+    return NotImplemented
+
+
+def is_python_number(x: Any) -> bool:
+    """Whether `x` is one, or stands for one under `jit`."""
+    return type(x) in (bool, int, float) or (
+        isinstance(x, Mutable) and getattr(x.storage.value, "is_weak", False)
     )
+
+
+def _are_integers(operands: Any) -> bool:
+    """Whether NumPy would compute with these in integers or booleans. The ops compute in floats."""
+    return all(np.result_type(getattr(x, "dtype", None) or np.asarray(x)).kind in "iub" for x in operands)
+
+
+def on_values(function: Any, ufunc: Any = None) -> Method:
+    """For a function with no slope, or whose result is not floating. An operator names its `ufunc`."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        as_python = ufunc is not None and all(map(is_python_number, args))
+        if not kwargs and (result := computed(ufunc or function, args, as_python)) is not NotImplemented:
+            return result
+        args, kwargs = map_leaves(lambda x: known(x, f"An argument of {function.__name__}"), (args, kwargs))
+        return function(*args, **kwargs)
+
+    return call
 
 
 def promoted(*operands: Any) -> tuple[Any, ...]:
@@ -44,18 +82,15 @@ def promoted(*operands: Any) -> tuple[Any, ...]:
             break
     else:
         return operands
-    arrays = [
-        as_constant(x)
-        for x in operands
-        if not isinstance(as_constant(x), bool | int | float) or hasattr(x, "dtype")
-    ]
+    operands = tuple([staged(as_constant(x)) for x in operands])
+    arrays = [x for x in operands if not is_python_number(x)]
     dtypes = [getattr(x, "dtype", None) for x in arrays]
     if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
         return operands
     common = np.result_type(*dtypes, 1.0)
 
     def cast(x: Any) -> Any:
-        if not hasattr(x, "dtype") or x.dtype.kind == "f":
+        if is_python_number(x) or x.dtype.kind == "f":
             return x
         return astype(x, common) if isinstance(x, Mutable) else library_of(x).astype(x, common)
 
@@ -68,6 +103,8 @@ def _is_plain_float(x: Any) -> bool:
 
 def _elementwise(name: str, function: Any) -> Method:
     def call(*operands: Any) -> Any:
+        if tracing() and _are_integers(operands):
+            return computed(function, operands)
         return follow_layout(getattr(ops, name)(*promoted(*operands)), function, operands)
 
     return call
@@ -75,8 +112,22 @@ def _elementwise(name: str, function: Any) -> Method:
 
 def _where(condition: Any, x: Any = None, y: Any = None) -> Any:
     if x is None and y is None:
-        return np.where(values_of(condition))
+        return np.where(known(condition, "The condition of numpy.where without x and y"))
+    if tracing() and _are_integers((x, y)):
+        return computed(np.where, (condition, x, y))
     return follow_layout(ops.where(condition, *promoted(x, y)), np.where, (condition, x, y))
+
+
+def _is_integer(x: Any) -> bool:
+    return isinstance(x, Mutable) and getattr(x.dtype, "kind", "f") != "f"
+
+
+def _any(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return ops.sum(a != 0, axis, keepdims) > 0
+
+
+def _all(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return ops.sum(a == 0, axis, keepdims) == 0
 
 
 def _reduction(name: str) -> Method:
@@ -84,6 +135,8 @@ def _reduction(name: str) -> Method:
 
     def reduce(a: Any, axis: Any = None, *, keepdims: bool = False, **options: Any) -> Any:
         result = getattr(ops, name)(a, axis, keepdims, **options)
+        if name in ("sum", "max", "min") and _is_integer(a):
+            result = astype(result, getattr(np, name)(np.zeros(1, a.dtype)).dtype)
         return follow_layout(result, lambda a: np.sum(a, axis, keepdims=keepdims), (a,))
 
     return reduce
@@ -142,7 +195,7 @@ def astype(x: Mutable, dtype: Any, order: str = "K", *, copy: bool = True) -> An
     if isinstance(x.dtype, np.dtype) and np.dtype(dtype).kind not in "fiub":
         if is_live(x.read()):
             refuse(f"astype({np.dtype(dtype)})", "Only real floats have gradients: keep to those")
-        return values_of(x).astype(dtype)
+        return known(x, f"An array that becomes {np.dtype(dtype)}").astype(dtype)
     y = primitives.astype(x.read(), dtype)
     return _in_order(x.kind(y, x.is_scalar), order, x) if isinstance(y, Abstract) or is_floating(y) else y
 
@@ -190,9 +243,9 @@ def _copyto(dst: Any, src: Any) -> None:
 
 
 def _cumsum(a: Any, axis: int | None = None) -> Any:
-    if axis is None:
-        return ops.cumsum(a.reshape(-1))
-    return follow_layout(ops.cumsum(a, axis), lambda a: np.cumsum(a, axis), (a,))
+    result = ops.cumsum(a.reshape(-1)) if axis is None else ops.cumsum(a, axis)
+    result = astype(result, np.cumsum(np.zeros(1, a.dtype)).dtype) if _is_integer(a) else result
+    return follow_layout(result, lambda a: np.cumsum(a, axis), (a,))
 
 
 def _average(
@@ -207,12 +260,22 @@ def _average(
 def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
     if axis is None:
         arr, axis = arr.reshape(-1), 0
-    return ops.take_along_axis(arr, indices, axis)
+    result = ops.take_along_axis(arr, indices, axis)
+    return astype(result, arr.dtype) if _is_integer(arr) else result
+
+
+def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
+    a = staged(a)
+    return (
+        a.reshape(-1)[indices]
+        if axis is None
+        else a[primitives.along(normalize_axis_index(axis, a.ndim), indices)]
+    )
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    if all(bound is None or np.isscalar(bound) for bound in (low, high)):
+    if not _is_integer(a) and all(bound is None or np.isscalar(bound) for bound in (low, high)):
         return follow_layout(ops.clip(a, low, high), np.negative, (a,))
     a = a if low is None else FUNCTIONS[np.maximum](a, low)
     return a if high is None else FUNCTIONS[np.minimum](a, high)
@@ -263,6 +326,9 @@ FUNCTIONS: dict[Any, Method] = {
     np.ones_like: _filled_like(1),
     np.full_like: full_like,
     np.where: _where,
+    np.any: _any,
+    np.all: _all,
+    np.take: _take,
     np.cumsum: _cumsum,
     np.average: _average,
     np.take_along_axis: _take_along_axis,
@@ -297,14 +363,31 @@ def _target(what: str, out: Any) -> Mutable:
     return out
 
 
+def _by_formula(function: Any, args: Any) -> Method | None:
+    """A ufunc that no op matches: in `jit`'s graph, or where a gradient passes, as an `elementwise` op."""
+    if not isinstance(function, np.ufunc) or not public_name(function).startswith(("numpy.", "scipy.")):
+        return None
+    if not any(is_live(read(x)) for x in args):
+        return on_values(function) if tracing() else None
+    if function.__name__ not in UFUNCS or not any(kinds.endswith("d") for kinds in function.types):
+        return on_values(function) if function.__name__.startswith("logical") else None
+    return lambda *operands: follow_layout(_op_for(function)(*promoted(*operands)), function, operands)
+
+
+@functools.cache
+def _op_for(ufunc: np.ufunc) -> Method:
+    names = ["x"] if ufunc.nin == 1 else ["a", "b"]
+    return derived_op(ufunc.__name__, names, None, trace(ufunc, ufunc.nin)).forward.public
+
+
 def call_numpy(function: Any, args: Any, kwargs: dict[str, Any], method: str = "") -> Any:
     """A NumPy function, or the `method` of a ufunc, with a traced array among its arguments."""
-    implementation = None if method else FUNCTIONS.get(function)
+    implementation = None if method else FUNCTIONS.get(function) or _by_formula(function, args)
     unsupported = [name for name in ("dtype", "where", "initial") if kwargs.get(name) is not None]
     if implementation is None or (unsupported and function not in _TAKE_DTYPE):
-        if not any(is_live(x) or isinstance(plain(x), Abstract) for x in map(read, leaves((args, kwargs)))):
-            return _on_constants(getattr(function, method) if method else function, args, kwargs)
         name = public_name(function) + f".{method}" * bool(method)
+        if not any(is_live(x) for x in map(read, leaves((args, kwargs)))):
+            return _on_constants(name, getattr(function, method) if method else function, args, kwargs)
         if name.startswith("scipy") and hasattr(
             ops, ours := _OUR_NAMES.get(function.__name__, function.__name__)
         ):
@@ -320,24 +403,26 @@ def call_numpy(function: Any, args: Any, kwargs: dict[str, Any], method: str = "
     if out is None:
         return result
     out = out[0] if type(out) is tuple else out
-    if isinstance(out, np.ndarray) and not is_live(read(result)):
+    if isinstance(out, np.ndarray) and not is_live(read(result)) and not tracing():
         np.copyto(out, values_of(result))
     else:
         _target(public_name(function), out).assign((...,), result)
     return out
 
 
-def _on_constants(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def _on_constants(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """Any function works on arrays that hold no traced value yet. It gets copies, in case it writes."""
     copies: dict[int, tuple[Mutable, Any]] = {}
 
     def copied(x: Any) -> Any:
         if not isinstance(x, Mutable):
             return x
-        return copies.setdefault(id(x), (x, primitives.duplicate(values_of(x))))[1]
+        return copies.setdefault(
+            id(x), (x, primitives.duplicate(known(x, f"An argument of {name}, which jit cannot trace,")))
+        )[1]
 
     result = function(*map_leaves(copied, args), **map_leaves(copied, kwargs))
     for array, value in copies.values():
-        if type(value) is np.ndarray and value.tobytes() != values_of(array).tobytes():
+        if type(value) is np.ndarray and value.tobytes() != known(array, name).tobytes():
             array.write(value)
     return result

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -148,7 +149,8 @@ class Buffer:
         self.private = True
 
 
-class Overwritten(NamedTuple):
+@dataclass(slots=True)
+class Overwritten:
     """The pullback of `overwrite`. It takes and gives a `Buffer`, so that a loop of writes stays linear."""
 
     key: Key

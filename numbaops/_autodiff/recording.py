@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._compiler.nested import leaves, map_leaves
+from .._dispatch.convert import Handler
 from .._dispatch.function import Function
 from .guards import Guard
 from .mutable import Mutable, expose, read, read_all
@@ -13,11 +14,15 @@ from .tape import Abstract, Tape, Traced, innermost, is_floating
 _IMMUTABLE = frozenset([type(None), bool, int, float, str, Traced])
 
 
-def call_on_mutables(function: Function, arguments: Arguments) -> Any:
-    """Run `function` on the present values of the user's arrays, and give its results as such arrays."""
+def _call_public(function: Function, arguments: Arguments) -> Any:
+    return function.public(**arguments)
+
+
+def call_on_mutables(function: Function, arguments: Arguments, call: Handler = _call_public) -> Any:
+    """`call` `function` on the present values of the user's arrays, and give its results as such arrays."""
     rule, out = rule_for(function), arguments.get("out")
     if rule.updates:
-        return _update(function, arguments)
+        return _update(function, arguments, call)
     for name, x in arguments.items():
         if type(x) is Mutable.kind:
             arguments[name] = x.read()
@@ -27,7 +32,7 @@ def call_on_mutables(function: Function, arguments: Arguments) -> Any:
     if assigned:
         arguments["out"] = None
     is_traced = innermost([arguments[name] for name in function.arrays]) is not None
-    results = record_call(function, arguments) if is_traced else function.public(**arguments)
+    results = (record_call if is_traced and call is _call_public else call)(function, arguments)
     result, saved = results if function.keeps else (results, None)
     if assigned:
         result = _written(function.name, out, result)
@@ -65,7 +70,7 @@ def _written(op: str, out: Any, result: Any) -> Any:
     return delivered if type(result) is tuple else delivered[0]
 
 
-def _update(function: Function, arguments: Arguments) -> Any:
+def _update(function: Function, arguments: Arguments, call: Handler) -> Any:
     """An op that works in place gets copies of the arrays that it updates, which are then written back."""
     copies: dict[int, tuple[Mutable, Any]] = {}
 
@@ -75,8 +80,8 @@ def _update(function: Function, arguments: Arguments) -> Any:
         return copies.setdefault(id(x), (x, duplicate(x.read())))[1]
 
     updates = rule_for(function).updates
-    result = function.public(
-        **{k: map_leaves(copied if k in updates else read, x) for k, x in arguments.items()}
+    result = call(
+        function, {k: map_leaves(copied if k in updates else read, x) for k, x in arguments.items()}
     )
     for target, value in copies.values():
         target.write(Mutable.kind(value))
@@ -86,7 +91,8 @@ def _update(function: Function, arguments: Arguments) -> Any:
 def record_call(function: Function, arguments: Arguments) -> Any:
     """Run `function` on the values under the innermost tape, and record the step there."""
     rule = rule_for(function)
-    tape: Any = innermost([arguments[name] for name in function.arrays])
+    given = [arguments[name] for name in function.arrays]
+    tape: Any = innermost(leaves(given) if rule.updates else given)
     sources = _unwrap(tape, function, arguments)
     if tape.recording and (rule.updates or arguments.get("out") is not None) and rule.writes(arguments):
         _check_writes(rule, arguments, sources)
@@ -146,8 +152,10 @@ def _unwrap(tape: Tape, function: Function, arguments: Arguments) -> dict[str, i
         x = arguments[name]
         if type(x) is Traced and x.tape is tape:
             arguments[name], sources[name] = x.value, x.slot
+        elif kind.holds == "group" and innermost(leaves(x)) is tape:
+            arguments[name], sources[name] = map_leaves(tape.unwrap, x), None
         elif isinstance(x, (tuple, list)) and innermost(x) is tape:
-            if tape.recording and not kind.several and kind.holds != "group":
+            if tape.recording and not kind.several:
                 raise TypeError(
                     f"{function.name}: {name} is a sequence of traced arrays: join them with stack"
                 )

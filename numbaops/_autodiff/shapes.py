@@ -14,7 +14,7 @@ from . import primitives
 from .callables import Tree
 from .layouts import follow_layout
 from .libraries import NUMPY, library_of
-from .mutable import Mutable, as_constant, expose, read
+from .mutable import Mutable, as_constant, expose, read, staged, tracing
 from .primitives import along
 from .tape import Abstract, full, plain
 
@@ -43,7 +43,8 @@ def _viewed(x: Any, on_layout: Callable[..., Any], on_value: Callable[..., Any],
 
 
 def _lengths(shape: Any) -> tuple[Any, ...]:
-    return tuple(shape) if isinstance(shape, Sequence) or np.ndim(shape) else (shape,)
+    lengths: Any = tuple(shape) if isinstance(shape, Sequence) or np.ndim(shape) else (shape,)
+    return tuple(map(operator.index, lengths)) if tracing() else lengths
 
 
 def reshape(x: Any, shape: int | Sequence[int], order: str = "C") -> Any:
@@ -114,6 +115,8 @@ def concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Any:
     array([0., 1., 1.])
     """
     arrays = [reshape(x, -1) if axis is None else _array(x) for x in arrays]
+    if not any(isinstance(x, Abstract) for x in arrays):
+        arrays = list(map(staged, arrays))
     if not arrays:
         raise ValueError("concatenate: arrays is empty")
     axis = normalize_axis_index(axis or 0, arrays[0].ndim, "concatenate")
@@ -180,7 +183,7 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Any:
                 f"pad: {name} is traced or needs a gradient, but it is an option, which is a constant: "
                 "pass Python numbers, or use concatenate"
             )
-    x = _array(x)
+    x = staged(_array(x))
     if isinstance(x, Mutable):
         padded = x.kind(pad(x.read(), pad_width, mode, **kwargs))
         return padded.laid_out_like(x.layout) if x.layout.flags.fnc else padded

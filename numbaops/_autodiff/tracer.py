@@ -10,9 +10,19 @@ import numpy as np
 from .._dispatch.transfer import to_numpy
 from . import numpy_api, shapes
 from .libraries import NUMPY, Key, library_of
-from .mutable import Mutable
-from .numpy_api import FUNCTIONS, Method, call_numpy, on_values, refuse, values_of
-from .tape import is_live
+from .mutable import Mutable, tracing
+from .numpy_api import (
+    FUNCTIONS,
+    Method,
+    call_numpy,
+    computed,
+    is_python_number,
+    known,
+    on_values,
+    refuse,
+    values_of,
+)
+from .tape import Abstract, is_live, plain
 
 _WRITE_ADVICE = (
     "To fill an array with traced values, make it with np.zeros_like(x) or np.zeros(shape, like=x)"
@@ -21,7 +31,12 @@ _WRITE_ADVICE = (
 
 def _operators(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
     """An operator, its reflection, and its augmented assignment."""
-    apply = FUNCTIONS[ufunc]
+    on_arrays = FUNCTIONS.get(ufunc) or ufunc
+
+    def apply(a: Any, b: Any) -> Any:
+        return (
+            computed(ufunc, (a, b), True) if is_python_number(a) and is_python_number(b) else on_arrays(a, b)
+        )
 
     def in_place(a: Mutable, b: Any) -> Any:
         result = apply(a, b)
@@ -32,10 +47,18 @@ def _operators(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
             or not (a.window is None or a.layout.flags.writeable)
         ):
             return result
+        if getattr(a.dtype, "kind", "f") != "f" and not np.can_cast(result.dtype, a.dtype, "same_kind"):
+            raise TypeError(
+                f"{ufunc.__name__} cannot write its {result.dtype} result into {a.dtype} in place"
+            )
         a.write(result)
         return a
 
-    return lambda a, b: apply(a, b), lambda b, a: apply(a, b), in_place
+    return apply, lambda b, a: apply(a, b), in_place
+
+
+def _unary(ufunc: np.ufunc) -> Method:
+    return lambda a: computed(ufunc, (a,), True) if is_python_number(a) else FUNCTIONS.get(ufunc, ufunc)(a)
 
 
 def _method(function: Any) -> Method:
@@ -45,11 +68,16 @@ def _method(function: Any) -> Method:
 def _as_key(key: Any) -> Key:
     """A tuple, with its arrays on the host."""
     items = map(values_of, key if type(key) is tuple else (key,))
-    return tuple([item if library_of(item) is NUMPY else to_numpy(item) for item in items])
+    return tuple(
+        [
+            item if isinstance(item, Abstract) or library_of(item) is NUMPY else to_numpy(item)
+            for item in items
+        ]
+    )
 
 
 class Tracer(Mutable):
-    """An array inside `grad` or `vjp`. One that outlives its call acts as a constant."""
+    """An array inside `grad`, `vjp` or `jit`. One that outlives `grad` acts as a constant."""
 
     __slots__ = ()
 
@@ -64,14 +92,22 @@ class Tracer(Mutable):
     __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
     __pow__, __rpow__, __ipow__ = _operators(np.power)
     __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
-    __neg__, __abs__, __pos__ = FUNCTIONS[np.negative], FUNCTIONS[np.absolute], FUNCTIONS[np.positive]
-    __lt__, __le__, __gt__, __ge__ = map(on_values, (operator.lt, operator.le, operator.gt, operator.ge))
-    __eq__, __ne__, __bool__ = map(on_values, (operator.eq, operator.ne, bool))
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(np.remainder)
+    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
+    __neg__, __abs__, __pos__, __invert__ = map(_unary, (np.negative, np.absolute, np.positive, np.invert))
+    __lt__, __le__ = on_values(operator.lt, np.less), on_values(operator.le, np.less_equal)
+    __gt__, __ge__ = on_values(operator.gt, np.greater), on_values(operator.ge, np.greater_equal)
+    __eq__, __ne__ = on_values(operator.eq, np.equal), on_values(operator.ne, np.not_equal)
     __hash__ = None  # type: ignore[assignment]
 
     sum, mean, max, min, var, std = map(_method, (np.sum, np.mean, np.max, np.min, np.var, np.std))
     argmax, argmin, cumsum, clip, dot = map(_method, (np.argmax, np.argmin, np.cumsum, np.clip, np.dot))
-    squeeze, swapaxes = map(_method, (np.squeeze, np.swapaxes))
+    squeeze, swapaxes, any, all, take = map(_method, (np.squeeze, np.swapaxes, np.any, np.all, np.take))
     astype, ravel, flatten = numpy_api.astype, numpy_api.ravel, numpy_api.flatten
 
     def copy(self, order: str = "C") -> Any:
@@ -96,10 +132,26 @@ class Tracer(Mutable):
         self[...] = value
 
     def __getitem__(self, key: Any) -> Any:
-        return self.item_at(_as_key(key))
+        return trace.item_at(self, _as_key(key)) if (trace := self._trace()) else self.item_at(_as_key(key))
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        self.assign(_as_key(key), _stacked(values))
+        if trace := self._trace():
+            trace.assign(self, _as_key(key), _stacked(values))
+        else:
+            self.assign(_as_key(key), _stacked(values))
+
+    def _trace(self) -> Any:
+        """What indexes this array, if `jit` traces it."""
+        return tracing() and getattr(plain(self.storage.value), "recorder", None)
+
+    def __bool__(self) -> bool:
+        return bool(known(self, "A condition"))
+
+    def __index__(self) -> int:
+        return operator.index(known(self, "An integer, such as a length or an axis,"))
+
+    def __int__(self) -> int:
+        return int(known(self, "The argument of int()"))
 
     def __len__(self) -> int:
         return len(self.layout)
@@ -111,7 +163,10 @@ class Tracer(Mutable):
         return f"Tracer({values_of(self)!r})"
 
     def __format__(self, spec: str) -> str:
-        return format(values_of(self), spec)
+        return format(
+            repr(self) if isinstance(values_of(self), Abstract) else values_of(self),
+            "" if tracing() else spec,
+        )
 
     def __getattr__(self, name: str) -> Any:
         """An array that holds no traced value has the rest of NumPy's attributes, read-only."""
@@ -121,12 +176,12 @@ class Tracer(Mutable):
             raise AttributeError(
                 f"a traced array has no {name}: use numbaops' functions, or stop_gradient(x)"
             )
-        return getattr(np.broadcast_to(values_of(self), self.shape), name)
+        return getattr(np.broadcast_to(known(self, f"An array whose {name} is used"), self.shape), name)
 
     def _constant(self, use: str, advice: str) -> Any:
         if is_live(self.read()):
             refuse(use, advice)
-        return values_of(self)
+        return known(self, f"{use} needs a value that")
 
     def __float__(self) -> float:
         return float(self._constant("float(x), as in the math module or an assignment,", _WRITE_ADVICE))

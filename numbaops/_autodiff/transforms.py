@@ -14,8 +14,8 @@ from .._ops.elementwise.define import Elementwise
 from .callables import Gradient, GradientAndAux, ValueAndGradient
 from .derivatives import LINEAR
 from .guards import SAMPLED, Guard, changed, checksum
-from .mutable import Mutable, as_constant, expose, read, read_all
-from .primitives import duplicate
+from .mutable import Mutable, as_constant, expose, read, read_all, staged, tracing
+from .primitives import astype, duplicate
 from .pullbacks import AnyFunction, as_data, gradients, run, tree_vjp
 from .recording import apart_from_integers
 from .shapes import SHAPE_FUNCTIONS
@@ -30,9 +30,16 @@ _SHAPES_ALONE = frozenset(LINEAR) - {"where", "take_along_axis"}
 
 def _entered(guard: Guard, inputs: Any) -> Any:
     """The arguments to differentiate, as values that stay as they are."""
-    return map_leaves(
-        lambda x: x.read() if isinstance(x, Mutable) else guard.keep("an argument", as_constant(x)), inputs
-    )
+
+    def entered(x: Any) -> Any:
+        if tracing() and isinstance(x, float | np.floating | np.ndarray):
+            x = staged(np.asanyarray(x))
+        if not isinstance(x, Mutable):
+            return guard.keep("an argument", as_constant(x))
+        value = x.read()
+        return astype(value, value.dtype) if getattr(value, "is_weak", False) else value
+
+    return map_leaves(entered, inputs)
 
 
 def _as_arguments(given: Any, traced: Any) -> Any:
@@ -76,6 +83,8 @@ def vjp(f: AnyFunction, /, *args: Any, **kwargs: Any) -> tuple[Any, AnyFunction]
         if not isinstance(f, Elementwise):
             return _function_vjp(f, args, kwargs)
         record = f.record
+    if tracing():
+        args, kwargs = map_leaves(staged, (args, kwargs))
     if record.backward is None:
         raise TypeError(f"vjp: {record.name} has no gradient")
     called = f if record.saving is None else record.saving.public
@@ -88,7 +97,7 @@ def vjp(f: AnyFunction, /, *args: Any, **kwargs: Any) -> tuple[Any, AnyFunction]
         result, saved = result
         kwargs["saved"] = apart_from_integers(saved, result) if type(result) is tuple else saved
     kwargs.pop("out", None)
-    backward = f.backward
+    backward = vars(f)["backward"]
     for x in args:
         if type(x) is not np.ndarray and isinstance(x, Mutable | list):
             args, kwargs = map_leaves(

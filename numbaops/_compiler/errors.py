@@ -6,6 +6,7 @@ import threading
 import warnings
 from typing import Any, NoReturn
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import types
 
@@ -16,7 +17,7 @@ from .native import compiled
 from .numba_compat import cgutils
 from .python_entry import OBJECT, WORD
 from .static import value_of
-from .system import call_c, symbol_address
+from .system import array_at, call_c, symbol_address
 from .value import I32
 
 
@@ -33,6 +34,11 @@ class Rejected(Exception):
 def fail(error: type[Exception], template: str, *values: Any) -> NoReturn:
     """Reject the input. Each ``{}`` in the literal `template` takes a number, shape, string or dtype."""
     raise Rejected(error, template.format(*values))
+
+
+def fail_in(op: str, error: type[Exception], template: str, *values: Any) -> NoReturn:
+    """`fail`, for code that no public function is around. `op` is a literal."""
+    raise Rejected(error, template.format(*values)).named(op)
 
 
 # Numba takes about 0.1 s to compile each ``raise`` with run-time values, and an op has many. So compiled
@@ -76,6 +82,17 @@ def _message_buffer() -> int:
     buffer = detach_message() or call_c("numbaops.malloc", _BUFFER_BYTES)
     attach_message(buffer)
     return buffer or symbol_address("numbaops.unread_message")
+
+
+@inline
+def name_error(name: int) -> None:
+    """Put the C string at the address `name` in front of this thread's message, as the op's name."""
+    buffer = array_at(_message_buffer(), _NAME_BYTES, np.uint8)
+    text, buffer[-1] = array_at(name, _NAME_BYTES, np.uint8), 0
+    for i in range(_NAME_BYTES - 1):
+        buffer[i] = text[i]
+        if not text[i]:
+            break
 
 
 _DROPPED = (
@@ -148,13 +165,21 @@ def _conversion(context: Any, builder: Any, typ: Any, value: Any) -> tuple[str, 
 
 
 @compiles(fail, literals=True)
-def _fail(error: Any, template: Any, *value_types: Any) -> Resolved:
+def _fail(*given: Any) -> Resolved:
+    return _fail_in(types.literal(""), *given)
+
+
+@compiles(fail_in, literals=True)
+def _fail_in(op: Any, error: Any, template: Any, *value_types: Any) -> Resolved:
     def emit(context: Any, builder: Any, values: list[Any]) -> None:
-        parts = [_conversion(context, builder, *item) for item in zip(value_types, values[2:])]
+        given = values[len(values) - len(value_types) :]
+        parts = [_conversion(context, builder, *item) for item in zip(value_types, given)]
         form = template.literal_value.replace("%", "%%").format(*(form for form, _ in parts))
         arguments = [argument for _, arguments in parts for argument in arguments]
         buffer, text = _emit_buffer(context, builder), context.insert_const_string(builder.module, form)
         builder.store(OBJECT.pointee(0), buffer)  # no op's name yet
+        if op.literal_value:
+            emit_op_name(context, builder, op.literal_value)
         _print(
             builder, builder.gep(buffer, [WORD(_NAME_BYTES)]), _BUFFER_BYTES - _NAME_BYTES, text, arguments
         )

@@ -20,10 +20,11 @@ from numba import types
 
 from . import cache, signatures
 from .extend import Resolved, compiles
-from .float_mode import emit_in_default_mode
+from .float_mode import emit_in_default_mode, in_default_mode
 from .host import CPU_FEATURES, REGISTER_BYTES, has_feature
 from .inline import UnoptimizedLibrary, lower
 from .interrupts import uninterrupted
+from .nested import leaves
 from .numba_compat import (
     cgutils,
     emit_raise,
@@ -38,6 +39,15 @@ from .standard_builtins import standard_builtins
 TASK = ir.FunctionType(WORD, [WORD] * 3)
 
 
+class Recorded:
+    """An argument that records the calls that it is passed to, in place of their being made."""
+
+    __slots__ = ()
+
+    def record(self, function: "Compiled", args: tuple[Any, ...]) -> None:
+        raise NotImplementedError
+
+
 class Compiled:
     """A function compiled by Numba for each signature that it meets, and cached on disk.
 
@@ -49,9 +59,13 @@ class Compiled:
     leading = 0
     """How many of the first parameters are the task's ``lo`` and ``hi``, not packed arguments."""
 
+    allocates = False
+    """Whether it may allocate, as a front does. It is then only a task: Python cannot call it."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self.entry: Callable[..., Any] = self._specialize
+        self._addresses: dict[tuple[Any, ...], int] = {}
         self._entries: dict[tuple[Any, ...], Callable[..., Any]] = {}
         functools.update_wrapper(self, function, updated=())
         compiles(self)(self._resolve_call)
@@ -81,6 +95,14 @@ class Compiled:
         with standard_builtins():
             return uninterrupted(self._load_or_compile, signature)
 
+    def address(self, signature: tuple[Any, ...]) -> int:
+        """The address of that task."""
+        if signature not in self._addresses:
+            self._addresses[signature] = uninterrupted(
+                lambda: cache.address(self._load_or_compile(signature))
+            )
+        return self._addresses[signature]
+
     def _load_or_compile(self, signature: tuple[Any, ...]) -> str:
         symbol = f"numbaops_{self.function.__name__}_{cache.digest(identity_of(self), str(signature))}"
         if not cache.load(symbol):
@@ -97,6 +119,9 @@ class Compiled:
 
     def _specialize(self, *args: Any) -> Any:
         """Called when no entry so far takes these arguments: add the one that does, and call it."""
+        for leaf in leaves(args):
+            if isinstance(leaf, Recorded):
+                return leaf.record(self, args)
         args = signatures.plain(args)
         signature = self.signature([signatures.type_of_argument(arg) for arg in args])
         if signature not in self._entries:
@@ -154,28 +179,24 @@ class Compiled:
 
     def build(self, symbol: str, signature: tuple[Any, ...]) -> tuple[Any, list[str]]:
         """The optimised LLVM module of a specialisation, and the symbols that it needs."""
-        body = lower(self.function, signature, nrt=False, return_type=self._return_type)
+        body = lower(self.function, signature, nrt=self.allocates, return_type=self._return_type)
         context = body.target_context
         library = UnoptimizedLibrary(context.codegen(), symbol)
         library.add_linking_library(body.library)
         module = context.create_module(symbol)
         with context.push_code_library(library):
-            task = self._write_task(context, ir.Function(module, TASK, symbol), body)
-            entry = Entry(context, module, f"{symbol}_entry")
-            values = entry.arguments(signature, self._views)
-            run = functools.partial(self._emit_entry, entry, signature, values, task)
-            error, result = emit_in_default_mode(entry.builder, run)
-            entry.finish(error, self._return_type, result)
+            task = self._write_task(context, _new_task(module, symbol), body)
+            if not self.allocates:
+                entry = Entry(context, module, f"{symbol}_entry")
+                values = entry.arguments(signature, self._views)
+                run = functools.partial(self._emit_entry, entry, signature, values, task)
+                error, result = emit_in_default_mode(entry.builder, run)
+                entry.finish(error, self._return_type, result)
         library.add_ir_module(module)
         library.finalize()
         return _optimize(library.linked_module, symbol), sorted(reload_hooks(library))
 
     def _write_task(self, context: Any, task: Any, body: Any) -> Any:
-        task.attributes.add("noinline")
-        # LLVM would otherwise split 512-bit vectors in two. llvmlite knows no such attribute.
-        set.add(task.attributes, f'"prefer-vector-width"="{8 * REGISTER_BYTES}"')
-        if has_feature("avx2"):  # or for some processors it would make a gather a branch for each lane
-            set.add(task.attributes, f'"target-features"="{CPU_FEATURES},+fast-gather"')
         builder = ir.IRBuilder(task.append_basic_block())
         packed = builder.inttoptr(task.args[0], self._packed_type(context, body.signature.args).as_pointer())
         *slots, result_slot = (
@@ -189,6 +210,32 @@ class Compiled:
             builder.store(result, result_slot)
         builder.ret(WORD(0))
         return task
+
+
+def _new_task(module: Any, symbol: str) -> Any:
+    task = ir.Function(module, TASK, symbol)
+    task.attributes.add("noinline")
+    # LLVM would otherwise split 512-bit vectors in two. llvmlite knows no such attribute.
+    set.add(task.attributes, f'"prefer-vector-width"="{8 * REGISTER_BYTES}"')
+    if has_feature("avx2"):  # or for some processors it would make a gather a branch for each lane
+        set.add(task.attributes, f'"target-features"="{CPU_FEATURES},+fast-gather"')
+    return task
+
+
+def generated_task(name: str, identity: Any, write: Callable[[Any], None]) -> int:
+    """The address of a task whose code `write` emits, which `identity` and the shared layers determine."""
+
+    def load_or_compile() -> int:
+        symbol = f"numbaops_{name}_{cache.digest(identity_of(_new_task), identity)}"
+        if not cache.load(symbol):
+            module = ir.Module(symbol)
+            module.triple, module.data_layout = target_machine().triple, str(target_machine().target_data)
+            in_default_mode(write, _new_task(module, symbol))
+            optimized = _optimize(binding.parse_assembly(str(module)), symbol)
+            cache.store(symbol, target_machine().emit_object(optimized), ())
+        return cache.address(symbol)
+
+    return uninterrupted(load_or_compile)
 
 
 def compiled(function: Callable[..., Any]) -> Compiled:

@@ -17,6 +17,13 @@ def children(tree: Any) -> Sequence[Any] | None:
     return None
 
 
+def paths_in(tree: Any) -> list[str]:
+    """The source that reaches each of a container's `children`, such as ``[0]`` or ``.weight``."""
+    if isinstance(tree, tuple | list | dict):
+        return [f"[{key!r}]" for key in (tree if isinstance(tree, dict) else range(len(tree)))]
+    return [f".{field.name}" for field in dataclasses.fields(tree)]
+
+
 def rebuilt(tree: Any, parts: list[Any]) -> Any:
     """A container of the same class as `tree`, with other `children`."""
     if isinstance(tree, (tuple, list)):

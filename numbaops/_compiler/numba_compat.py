@@ -34,6 +34,7 @@ with _required():
     from numba.core.imputils import RefType, iternext_impl, lower_constant
     from numba.core.ir_utils import build_definitions, get_definition, guard
     from numba.core.registry import cpu_target
+    from numba.core.runtime import rtsys
     from numba.core.target_extension import current_target, jit_registry, target_registry
     from numba.core.targetconfig import ConfigStack
     from numba.core.typeconv import Conversion
@@ -88,6 +89,12 @@ def jit_enabled() -> Iterator[None]:
 def load_registries(target: Any = cpu_target) -> None:
     """Have a Numba target import and register its implementations, as its first compile would."""
     target.target_context.refresh()
+
+
+def load_allocator() -> None:
+    """Define the functions that compiled code allocates arrays with, as Numba's first compile would."""
+    with global_compiler_lock:
+        rtsys.initialize(cpu_target.target_context)
 
 
 def call_without_inlining(context: Any, builder: Any, compiled: Any, values: Any) -> tuple[Any, Any]:

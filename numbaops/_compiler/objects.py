@@ -3,7 +3,7 @@
 import numpy as np
 
 from .inline import inline
-from .python_entry import _DATA, _DTYPE, _FLAGS, _ITEMS, _LENGTH, _NDIM, _SHAPE, _STRIDES, _TYPE
+from .python_entry import _DATA, _DTYPE, _FLAGS, _HEAD, _ITEMS, _LENGTH, _NDIM, _SHAPE, _STRIDES, _TYPE
 from .signatures import Array
 from .system import array_at, symbol_address
 
@@ -20,6 +20,12 @@ def _word(address: int) -> int:
 def tuple_items(obj: int) -> Array:
     """The ``id`` of each item of a tuple."""
     return array_at(obj + _ITEMS, _word(obj + _LENGTH), np.int64)
+
+
+@inline
+def float_bits(obj: int) -> int:
+    """The bits of a Python float."""
+    return _word(obj + _HEAD)
 
 
 @inline

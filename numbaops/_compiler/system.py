@@ -8,7 +8,7 @@ from numba import types
 
 from .extend import Resolved, primitive
 from .host import IS_ARM, IS_X86
-from .native import call_task
+from .native import call_task, propagate
 from .numba_compat import cgutils
 from .python_entry import OBJECT, WORD, external
 from .signatures import borrowed_array
@@ -116,6 +116,24 @@ def task_address(function: Any) -> Resolved:
 def run_task(task: Any, packed: Any, lo: Any, hi: Any) -> Resolved:
     """Call the task at an address. Gives its error, or 0."""
     return types.intp, lambda context, builder, values: call_task(builder, *values)
+
+
+@primitive
+def raise_task_error(error: Any) -> Resolved:
+    """Raise what `run_task` gave, unless it is 0."""
+    return types.none, lambda context, builder, values: propagate(context, builder, values[0])
+
+
+@primitive
+def address_of_copy(value: Any) -> Resolved:
+    """The address of a copy of `value`, which lasts until the calling function returns."""
+    return types.intp, lambda c, b, values: b.ptrtoint(cgutils.alloca_once_value(b, values[0]), WORD)
+
+
+@primitive
+def keep_alive(*arrays: Any) -> Resolved:
+    """Use `arrays`, so that Numba does not free them while only their addresses are in use."""
+    return types.none, lambda *_: None
 
 
 @primitive

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -32,6 +33,16 @@ interceptors: dict[int, Handler] = {}
 """By thread: the handler of all its calls, whatever their arrays, while `jit` traces there."""
 
 
+def uninterceptedly(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    """Call `function` with the ops really running, even while `jit` traces."""
+    interceptor = interceptors.pop(threading.get_ident(), None)
+    try:
+        return function(*args, **keywords)
+    finally:
+        if interceptor is not None:
+            interceptors[threading.get_ident()] = interceptor
+
+
 def register_foreign(recognises: Callable[[type], bool], handler: Handler) -> None:
     """Send calls with an array whose class `recognises` accepts to `handler`. Earlier ones come first."""
     _foreign_kinds.append((recognises, handler))
@@ -48,6 +59,8 @@ def foreign_handler(values: Any) -> Handler | None:
     first = None
     for value in values:
         if type(value) is not ndarray and value is not None:
+            if isinstance(value, dict) or hasattr(type(value), "__dataclass_fields__"):
+                value = leaves(value)
             for cls in _item_classes(value) if isinstance(value, (tuple, list)) else (value.__class__,):
                 rank = foreign_rank(cls)
                 if rank is not None and (first is None or rank < first):
@@ -68,8 +81,12 @@ def as_array(name: str, value: Any) -> Array:
     if type(value) is not ndarray and type(value) is not DeviceArray:
         if value is None:
             fail(TypeError, "{} must be an array, not None", name)
-        if hasattr(value, "_mask") and isinstance(value, np.ma.MaskedArray):
-            fail(TypeError, "{} is a masked array, whose mask would be lost: pass {}.filled(...)", name, name)
+        classes = _item_classes(value) if isinstance(value, (tuple, list)) else (type(value),)
+        if any(hasattr(cls, "_baseclass") and issubclass(cls, np.ma.MaskedArray) for cls in classes):
+            found = "holds" if isinstance(value, (tuple, list)) else "is"
+            fail(
+                TypeError, "{} {} a masked array, whose mask would be lost: use its filled(...)", name, found
+            )
         try:
             on_device = hasattr(value, "__cuda_array_interface__")
             value = DeviceArray.wrap(value) if on_device else np.asarray(value)

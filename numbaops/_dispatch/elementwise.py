@@ -1,6 +1,7 @@
 """The record of an elementwise op, with its fronts, made from the expressions of its forward and backward."""
 
 from collections.abc import Callable, Sequence
+from types import GenericAlias
 from typing import Any
 
 from .._algorithms.elementwise import map_elements, map_same_shape
@@ -92,5 +93,8 @@ def _front(
     front: Any = scope["front"]
     front.__name__ = front.__qualname__ = name
     front.__module__, front.__defaults__ = __name__, defaults
-    front.__annotations__ = kinds | {"out": Out, "return": tuple[(Any,) * results] if results > 1 else Any}
+    front.__annotations__ = kinds | {
+        "out": Out,
+        "return": GenericAlias(tuple, (Any,) * results) if results > 1 else Any,
+    }
     return front

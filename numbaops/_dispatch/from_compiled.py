@@ -52,7 +52,7 @@ lower_getattr(types.Function, "backward")(lambda context, *_: context.get_dummy_
 
 def _wrapper(function: Any, given: dict[str, Any]) -> Any:
     """A Python function that converts arguments of these types, calls the front and delivers."""
-    scope: dict[str, Any] = {**vars(compiled_arrays), "front": _inlined(function.front)}
+    scope: dict[str, Any] = {**vars(compiled_arrays), "front": inlined(function.front)}
     scope["common"] = _common_dtype(function, given)
     lines = []
     for key, kind in function.kinds.items():
@@ -98,7 +98,7 @@ def _arrays_in(given: dict[str, Any]) -> list[str]:
 _fronts: set[Any] = set()
 
 
-def _inlined(front: Any) -> Any:
+def inlined(front: Any) -> Any:
     """Register `front` with Numba on first use, which keeps it off the cost of the import."""
     if front not in _fronts:
         _fronts.add(inline(front))

@@ -18,10 +18,8 @@ def beyond(limit: float, name: str, x: Value, usual: Value) -> Value:
     module, symbol = x.builder.module, f"numbaops_{name}_beyond_f{x.dtype.bitwidth}"
     if symbol not in module.globals:
         scalar = _define(module, symbol, x, 1, name, limit)
-        variants = [
-            f"_ZGV_LLVM_N{width}vv_{symbol}({_define(module, f'{symbol}_v{width}', x, width, name, limit).name})"
-            for width in _WIDTHS
-        ]
+        vectors = {width: _define(module, f"{symbol}_v{width}", x, width, name, limit) for width in _WIDTHS}
+        variants = [f"_ZGV_LLVM_N{width}vv_{symbol}({vector.name})" for width, vector in vectors.items()]
         set.add(scalar.attributes, f'"vector-function-abi-variant"="{",".join(variants)}"')
     return x.holding(x.builder.call(module.globals[symbol], [x.llvm, usual.llvm]))
 

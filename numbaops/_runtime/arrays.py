@@ -19,12 +19,20 @@ from .._compiler.numba_compat import cgutils, emit_empty
 from .._compiler.signatures import Array, Flat
 from .._compiler.static import Static, nothing, value_of
 from .._lang.spans import lanes
+from .device_array import DeviceArray
 from .kernels import kernel
 from .memory import allocate
+from .placeholders import Placeholder
 
 Shape = tuple[int, ...]
 
-SKIP: Any = object()
+
+class _Skip:
+    def __repr__(self) -> str:
+        return "SKIP"  # part of the name of compiled code
+
+
+SKIP: Any = _Skip()
 """In a backward's ``out`` tuple: this gradient is not needed. See `backward_of`."""
 
 
@@ -43,7 +51,9 @@ def backends(module: str) -> Callable[[Array], Any]:
     cpu = importlib.import_module(f"{family}.cpu")
 
     def device(x: Array) -> Any:
-        return cpu if type(x) is ndarray else importlib.import_module(f"{family}.cuda")
+        return (
+            cpu if type(x) is ndarray or type(x) is Placeholder else importlib.import_module(f"{family}.cuda")
+        )
 
     compiles(device)(lambda x: (Static(cpu), nothing))
     return device
@@ -52,7 +62,11 @@ def backends(module: str) -> Callable[[Array], Any]:
 def empty(shape: Shape, like: Array, dtype: Any = None) -> Array:
     """An uninitialised C-contiguous array on the device of `like`, by default with its dtype."""
     dtype = like.dtype if dtype is None else np.dtype(dtype)
-    return allocate(shape, dtype) if type(like) is ndarray else gpu().allocate(shape, dtype, like)
+    if type(like) is ndarray:
+        return allocate(shape, dtype)
+    return (
+        like.owner.operand(shape, dtype) if type(like) is Placeholder else gpu().allocate(shape, dtype, like)
+    )
 
 
 @compiles(empty)
@@ -84,9 +98,9 @@ def _fill(lo: int, hi: int, x: Flat, value: float) -> None:
 
 def fill(x: Array, value: float) -> None:
     """Set every element of the C-contiguous `x`."""
-    if type(x) is not ndarray:
+    if type(x) is DeviceArray:
         gpu().fill(x, value)
-    elif x.size < 1 << 16:
+    elif type(x) is ndarray and x.size < 1 << 16:
         x.fill(value)
     else:
         _fill.over(x.size, 1, x, value)
@@ -117,7 +131,7 @@ def _copy(lo: int, hi: int, source: Flat, target: Flat) -> None:
 
 def copy(source: Array, target: Array) -> None:
     """Copy between C-contiguous arrays of one shape, converting the dtype."""
-    if type(target) is ndarray:
+    if type(target) is not DeviceArray:
         _copy.over(target.size, 1, source, target)
     else:
         gpu().assign(target, source)
@@ -128,7 +142,7 @@ compiled_as(copy)(lambda source, target: lambda source, target: _copy.over(targe
 
 def duplicate(x: Array) -> Array:
     """A C-contiguous copy of an array with any strides."""
-    return x.copy() if type(x) is ndarray else gpu().duplicate(x)
+    return gpu().duplicate(x) if type(x) is DeviceArray else np.array(x, order="C")
 
 
 compiled_as(duplicate)(lambda x: lambda x: x.copy())
@@ -136,7 +150,7 @@ compiled_as(duplicate)(lambda x: lambda x: x.copy())
 
 def host(x: Array) -> Array:
     """A NumPy array with the values of `x`. On a GPU this synchronises, so it is for errors and sizes."""
-    return x if type(x) is ndarray else gpu().download(x)
+    return gpu().download(x) if type(x) is DeviceArray else np.asarray(x)
 
 
 compiled_as(host)(lambda x: lambda x: x)
@@ -206,7 +220,8 @@ def gradient(out: Array | None, x: Array | None) -> Array | None:
 
 @compiled_as(gradient)
 def _gradient(out: Any, x: Any) -> Any:
-    return (lambda out, x: None) if x == types.none else (lambda out, x: result(out, x.shape, x))
+    is_absent = x == types.none or out == Static(SKIP)
+    return (lambda out, x: None) if is_absent else (lambda out, x: result(out, x.shape, x))
 
 
 @inline

@@ -21,7 +21,7 @@ class _Geometry(np.ndarray):
     __str__ = __repr__
 
 
-def _geometry(address: int, shape: Any, strides: Any, dtype: Any, writeable: bool) -> Any:
+def geometry_at(address: int, shape: Any, strides: Any, dtype: Any, writeable: bool) -> Any:
     interface = {
         "version": 3,
         "data": (address or 256, not writeable),  # an empty array may be null, which NumPy refuses
@@ -56,7 +56,7 @@ class DeviceArray:
         if dtype.hasobject:
             raise TypeError("a device array cannot have the object dtype")
         address, read_only = interface["data"]
-        geometry = _geometry(address, interface["shape"], interface.get("strides"), dtype, not read_only)
+        geometry = geometry_at(address, interface["shape"], interface.get("strides"), dtype, not read_only)
         return DeviceArray(geometry, array, interface.get("stream") or None)
 
     @property
@@ -122,7 +122,7 @@ class DeviceArray:
 
     def restride(self, shape: Any, strides: Any, dtype: Any, offset: int = 0) -> DeviceArray:
         """Any view that starts `offset` bytes after the first element. Nothing is checked."""
-        return self._with(_geometry(self.address + offset, shape, strides, dtype, self.flags.writeable))
+        return self._with(geometry_at(self.address + offset, shape, strides, dtype, self.flags.writeable))
 
     def reshape(self, *shape: Any) -> DeviceArray:
         """A view with another shape; `ValueError` where NumPy would copy."""

@@ -96,7 +96,7 @@ SLOPES: dict[Primitive, Callable[[Any], Any]] = {
 """For the primitives of one operand."""
 
 SCALING: dict[Primitive, Callable[..., Gradients]] = {
-    **{f: lambda grad, x, slope=slope: (grad * slope(x),) for f, slope in SLOPES.items()},  # type: ignore[misc]
+    **{f: lambda grad, x, slope=slope: (grad * slope(x),) for f, slope in SLOPES.items()},
     operator.mul: lambda grad, a, b: (grad * b, grad * a),
     operator.truediv: lambda grad, a, b: (grad / b, -(grad / b) * (a / b)),
     maths.power: power_gradients,

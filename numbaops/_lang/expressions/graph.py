@@ -227,11 +227,23 @@ class Expression:
     outputs: tuple[int, ...]
 
     def __call__(self, *args: Any, model: Any = None) -> tuple[Any, ...]:
-        """The outputs, for symbols or `Value` objects. `REAL` constants take after `model`, or ``args[0]``."""
+        """The outputs, for symbols or `Value` objects. `REAL` constants follow `model` or ``args[0]``."""
         values, model = list(args), args[0] if model is None else model
         for primitive, operands in self.instructions:
             values.append(primitive(*[values[i] for i in operands]) if operands else primitive(model))
         return tuple([values[i] for i in self.outputs])
+
+    @property
+    def used_inputs(self) -> list[int]:
+        used = {*self.outputs, *(operand for _, operands in self.instructions for operand in operands)}
+        return [position for position in range(self.inputs) if position in used]
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return hash((self.inputs, self.instructions, self.outputs))
+
+    def __hash__(self) -> int:
+        return self._hash
 
     def __repr__(self) -> str:
         """This names compiled code: it covers the constants, and the source of each primitive."""

@@ -1,0 +1,7 @@
+"""Placeholder."""
+
+from .graph import Graph
+
+
+def frozen(graph: Graph) -> Graph:
+    return graph

@@ -1,0 +1,113 @@
+"""Giving each piece of memory its place: over the value that it updates, or in one arena, by liveness."""
+
+import bisect
+from collections import defaultdict
+
+from .._compiler.host import PAGE
+from .._lang import CACHE_LINE
+from .lowering import IDENTITY
+from .steps import Loop, Step
+from .views import Memory
+
+ALIGNMENT = 4 * CACHE_LINE  # what a GPU's allocator gives
+
+
+def lifetimes(steps: list[Step]) -> dict[Memory, list[int]]:
+    """The first and the last step that touches each piece of memory."""
+    found: dict[Memory, list[int]] = {}
+    for position, step in enumerate(steps):
+        for memory in (*step.reads, *step.writes):
+            found.setdefault(memory, [position, position])[1] = position
+    return found
+
+
+def _is_whole_copy(step: Step) -> bool:
+    if type(step) is not Loop or step.expression != IDENTITY:
+        return False
+    (x,), (y,) = step.inputs, step.outputs
+    return x.is_whole and y.is_whole and x.memory.on_gpu == y.memory.on_gpu
+
+
+def in_place(steps: list[Step]) -> list[Step]:
+    """Let an update take the memory of a dead value, and compute an argument's new value inside it."""
+    lives = lifetimes(steps)
+    copies = [(position, step) for position, step in enumerate(steps) if _is_whole_copy(step)]
+    for position, step in copies:
+        source, target = step.reads[0].home, step.writes[0]
+        is_free = source.slot is None and source.held is None and lives[source][1] == position
+        if step.initializes and is_free:  # type: ignore[union-attr]
+            source.inside, lives[target][0] = target, lives[source][0]
+    for _, step in copies:
+        value, argument = step.reads[0].home, step.writes[0].home
+        if step.is_final and value.slot is None and value.held is None:  # type: ignore[union-attr]
+            born, last_read = lives[value][0], lives.get(argument, [0, -1])[1]
+            if last_read < born or (last_read == born and _overwrites_safely(steps[born], argument, value)):
+                value.inside = argument
+    dropped = {position for position, step in copies if step.reads[0].home is step.writes[0].home}
+    return [step for position, step in enumerate(steps) if position not in dropped]
+
+
+def _overwrites_safely(step: Step, old: Memory, new: Memory) -> bool:
+    """Whether `step` reads each element of `old` only just before it writes that element of `new`."""
+    if type(step) is not Loop:
+        return False
+    written = [y for y in step.outputs if y.memory.home is new]
+    same = all(x[1:] == written[0][1:] for x in step.inputs if x.memory is old)
+    return len(written) == 1 and same and not step.is_summed(written[0])
+
+
+def place(steps: list[Step], on_gpu: bool = False) -> int:
+    """Give the temporaries on one device their offsets. Returns the size of that arena."""
+    lives: dict[Memory, list[int]] = {}
+    for memory, (first, last) in lifetimes(steps).items():
+        home = memory.home
+        if home.slot is None and home.held is None and home.on_gpu == on_gpu:
+            life = lives.setdefault(home, [first, last])
+            life[:] = min(life[0], first), max(life[1], last)
+    born, dying = defaultdict(list), defaultdict(list)
+    for memory, (first, last) in lives.items():
+        born[first].append(memory)
+        dying[last].append(memory)
+    arena = _Arena()
+    for position in range(len(steps)):
+        for memory in sorted(born[position], key=lambda memory: -memory.size):
+            memory.offset = arena.take(_padded(memory.size))
+        for memory in dying[position]:
+            arena.give_back(memory.offset, _padded(memory.size))
+    return arena.size
+
+
+def _padded(size: int) -> int:
+    """Large arrays whose addresses end alike would compete for the same cache sets."""
+    size = -(-max(size, 1) // ALIGNMENT) * ALIGNMENT
+    return size + 3 * ALIGNMENT * (size % PAGE == 0)
+
+
+class _Arena:
+    """A best-fit allocator."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.gaps: list[tuple[int, int]] = []
+        """Each has its start and its end. They are sorted, and never adjacent."""
+
+    def take(self, size: int) -> int:
+        fitting = [
+            (end - start, index) for index, (start, end) in enumerate(self.gaps) if end - start >= size
+        ]
+        if not fitting:
+            start = self.gaps.pop()[0] if self.gaps and self.gaps[-1][1] == self.size else self.size
+            self.size = start + size
+            return start
+        index = min(fitting)[1]
+        start, end = self.gaps[index]
+        self.gaps[index : index + 1] = [(start + size, end)] * (start + size < end)
+        return start
+
+    def give_back(self, start: int, size: int) -> None:
+        index, end = bisect.bisect(self.gaps, (start, start)), start + size
+        if index < len(self.gaps) and self.gaps[index][0] == end:
+            end = self.gaps.pop(index)[1]
+        if index and self.gaps[index - 1][1] == start:
+            index, start = index - 1, self.gaps.pop(index - 1)[0]
+        self.gaps.insert(index, (start, end))

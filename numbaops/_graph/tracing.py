@@ -1,0 +1,217 @@
+"""Running a function on traced arrays, while every call of an op on its thread goes into the graph."""
+
+import contextlib
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._autodiff.libraries import FRAMEWORKS
+from .._autodiff.mutable import Mutable, as_constant, expose, read_all
+from .._autodiff.recording import call_on_mutables, record_call
+from .._autodiff.rules import Arguments, rule_for
+from .._autodiff.tape import Traced, innermost, is_live, plain
+from .._compiler.nested import leaves, map_leaves
+from .._dispatch.convert import interceptors, register_foreign, uninterceptedly
+from .._dispatch.function import Function
+from .._dispatch.symbols import call_on_symbols
+from .._lang.expressions import Symbol
+from .._runtime.device_array import DeviceArray
+from . import calls, indexing
+from .closures import Source, Substitution, is_data
+from .graph import ARRAY, Graph, Variable
+from .library import LIBRARY
+from .program import Program
+from .recorder import Recorder
+from .simplify import without_dead_nodes
+from .trees import named_leaves
+
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+class Trace(Recorder):
+    """While it is active, it is its thread's entry in `interceptors`."""
+
+    def __init__(self, name: str, freeze: bool) -> None:
+        super().__init__(freeze)
+        self.name = name
+        self.names: list[str] = []
+        self.arrays: list[Mutable] = []
+        """What the function was given for each input."""
+        self.sources: list[Source] = []
+        self.closed_over: dict[Variable, np.ndarray] = {}
+        """The inputs that are hidden arguments, and their present values."""
+        self.watched: dict[Variable, np.ndarray] = {}
+        """Those, and the arrays read by reference, whose values shaped the graph."""
+        self.substitution = Substitution(self._stand_in)
+        self._stand_ins: dict[int, Any] = {}
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        interceptors[threading.get_ident()] = self
+        try:
+            yield
+        except Exception as error:
+            frames = [
+                f
+                for f in traceback.extract_tb(error.__traceback__)
+                if not f.filename.startswith((_PACKAGE, "<numbaops", contextlib.__file__))
+            ]
+            if frames:
+                error.add_note(
+                    "while jit traced {}, at {}:{}: {}".format(self.name, *frames[-1][:2], frames[-1].line)
+                )
+            raise
+        finally:
+            del interceptors[threading.get_ident()]
+            self.close()
+
+    # Inputs
+
+    def argument(self, name: str, leaf: Any, is_scalar: bool) -> Mutable:
+        """The traced form of an array or a Python number."""
+        if type(leaf) in (int, float):
+            x = self.input(
+                (),
+                np.float64 if type(leaf) is float else np.int64 if leaf < 2**63 else np.uint64,
+                is_weak=True,
+            )
+        elif leaf.dtype.kind not in "fiub" or leaf.itemsize > 8 or not leaf.dtype.isnative:
+            raise TypeError(
+                f"{self.name}: {name} has dtype {leaf.dtype}, but must hold native reals of up to 64 bits"
+            )
+        else:
+            x = self.input(leaf.shape, leaf.dtype, type(leaf) is DeviceArray)
+        self.names.append(name)
+        self.arrays.append(Mutable.kind(x, is_scalar))
+        return self.arrays[-1]
+
+    def _stand_in(self, source: Source) -> Any:
+        value = source.get()
+        if id(value) not in self._stand_ins:
+            names = iter([name for name, _ in named_leaves(source.name, value)])
+
+            def traced(x: Any) -> Any:
+                name = next(names)
+                if not is_data(x):
+                    return x
+                array = self.argument(name, x, False)
+                self.closed_over[array.read()] = x
+                return array.laid_out_like(x)
+
+            self.sources.append(source)
+            self._stand_ins[id(value)] = map_leaves(traced, value)
+        return self._stand_ins[id(value)]
+
+    def call_function(self, f: Callable[..., Any], freeze: bool, args: Any, kwargs: Any) -> Any:
+        """Trace `f`, which may be a jitted function inside the outermost one."""
+        outer, self.freeze = self.freeze, self.freeze or freeze
+        try:
+            return (f if self.freeze else self.substitution.of(f))(*args, **kwargs)
+        finally:
+            self.freeze = outer
+
+    def stage(self, x: np.ndarray) -> Any:
+        """See `staged`."""
+        return Mutable.kind(self.lift(as_constant(x)))
+
+    # Values that Python needs
+
+    def concrete(self, x: Variable, use: str) -> np.ndarray:
+        """The values of `x`, unless they depend on an argument. The program then holds while they stay."""
+        graph = without_dead_nodes(Graph(self.graph.inputs, self.graph.nodes, [x]))
+        needed = {x}.union(*[node.inputs for node in graph.nodes])
+        inputs = [(name, y) for name, y in zip(self.names, self.graph.inputs) if y in needed]
+        if arguments := [name for name, y in inputs if y not in self.closed_over]:
+            raise TypeError(
+                f"{use} must be known when jit traces, but it depends on {arguments[0]}, which is a run-time "
+                "value. Name it in static_argnums or static_argnames, or use np.where for a condition"
+            )
+        if x.on_gpu:
+            raise TypeError(f"{use} must be known when jit traces, but it is on a GPU")
+        self.watched |= {y: self.closed_over[y] for _, y in inputs}
+        held = [node for node in graph.nodes if node.op == ARRAY and not node.arguments[0].is_frozen]
+        self.watched |= {node.results[0]: node.arguments[0].array for node in held}
+        program = Program(Graph([y for _, y in inputs], graph.nodes, [x]), [name for name, _ in inputs])
+        return uninterceptedly(program.run, [self.closed_over[y] for _, y in inputs])[0]
+
+    def item_at(self, x: Mutable, key: tuple[Any, ...]) -> Any:
+        key = indexing.settled(self, key)
+        return indexing.item_at(self, x, key) if Variable in map(type, key) else x.item_at(key)
+
+    def assign(self, x: Mutable, key: tuple[Any, ...], values: Any) -> None:
+        if len(key) == 1 and getattr(key[0], "dtype", None) == np.bool_ and key[0].shape:
+            if indexing.assign_under_mask(x, self.lift(key[0]), values):
+                return
+        key = indexing.settled(self, key)
+        if Variable in map(type, key):
+            indexing.assign(self, x, key, values)
+        else:
+            x.assign(key, values)
+
+    # Calls of ops
+
+    def __call__(self, function: Function, arguments: Arguments) -> Any:
+        classes = set(map(type, leaves(list(arguments.values()))))
+        if Symbol in classes:
+            return call_on_symbols(function, arguments)
+        if Mutable.kind in classes or classes.isdisjoint((Variable, Traced)):
+            return self._call_from_user(function, arguments, Mutable.kind in classes)
+        if innermost([arguments[name] for name in function.arrays]) is not None:
+            return record_call(function, self._with_variables(function, arguments))
+        return calls.record(self, function, self._with_variables(function, arguments))
+
+    def _with_variables(self, function: Function, arguments: Arguments) -> Arguments:
+        """Plain arrays become variables before a tape can copy them, and options lose their tapes."""
+        for name, x in arguments.items():
+            if name in function.arrays or name == "saved":
+                arguments[name] = map_leaves(
+                    lambda leaf: self.lift(leaf) if type(leaf) is np.ndarray else leaf, x
+                )
+            elif name != "out" and x is not None:
+                if any(map(is_live, leaves(x))):
+                    raise TypeError(
+                        f"{function.name}: {name} is an option, with no gradient: pass stop_gradient({name})"
+                    )
+                arguments[name] = map_leaves(plain, x)
+        return arguments
+
+    def _call_from_user(self, function: Function, arguments: Arguments, is_traced: bool) -> Any:
+        for name in rule_for(function).writes(arguments):
+            if any(hasattr(x, "shape") and not isinstance(x, Mutable) for x in leaves(arguments[name])):
+                raise TypeError(
+                    f"{function.name}: {name} is written to, but it is a plain array, which jit "
+                    "cannot change. Pass it as an argument, or make it with np.zeros(shape, like=x)"
+                )
+        if self.freeze and not is_traced:
+            return uninterceptedly(function.public, **arguments)
+        if (
+            any(isinstance(x, Mutable) for x in leaves([arguments[name] for name in function.arrays]))
+            or arguments.get("out") is not None
+        ):
+            for name in function.arrays:
+                arguments[name] = map_leaves(
+                    lambda x: self.stage(x) if type(x) is np.ndarray else x, arguments[name]
+                )
+            return call_on_mutables(function, arguments, self._call_on_values)
+        return map_leaves(expose, self._call_on_values(function, read_all(arguments)))
+
+    def _call_on_values(self, function: Function, arguments: Arguments) -> Any:
+        arguments = self._with_variables(function, arguments)
+        if innermost(leaves([arguments[name] for name in function.arrays])) is not None:
+            return record_call(function, arguments)
+        return calls.record(self, function, arguments)
+
+
+def _outside_a_trace(function: Function, arguments: Arguments) -> Any:
+    raise TypeError(
+        f"{function.name}: a traced array was kept after its jitted function returned, or is used on another "
+        "thread: return it instead"
+    )
+
+
+register_foreign(lambda cls: cls is Variable, _outside_a_trace)
+FRAMEWORKS.append((lambda cls: cls is Variable, lambda: LIBRARY))
