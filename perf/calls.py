@@ -41,7 +41,7 @@ def prepare(row: Row, library: str) -> Call:
     floating = [i for i, x in enumerate(inputs) if np.asarray(leaves(x)[0]).dtype.kind == "f"]
     wrt = tuple(floating if row.wrt is None else row.wrt)
     if library in ("torch", "jax"):
-        inputs = _converted(inputs, torch.from_numpy if library == "torch" else jnp.array)
+        inputs = map_arrays(inputs, torch.from_numpy if library == "torch" else jnp.array)
     function, kwargs = getattr(row, library), {}
     if isinstance(function, Op):
         function, inputs, kwargs = (
@@ -106,9 +106,9 @@ def asv_suite(rows: Sequence[Row]) -> type:
     return Suite
 
 
-def _converted(tree: Any, convert: Callable[[np.ndarray], Any]) -> Any:
+def map_arrays(tree: Any, convert: Callable[[np.ndarray], Any]) -> Any:
     if isinstance(tree, tuple | list):
-        return type(tree)(_converted(item, convert) for item in tree)
+        return type(tree)(map_arrays(item, convert) for item in tree)
     return convert(tree) if isinstance(tree, np.ndarray) else tree
 
 
@@ -132,7 +132,7 @@ def _jitted(function: Callable[..., Any], *inputs: Any) -> Call:
 def _torch_both_ways(function: Callable[..., Any], inputs: list[Any], wrt: tuple[int, ...]) -> Call:
     sources = [x.requires_grad_() for x in leaves([inputs[i] for i in wrt])]
     upstream = _upstream(function(*inputs))
-    grads = _converted(leaves(upstream), torch.from_numpy)
+    grads = map_arrays(leaves(upstream), torch.from_numpy)
     kept = [i for i, grad in enumerate(upstream) if grad is not None] if isinstance(upstream, tuple) else None
     differentiate = torch.autograd.grad
 
@@ -153,5 +153,5 @@ def _jax_both_ways(function: Callable[..., Any], inputs: list[Any], wrt: tuple[i
         _, pullback, result = jax.vjp(forward, *(values[i] for i in wrt), has_aux=True)
         return result, pullback(grads)
 
-    grads = _converted(leaves(_upstream(jax.eval_shape(function, *inputs))), jnp.array)
+    grads = map_arrays(leaves(_upstream(jax.eval_shape(function, *inputs))), jnp.array)
     return _jitted(both_ways, grads, *inputs)
