@@ -71,7 +71,7 @@ def accuracy(scores: ArrayLike[Floats], target: ArrayLike[Floats], k: SupportsIn
 @overload
 def accuracy(scores: AnyArrayLike, target: AnyArrayLike, k: SupportsIndex = 1, ignore_index: SupportsIndex = -100, *, out: Array | None = None) -> NumPyFloats: ...
 
-def adam_step(param: AnyArrayLike | Sequence[AnyArrayLike | None], grad: AnyArrayLike | Sequence[AnyArrayLike | None], m: AnyArrayLike | Sequence[AnyArrayLike | None], v: AnyArrayLike | Sequence[AnyArrayLike | None], step: SupportsIndex, lr: SupportsFloat = 0.001, beta1: SupportsFloat = 0.9, beta2: SupportsFloat = 0.999, eps: SupportsFloat = 1e-08, weight_decay: SupportsFloat = 0.0, rows: AnyArrayLike | Sequence[AnyArrayLike | None] | None = None) -> None:
+def adam_step(param: Any, grad: Any, m: Any, v: Any, step: SupportsIndex, lr: SupportsFloat = 0.001, beta1: SupportsFloat = 0.9, beta2: SupportsFloat = 0.999, eps: SupportsFloat = 1e-08, weight_decay: SupportsFloat = 0.0, rows: Any = None) -> None:
     """One step of AdamW, in place. `m` and `v` start at 0, and `step` counts from 1.
 
     ::
@@ -80,7 +80,7 @@ def adam_step(param: AnyArrayLike | Sequence[AnyArrayLike | None], grad: AnyArra
         v = beta2 * v + (1 - beta2) * grad²,    v̂ = v / (1 - beta2^step)
         param -= lr * (m̂ / (√v̂ + eps) + weight_decay * param)
 
-    Lists, `rows` and dtypes are as in `sgd_step`. Give a float16 parameter float32 moments: a float16
+    Containers, `rows` and dtypes are as in `sgd_step`. Give a float16 parameter float32 moments: a float16
     `v` cannot hold the square of a gradient below about 2e-4, and such gradients get shorter steps.
 
     Examples
@@ -680,14 +680,15 @@ def clip_boxes_backward(grad: ArrayLike[Floats], boxes: ArrayLike[Floats], size:
 def clip_boxes_backward(grad: AnyArrayLike, boxes: AnyArrayLike, size: SupportsIndex | Sequence[SupportsIndex], *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def clip_grad_norm(grads: ArrayLike[Floats] | Sequence[ArrayLike[Floats] | None], max_norm: SupportsFloat) -> Floats:
+def clip_grad_norm(grads: Any, max_norm: SupportsFloat) -> Floats:
     """Scale `grads` in place so that their joint norm is at most `max_norm`. Returns the norm before.
 
     ::
 
         norm = √(Σ grad²),    grad *= max_norm / norm  if norm > max_norm
 
-    The squares neither overflow nor vanish. A norm that is not finite leaves the gradients alone.
+    `grads` is an array or nested containers of arrays, as in `sgd_step`. The squares neither overflow nor
+    vanish. A norm that is not finite leaves the gradients alone.
 
     Examples
     --------
@@ -696,7 +697,7 @@ def clip_grad_norm(grads: ArrayLike[Floats] | Sequence[ArrayLike[Floats] | None]
     (5.0, [array([0.6]), array([0.8])])
     """
 @overload
-def clip_grad_norm(grads: AnyArrayLike | Sequence[AnyArrayLike | None], max_norm: SupportsFloat) -> NumPyFloats: ...
+def clip_grad_norm(grads: Any, max_norm: SupportsFloat) -> NumPyFloats: ...
 
 @overload
 def concatenate(arrays: Sequence[ArrayLike[Values]], axis: SupportsIndex | None = 0) -> Values:
@@ -968,7 +969,7 @@ def dropout_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], p: SupportsF
 @overload
 def dropout_backward(grad: AnyArrayLike, x: AnyArrayLike, p: SupportsFloat, seed: SupportsIndex, offset: SupportsIndex = 0, shared_axes: SupportsIndex | Sequence[SupportsIndex] = (), *, out: Array | None = None) -> NumPyFloats: ...
 
-def egdd_step(param: AnyArrayLike | Sequence[AnyArrayLike | None], grad: AnyArrayLike | Sequence[AnyArrayLike | None], velocity: AnyArrayLike | Sequence[AnyArrayLike | None], grad_mean: AnyArrayLike | Sequence[AnyArrayLike | None], gain: AnyArrayLike | Sequence[AnyArrayLike | None], lr_scale: AnyArrayLike | Sequence[AnyArrayLike | None], step: SupportsIndex, lr: SupportsFloat, momentum: SupportsFloat = 0.9, beta: SupportsFloat = 0.9, gain_lr: SupportsFloat = 0.01, scale_lr: SupportsFloat = 0.001, gain_range: SupportsFloat | Sequence[SupportsFloat] = (0.01, 100.0), scale_range: SupportsFloat | Sequence[SupportsFloat] = (0.1, 10.0), use_directions: Truth = True, use_signs: Truth = True) -> None:
+def egdd_step(param: Any, grad: Any, velocity: Any, grad_mean: Any, gain: Any, lr_scale: Any, step: SupportsIndex, lr: SupportsFloat, momentum: SupportsFloat = 0.9, beta: SupportsFloat = 0.9, gain_lr: SupportsFloat = 0.01, scale_lr: SupportsFloat = 0.001, gain_range: SupportsFloat | Sequence[SupportsFloat] = (0.01, 100.0), scale_range: SupportsFloat | Sequence[SupportsFloat] = (0.1, 10.0), use_directions: Truth = True, use_signs: Truth = True) -> None:
     """One step of exponentiated-gradient delta-delta, in place: momentum with learned rates.
 
     `gain` (shaped like `param`) and `lr_scale` (one element) start at 1, and the rest at 0. In order::
@@ -981,7 +982,7 @@ def egdd_step(param: AnyArrayLike | Sequence[AnyArrayLike | None], grad: AnyArra
 
     With `use_directions`, each vector of the dot product is first divided by its norm + 1e-10. With
     `use_signs`, ``a = sign(grad) * sign(grad_mean)``, else
-    ``grad * grad_mean / (1 - beta^max(step - 1, 1))``. Each array may be a list of arrays.
+    ``grad * grad_mean / (1 - beta^max(step - 1, 1))``. Containers and dtypes are as in `sgd_step`.
 
     Examples
     --------
@@ -1387,7 +1388,7 @@ def l1_loss_backward(grad: ArrayLike[Floats], pred: ArrayLike[Floats], target: A
 @overload
 def l1_loss_backward(grad: AnyArrayLike, pred: AnyArrayLike, target: AnyArrayLike, reduction: Literal['mean', 'sum', 'none'] = 'mean', ignore_nan: Truth = False, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
 
-def lamb_step(param: AnyArrayLike | Sequence[AnyArrayLike | None], grad: AnyArrayLike | Sequence[AnyArrayLike | None], m: AnyArrayLike | Sequence[AnyArrayLike | None], v: AnyArrayLike | Sequence[AnyArrayLike | None], step: SupportsIndex, lr: SupportsFloat = 0.001, beta1: SupportsFloat = 0.9, beta2: SupportsFloat = 0.999, eps: SupportsFloat = 1e-06, weight_decay: SupportsFloat = 0.0, bias_correction: Truth = True, adapt: Truth = True, rows: AnyArrayLike | Sequence[AnyArrayLike | None] | None = None) -> None:
+def lamb_step(param: Any, grad: Any, m: Any, v: Any, step: SupportsIndex, lr: SupportsFloat = 0.001, beta1: SupportsFloat = 0.9, beta2: SupportsFloat = 0.999, eps: SupportsFloat = 1e-06, weight_decay: SupportsFloat = 0.0, bias_correction: Truth = True, adapt: Truth = True, rows: Any = None) -> None:
     """One step of LAMB, in place: `adam_step`, scaled by a trust ratio for each array.
 
     ::
@@ -1396,7 +1397,8 @@ def lamb_step(param: AnyArrayLike | Sequence[AnyArrayLike | None], grad: AnyArra
         param -= lr * r * u,    r = ‖param‖ / ‖u‖
 
     ``r`` is 1 when either norm is 0 or `adapt` is off. Without `bias_correction`, ``m̂ = m`` and
-    ``v̂ = v``. The update is computed twice, and never stored.
+    ``v̂ = v``. The update is computed twice, and never stored. Containers, `rows` and dtypes are as
+    in `sgd_step`.
 
     Examples
     --------
@@ -2711,7 +2713,7 @@ def rsqrt_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[
 @overload
 def rsqrt_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
-def sgd_step(param: AnyArrayLike | Sequence[AnyArrayLike | None], grad: AnyArrayLike | Sequence[AnyArrayLike | None], velocity: AnyArrayLike | Sequence[AnyArrayLike | None] | None = None, lr: SupportsFloat = 0.01, momentum: SupportsFloat = 0.0, weight_decay: SupportsFloat = 0.0, nesterov: Truth = False, rows: AnyArrayLike | Sequence[AnyArrayLike | None] | None = None) -> None:
+def sgd_step(param: Any, grad: Any, velocity: Any = None, lr: SupportsFloat = 0.01, momentum: SupportsFloat = 0.0, weight_decay: SupportsFloat = 0.0, nesterov: Truth = False, rows: Any = None) -> None:
     """One step of stochastic gradient descent, in place. `velocity` starts at 0.
 
     ::
@@ -2720,9 +2722,13 @@ def sgd_step(param: AnyArrayLike | Sequence[AnyArrayLike | None], grad: AnyArray
         velocity = momentum * velocity + g
         param -= lr * (g + momentum * velocity if nesterov else velocity)
 
-    Each array may be a list of arrays. With `rows`, `grad` holds only those rows of the gradient,
-    in the shape ``rows.shape + param.shape[1:]``. Repeated rows are summed, and the result is that of
-    the dense step, so the other rows decay too. In a list of `rows`, None marks a dense gradient.
+    `param` may be nested lists, tuples, dicts and dataclasses of arrays, as `grad` takes and returns,
+    and the other arrays then have that form too. Dicts are matched by key, and a None in `param` is
+    skipped. Inside ``@njit`` the containers are tuples, and all parameters have one dtype.
+
+    With `rows`, `grad` holds only those rows of the gradient, in the shape
+    ``rows.shape + param.shape[1:]``. Repeated rows are summed, and the result is that of the dense
+    step, so the other rows decay too. Among nested `rows`, None marks dense gradients.
 
     State has its parameter's dtype. Beside a float16 parameter it may be float32, which is more
     accurate. float16 state saturates at ±65504.

@@ -1,5 +1,6 @@
 """Map, load and store over a tuple of arrays of different types, which Numba cannot loop over."""
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -35,6 +36,40 @@ def _each(function: Any, columns: Any, *shared: Any) -> Resolved:
         )
 
     return typ, emit
+
+
+def picker(places: Any) -> Any:
+    """Make ``pick(tree)`` for compiled code, which rearranges the leaves of nested tuples.
+
+    `places` is nested tuples, in the form of the result. Each of its leaves is a list: the indices that lead
+    to the wanted leaf of `tree`.
+    """
+
+    def picked_type(tree: Any, place: Any) -> Any:
+        if isinstance(place, list):
+            return functools.reduce(operator.getitem, place, tree)
+        return types.Tuple([picked_type(tree, part) for part in place])
+
+    def picked(context: Any, builder: Any, typ: Any, tree: Any, place: Any) -> Any:
+        if isinstance(place, list):
+            return functools.reduce(builder.extract_value, place, tree)
+        return context.make_tuple(
+            builder, typ, [picked(context, builder, t, tree, p) for t, p in zip(typ, place)]
+        )
+
+    @primitive
+    def pick(tree: Any) -> Resolved:
+        typ = picked_type(tree, places)
+
+        def emit(context: Any, builder: Any, values: list[Any]) -> Any:
+            result = picked(context, builder, typ, values[0], places)
+            if context.enable_nrt:
+                context.nrt.incref(builder, typ, result)
+            return result
+
+        return typ, emit
+
+    return pick
 
 
 @primitive

@@ -59,13 +59,18 @@ def _assign(target: Array, source: Array) -> None:
 
 
 @inline
-def _extent(x: Array) -> tuple[int, int]:
+def extent_of(x: Array) -> tuple[int, int]:
     """The lowest address in `x`, and the one after its highest."""
     low = high = address_of(x)
     for length, stride in zip(x.shape + (1,), x.strides + (0,)):
         low += min(0, (length - 1) * stride)
         high += max(0, (length - 1) * stride)
     return low, high + x.itemsize
+
+
+@inline
+def _meet(a: tuple[int, int], b: tuple[int, int]) -> bool:
+    return a[0] < b[1] and b[0] < a[1]
 
 
 def overlaps(a: Array, others: Any) -> Any:
@@ -75,7 +80,7 @@ def overlaps(a: Array, others: Any) -> Any:
 @compiled_as(overlaps)
 def _compiled_overlap(a: Any, others: Any) -> Any:
     if isinstance(others, types.Array):
-        return lambda a, others: _extent(a)[0] < _extent(others)[1] and _extent(others)[0] < _extent(a)[1]
+        return lambda a, others: _meet(extent_of(a), extent_of(others))
     if isinstance(others, types.BaseTuple) and len(others):
         return lambda a, others: overlaps(a, others[0]) or overlaps(a, others[1:])
     return lambda a, others: False
@@ -95,7 +100,7 @@ def _apart(x: Any, target: Any) -> Any:
 @inline
 def _is_dense(x: Array) -> bool:
     """Whether the elements of `x` fill the memory between its lowest and its highest."""
-    low, high = _extent(x)
+    low, high = extent_of(x)
     return high - low == x.size * x.itemsize
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from .._compiler.errors import fail
-from .._compiler.nested import leaves
+from .._compiler.nested import children, leaves
 from .._compiler.signatures import Array
 from .._runtime.arrays import SKIP, empty, gpu
 from .._runtime.copying import copy_on_host
@@ -69,10 +69,10 @@ def foreign_handler(values: Any) -> Handler | None:
 
 
 def _item_classes(sequence: Any) -> set[type]:
-    """The classes in nested tuples and lists. A list of numbers is scanned without a Python loop."""
+    """The classes in nested containers. A list of numbers is scanned without a Python loop."""
     classes = set(map(type, sequence))
-    if any(issubclass(cls, (tuple, list)) for cls in classes):
-        classes.update(*(_item_classes(item) for item in sequence if isinstance(item, (tuple, list))))
+    if any(issubclass(cls, (tuple, list, dict)) or hasattr(cls, "__dataclass_fields__") for cls in classes):
+        classes.update(*map(_item_classes, filter(None, map(children, sequence))))
     return classes
 
 

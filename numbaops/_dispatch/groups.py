@@ -1,62 +1,77 @@
 """Matching up the nested containers that an optimizer takes: its parameters, their gradients, their state."""
 
-from typing import Any
+import dataclasses
+from typing import Any, NoReturn
+
+from numpy import ndarray
 
 from .._compiler.errors import fail
-from .._compiler.nested import children, paths_in
 
 
 def flattened(arguments: dict[str, Any]) -> tuple[list[str], dict[str, list[Any]]]:
     """The path to each array in the first argument, and what every argument holds there.
 
-    Dicts are matched by key. A None in the first argument is left out, as `grad` gives it no gradient.
+    Lists and tuples are matched by position, dicts by key and dataclasses by field. A None in the first
+    argument is left out, as `grad` gives it no gradient. A None in ``rows`` stands for all below it.
     """
+    names = list(arguments)
     paths: list[str] = []
-    columns: dict[str, list[Any]] = {name: [] for name in arguments}
-    leader = next(iter(arguments))
+    found: list[Any] = []
 
-    def walk(path: str, parts: dict[str, Any]) -> None:
-        first = parts[leader]
-        if children(first) is None:
-            if first is not None or not path:
-                paths.append(path)
-                for name, x in parts.items():
-                    columns[name].append(x)
-            return
-        members = {name: _members(name, path, x, leader, first) for name, x in parts.items()}
-        for step in members[leader]:
-            walk(path + step, {name: found[step] for name, found in members.items()})
+    def walk(path: str, parts: Any) -> None:
+        first = parts[0]
+        if (model := _members(first)) is not None:
+            columns = [_matched(name, x, names[0], first, model, path) for name, x in zip(names, parts)]
+            is_named = _sort(first) == "dataclass"
+            for key, members in zip(model, zip(*columns)):
+                walk(f"{path}.{key}" if is_named else f"{path}[{key!r}]", members)
+        elif first is not None or not path:
+            for name, x in zip(names, parts):
+                if type(x) is not ndarray and _sort(x) in ("dict", "dataclass"):
+                    _refuse(name + path, x, names[0] + path, "an array")
+            paths.append(path)
+            found.append(parts)
 
-    walk("", arguments)
-    return paths, columns
-
-
-def _members(name: str, path: str, x: Any, leader: str, first: Any) -> dict[str, Any]:
-    """What the container `x` holds, by path. It must have the form of `first`."""
-    expected = _by_path(first)
-    if x is None and name == "rows":  # these gradients are dense
-        return dict.fromkeys(expected)
-    is_list = isinstance(first, list | tuple)
-    if children(x) is None or isinstance(x, list | tuple) != is_list:
-        sort = "list" if is_list else type(first).__name__
-        fail(
-            TypeError, "{} must be a {}, as {} is, not {}", name + path, sort, leader + path, type(x).__name__
-        )
-    found = _by_path(x)
-    if is_list and len(found) != len(expected):
-        fail(
-            ValueError,
-            "{} has {} arrays, but {} has {}",
-            name + path,
-            len(found),
-            leader + path,
-            len(expected),
-        )
-    if odd := sorted(found.keys() ^ expected.keys()):
-        has, lacks = (name, leader) if odd[0] in found else (leader, name)
-        fail(ValueError, "{} is given, but {} is not", has + path + odd[0], lacks + path + odd[0])
-    return found
+    walk("", tuple(arguments.values()))
+    return paths, {name: [parts[k] for parts in found] for k, name in enumerate(names)}
 
 
-def _by_path(container: Any) -> dict[str, Any]:
-    return dict(zip(paths_in(container), children(container) or ()))
+def _sort(x: Any) -> str | None:
+    """The sort of container that `x` is, if any."""
+    if isinstance(x, (list, tuple)):
+        return "list"
+    if isinstance(x, dict):
+        return "dict"
+    return "dataclass" if hasattr(type(x), "__dataclass_fields__") else None
+
+
+def _members(x: Any) -> dict[Any, Any] | None:
+    """What a container holds, by position, key or field."""
+    if type(x) is ndarray or (sort := _sort(x)) is None:
+        return None
+    if sort == "dataclass":
+        return {field.name: getattr(x, field.name) for field in dataclasses.fields(x)}
+    return x if sort == "dict" else dict(enumerate(x))
+
+
+def _matched(name: str, x: Any, leader: str, first: Any, model: dict[Any, Any], path: str) -> list[Any]:
+    """The members of `x`, in the order of those of `first`, which are the `model`."""
+    if x is None and name == "rows":
+        return [None] * len(model)
+    members, sort = _members(x), _sort(first)
+    if members is None or _sort(x) != sort:
+        _refuse(name + path, x, leader + path, f"a {sort} or a tuple" if sort == "list" else f"a {sort}")
+    if members.keys() != model.keys():
+        if sort == "list":
+            counts = name + path, len(members), leader + path, len(model)
+            fail(ValueError, "{} has {} arrays, but {} has {}", *counts)
+        key = next(key for key in (*model, *members) if (key in model) != (key in members))
+        has, lacks = (leader, name) if key in model else (name, leader)
+        place = f"{path}.{key}" if sort == "dataclass" else f"{path}[{key!r}]"
+        fail(ValueError, "{} is given, but {} is not", has + place, lacks + place)
+    return [members[key] for key in model]
+
+
+def _refuse(name: str, x: Any, leader: str, expected: str) -> NoReturn:
+    found = "None" if x is None else "an array" if hasattr(x, "ndim") else f"a {type(x).__name__}"
+    fail(TypeError, "{} must be {}, as {} is, not {}", name, expected, leader, found)

@@ -148,7 +148,7 @@ Targets = Annotated[Array, ArrayKind("targets")]
 Mask = Annotated[Array, ArrayKind("mask")]
 """C-contiguous booleans."""
 Group = Annotated[Any, ArrayKind("group")]
-"""An array or a list of arrays, which arrives as it was given: the front checks and converts it."""
+"""An array or nested containers of arrays, which arrives as it was given: see `groups`."""
 Like = Annotated[Any, ArrayKind("place", optional=True)]
 """None, or any array, which only chooses the device and is never read. Pass it to `placed`."""
 

@@ -66,9 +66,14 @@ class _Front(Compiled):
 
     allocates = True
 
+    def address(self, signature: tuple[Any, ...]) -> int:
+        load_allocator()
+        return super().address(signature)
+
 
 @functools.cache
-def _compiled(front: Any) -> Compiled:
+def compiled_front(front: Any) -> Compiled:
+    """``task(arguments, targets)``, which calls `front` and leaves its results in `targets`."""
     inlined(front)
 
     def call_front(arguments: Any, targets: Any) -> None:
@@ -94,11 +99,7 @@ def launch_of(call: Call) -> tuple[Launch, list[View]]:
     given, recording = (tuple(arguments), targets), Recording()
     values = replaced(View, lambda x: recording.operand(x.shape, x.dtype, x.numpy_strides), given)
     signature = tuple(_type(values))
-
-    def task() -> int:
-        load_allocator()
-        return _compiled(op.front).address(signature)
-
+    task = functools.partial(compiled_front(op.front).address, signature)
     return Launch(task, *pack(signature, values), 1, 0), instances(View, given)
 
 

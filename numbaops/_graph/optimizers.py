@@ -1,22 +1,30 @@
-"""Recording the ops that update groups of arrays.
+"""Recording the ops that update groups of arrays. Each is one call, however many arrays there are."""
 
-Each parameter becomes a call of its own, on flat views. So one compiled front serves every model.
-"""
-
+import functools
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from .._autodiff.mutable import Mutable
 from .._autodiff.rules import Arguments, rule_for
 from .._compiler.errors import fail
+from .._dispatch.convert import FLOAT16, INT64
 from .._dispatch.function import Function
 from .._dispatch.groups import flattened
-from .._dispatch.records import FUNCTIONS
-from .._lang import select
-from .._lang.expressions import Expression, Symbol, capture
-from .graph import COPY, JOIN, Node, RunTime, Spec, Variable
+from .._ops.optimizers.arguments import check_group
+from .._ops.optimizers.overlaps import overlapping_pair
+from .._ops.optimizers.recorded import recorded_table
+from .._runtime.arrays import empty
+from .._runtime.placeholders import Placeholder
+from .fronts import compiled_front
+from .graph import COPY, Node, Routine, RunTime, Variable, instances, replaced
 from .recorder import Recorder
+from .trees import named_leaves
+
+Columns = dict[str, tuple[Any, ...]]
+"""By the name of an argument: what it holds for each parameter."""
 
 
 def original(handle: Variable) -> Variable:
@@ -31,77 +39,100 @@ def rebind(handle: Variable, value: Variable) -> None:
 
 
 def record(recorder: Recorder, function: Function, arguments: Arguments, call: Callable[..., Any]) -> Any:
-    """``call(recorder, function, arguments, in_python)`` records one call of the front."""
-    given = {name: arguments[name] for name in function.arrays if arguments[name] is not None}
-    paths, columns = flattened(given)
+    """``call(recorder, function, arguments, in_python)`` records a call of the front."""
+    kinds = function.arrays.items()
+    given = {
+        name: arguments[name] for name, kind in kinds if arguments[name] is not None or not kind.optional
+    }
+    paths, found = flattened(given)
     updates = [name for name in rule_for(function).updates if name in given]
-    handles = [x for name in updates for x in columns[name]]
-    if len(set(map(id, handles))) < len(handles):
-        fail(ValueError, "an array that it updates is given twice")
-    groups = [
-        {
-            name: _operand(recorder, name + path, column[k], name in updates)
-            for name, column in columns.items()
-        }
-        for k, path in enumerate(paths)
-    ]
-    if function.key == "clip_grad_norm" and len(groups) != 1:
-        norm, values = _clipped(recorder, [group["grads"] for group in groups], arguments, call)
-        for handle, value in zip(handles, values):
-            rebind(handle, value)
-        return norm
-    result = None
-    for k, group in enumerate(groups):
-        result, values = _step(recorder, function, arguments, group, call)
-        for name, value in zip(updates, values):
-            rebind(columns[name][k], recorder.view(value, "reshape", columns[name][k].shape))
+    handles = [(name + path, x) for name in updates for path, x in zip(paths, found[name])]
+    for name, x in handles:
+        if type(x) is not Variable or original(x).is_weak:
+            sort = "Python number" if type(x) is Variable else type(x).__name__
+            fail(TypeError, "{} is written to, so it must be an array, not a {}", name, sort)
+    columns = {
+        name: tuple(
+            [
+                original(x) if name in updates else _read(recorder, name, path, x)
+                for path, x in zip(paths, column)
+            ]
+        )
+        for name, column in found.items()
+    }
+    _check_groups(paths, columns)
+    variables = instances(Variable, tuple(columns.values()))
+    dtypes = [x.dtype for name in updates for x in columns[name]]
+    if not paths or FLOAT16 in dtypes or any(x.on_gpu for x in variables):
+        result, values = call(recorder, function, arguments | columns, True)
+    else:
+        result, values = _call_natively(recorder, function, arguments, columns, np.result_type(*set(dtypes)))
+    for (_, handle), value in zip(handles, values, strict=True):
+        rebind(handle, recorder.astype(value, handle.dtype))
     return result
 
 
-def _operand(recorder: Recorder, name: str, x: Any, is_updated: bool) -> Any:
-    if x is None and name.startswith("rows"):
+def check_apart(function: Function, arguments: Arguments) -> None:
+    """Reject views of one traced array that overlap, if the op updates both."""
+    views = defaultdict(list)
+    for name in rule_for(function).updates:
+        for path, x in named_leaves(name, arguments[name]):
+            if isinstance(x, Mutable):
+                views[id(x.storage)].append((path, x))
+    for sharing in views.values():
+        if len(sharing) > 1 and (pair := overlapping_pair([x.layout for _, x in sharing])):
+            first, second = (sharing[k][0] for k in sorted(pair))
+            raise ValueError(f"{function.name}: {first} and {second} overlap, and both are updated")
+
+
+def _read(recorder: Recorder, name: str, path: str, x: Any) -> Variable | None:
+    if name != "rows":
+        return recorder.lift(x, name + path)
+    if x is None:
         return None
-    if is_updated and type(x) is not Variable:
-        fail(TypeError, "{} is written to, so it must be an array, not a {}", name, type(x).__name__)
-    return original(x) if is_updated else recorder.lift(x, name)
+    rows = recorder.lift(x, name + path)
+    if rows.dtype.kind not in "iu" and rows.size:
+        fail(TypeError, "{} must hold integers, not {}", name + path, rows.dtype)
+    return rows
 
 
-def _step(recorder: Recorder, function: Function, arguments: Arguments, group: Any, call: Any) -> Any:
-    first = next(iter(group.values()))
-    data = {name: x for name, x in group.items() if name != "rows"}
-    if "grad" in data and first.dtype.char in "fd":
-        data["grad"] = recorder.astype(data["grad"], first.dtype)
-    is_usual = first.dtype.char in "fd" and all(x.dtype == first.dtype for x in data.values())
-    shapes = {x.shape for name, x in data.items() if name != "lr_scale"}
-    if is_usual and len(shapes) == 1 and group.get("rows") is None:
-        data = {name: recorder.view(x, "reshape", (x.size,)) for name, x in data.items()}
-    return call(recorder, function, arguments | group | data, not is_usual)
+def _check_groups(paths: list[str], columns: Columns) -> None:
+    names = [name for name in columns if name != "rows"]
+    for k, path in enumerate(paths):
+        rows = columns["rows"][k] if "rows" in columns else None
+        check_group([name + path for name in names], [columns[name][k] for name in names], rows)
 
 
-def _clipped(recorder: Recorder, grads: list[Variable], arguments: Arguments, call: Any) -> Any:
-    """The joint norm is the norm of the arrays' norms. The scaling then fuses with its neighbours."""
-    for x in grads:
-        if x.dtype.kind != "f":
-            fail(TypeError, "grads is updated in place, so it must hold floats, not {}", x.dtype)
-    dtype = np.result_type(np.float32, *[x.dtype for x in grads]) if grads else np.dtype(np.float64)
-    wide, on_gpu = [recorder.astype(x, dtype) for x in grads], any(x.on_gpu for x in grads)
-    options = {"axis": None, "keepdims": True, "ord": 2.0, "out": None}
-    flat = [recorder.view(x, "reshape", (x.size,)) for x in wide]
-    norms = [call(recorder, FUNCTIONS["norm"], {"x": x} | options)[0] for x in flat]
-    (joined,) = recorder.add(JOIN, (0, *norms), [Spec((len(norms),), dtype)], on_gpu)
-    norm, _ = call(recorder, FUNCTIONS["clip_grad_norm"], arguments | {"grads": joined})
-    limit = arguments["max_norm"]
-    limit = recorder.astype(limit.array if type(limit) is RunTime else recorder.lift(limit), dtype)
-    scaling = _scaling(dtype.name)
-    scaled = [
-        recorder.map("clip_grad_norm", scaling, [x, norm, limit], [Spec(x.shape, dtype)])[0] for x in wide
-    ]
-    all_half = bool(grads) and all(x.dtype == np.float16 for x in grads)
-    return recorder.astype(norm, np.float16 if all_half else dtype), [
-        recorder.astype(y, x.dtype) for y, x in zip(scaled, grads)
-    ]
+def _call_natively(
+    recorder: Recorder, function: Function, arguments: Arguments, columns: Columns, dtype: Any
+) -> Any:
+    """The kernels take one `dtype`. Run-time options go as plain arrays, which placeholders can stand for."""
+    converted = {
+        name: replaced(
+            Variable, functools.partial(recorder.astype, dtype=INT64 if name == "rows" else dtype), x
+        )
+        for name, x in columns.items()
+    }
+    given = [(arguments | converted)[name] for name in function.kinds]
+    return recorder.call(_routine(function), *[x.array if type(x) is RunTime else x for x in given])
 
 
-def _scaling(dtype: str) -> Expression:
-    x, norm, limit = symbols = [Symbol(dtype) for _ in range(3)]
-    return capture(symbols, [select((limit < norm) & (norm < np.inf), x / norm * limit, x)])
+@functools.cache
+def _routine(function: Function) -> Routine:
+    """It runs on placeholders alone: its launches write a table, and then call the compiled front on that."""
+
+    def launch(*arguments: Any) -> Any:
+        named = dict(zip(function.kinds, arguments))
+        groups = [name for name in function.arrays if name != "rows" and named[name] is not None]
+        table = recorded_table([named[name] for name in groups], named.get("rows"))
+        named |= dict.fromkeys(groups, ()) | {groups[0]: table, "rows": None}
+        given = [named[name] for name in function.kinds]
+        norm = empty((), table.like) if function.key == "clip_grad_norm" else None
+        compiled_front(function.front)(
+            tuple([RunTime(x) if type(x) is Placeholder else x for x in given]), norm
+        )
+        return norm
+
+    return Routine(
+        function.name, launch, updates=tuple(map(list(function.kinds).index, rule_for(function).updates))
+    )

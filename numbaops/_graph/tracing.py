@@ -24,6 +24,7 @@ from . import calls, indexing
 from .closures import Source, Substitution, is_data
 from .graph import ARRAY, Graph, Variable
 from .library import LIBRARY
+from .optimizers import check_apart
 from .program import Program
 from .recorder import Recorder
 from .simplify import without_dead_nodes
@@ -180,6 +181,7 @@ class Trace(Recorder):
         return arguments
 
     def _call_from_user(self, function: Function, arguments: Arguments, is_traced: bool) -> Any:
+        check_apart(function, arguments)
         for name in rule_for(function).writes(arguments):
             if any(hasattr(x, "shape") and not isinstance(x, Mutable) for x in leaves(arguments[name])):
                 raise TypeError(

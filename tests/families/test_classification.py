@@ -92,3 +92,17 @@ def test_compiled_code_takes_probabilities_and_saved_values():
 
     logits, target = np.float32([[1, 2], [4, 3]]), np.float32([[0.5, 0.5], [1, 0]])
     assert_array_equal(numba.njit(step)(logits, target), step(logits, target))
+
+
+@pytest.mark.parametrize("name", ["cross_entropy", "nll_loss"])
+def test_under_jit_a_loss_is_plain_launches_that_still_check_labels(name):
+    both = nb.value_and_grad(getattr(nb, name))
+    x, labels = nb.normal((32, 2), seed=0), np.arange(32) % 2
+    step = nb.jit(both).compile(x, labels)
+    calls = [call for call in step.specialization.program.steps if call.label.startswith(name)]
+    assert len(calls) == 2 and all(call.launches for call in calls)
+    with pytest.raises(IndexError, match=rf"^{name}\w*: target holds 2, which is outside the range \[0, 2\)"):
+        step(x, 2 * labels)
+    labels[::3] = -100  # which changes the mean's divisor
+    for found, expected in zip(step(x, labels), both(x, labels)):
+        np.testing.assert_array_equal(found, expected)

@@ -6,7 +6,7 @@ Where the classes are the last axis ("rows"), a vector holds neighbouring classe
 
 import numpy as np
 
-from ..._algorithms.short_axes import LEAST_SIZE, rearranged, transpose_batch, transposed_batch, wastes_lanes
+from ..._algorithms.short_axes import rearranged, transpose_batch, wastes_lanes
 from ..._lang import (
     LANES,
     Array,
@@ -38,7 +38,7 @@ from ..._lang import (
     split_exp,
     vector_sum,
 )
-from ..._runtime import ceil_div, kernel
+from ..._runtime import ceil_div, empty, kernel
 from .formulas import (
     COUNT,
     MASS,
@@ -185,30 +185,34 @@ def _measure_columns(
 
 
 @inline
-def _transposes(x: Array, target: Target, lines: Lines) -> bool:
-    """Whether short rows with labels are to be made columns, which keeps the positions in their order."""
-    return target[1] is None and lines[2] == 1 and x.size >= LEAST_SIZE and wastes_lanes(lines)
+def _measure_tiles(x: Array, target: Target, lines: Lines, table: Array) -> None:
+    outer, classes, inner = lines
+    width = LANES * min(ceil_div(inner, LANES), ceil_div(TILE_ELEMENTS, (classes + 1) * LANES))
+    _measure_columns.over(outer * ceil_div(inner, width), 4 * classes * width, x, target, lines, width, table)
+
+
+@inline
+def _has_short_rows(target: Target, lines: Lines) -> bool:
+    """Whether rows with labels are to be made columns, which keeps the positions in their order."""
+    return target[1] is None and lines[2] == 1 and wastes_lanes(lines)
+
+
+@compiled
+def _measure_short_rows(x: Flat, target: Target, lines: Lines, table: Array) -> None:
+    (matrix, columns), transposed = rearranged(lines), scratch(x.size, x)
+    transpose_batch(x, matrix, transposed)
+    _measure_tiles(transposed, target, columns, table)
 
 
 @inline
 def measure(x: Array, target: Target, lines: Lines, table: Array) -> None:
-    if _transposes(x, target, lines):
-        matrix, columns = rearranged(lines)
-        _measure(transposed_batch(x, matrix), target, columns, table)
-    else:
-        _measure(x, target, lines, table)
-
-
-@inline
-def _measure(x: Array, target: Target, lines: Lines, table: Array) -> None:
     outer, classes, inner = lines
-    if inner == 1:
+    if _has_short_rows(target, lines):
+        _measure_short_rows(x, target, lines, table)
+    elif inner == 1:
         _measure_rows.over(outer, 3 * (classes + 4 * LANES), x, target, lines, table)
     elif inner > 1:
-        width = LANES * min(ceil_div(inner, LANES), ceil_div(TILE_ELEMENTS, (classes + 1) * LANES))
-        _measure_columns.over(
-            outer * ceil_div(inner, width), 4 * classes * width, x, target, lines, width, table
-        )
+        _measure_tiles(x, target, lines, table)
 
 
 @inline
@@ -238,19 +242,28 @@ def reduce_terms(table: Array, mean: bool, loss: Flat) -> None:
 
 
 @compiled
-def _mean_scale(table: Array) -> float:
-    return scaled_mean((1.0, 1.0), _scaled_total(table, COUNT))
+def _write_scale(table: Array, mean: bool, scale: Flat) -> None:
+    scale[0] = scaled_mean((1.0, 1.0), _scaled_total(table, COUNT)) if mean else 1.0
+
+
+@inline
+def _scale(table: Array, mean: bool) -> Array:
+    """The factor on every gradient. It stays in an array, so that no launch depends on its value."""
+    scale = empty((1,), table, np.float64)
+    _write_scale(table, mean, scale)
+    return scale
 
 
 @kernel
 def _differentiate_rows(
-    lo: int, hi: int, grad: Flat, x: Flat, target: Target, classes: int, table: Array, scale: float, dx: Flat
+    lo: int, hi: int, grad: Flat, x: Flat, target: Target, classes: int, table: Array, scale: Flat, dx: Flat
 ) -> None:
     labels, probabilities, weight, ignore_index, mix = target
+    factor = scale[0]
     for i in range(lo, hi):
         label, peak, rest = get(labels, i), table[PEAK, i], table[REST, i]
         masses = table[MASS, i], table[MINOR, i]
-        counted, gain = counts(label, ignore_index), position_gain(grad[min(i, grad.size - 1)], scale, rest)
+        counted, gain = counts(label, ignore_index), position_gain(grad[min(i, grad.size - 1)], factor, rest)
         for j in lanes(classes):
             k = j + i * classes
             mass = class_mass(x, lane_numbers(j) + j.start, label, probabilities[k], weight[j], mix)
@@ -259,7 +272,7 @@ def _differentiate_rows(
 
 @kernel
 def _differentiate_columns(
-    lo: int, hi: int, grad: Flat, x: Flat, target: Target, lines: Lines, table: Array, scale: float, dx: Flat
+    lo: int, hi: int, grad: Flat, x: Flat, target: Target, lines: Lines, table: Array, scale: Flat, dx: Flat
 ) -> None:
     labels, probabilities, weight, ignore_index, mix = target
     _, classes, inner = lines
@@ -269,7 +282,7 @@ def _differentiate_columns(
         first = outer * inner + start
         for j in lanes(stop - start):
             upstream = grad[j + first] if grad.size > 1 else broadcast(grad[0])
-            gains[j] = position_gain(upstream, scale, table[REST, j + first])
+            gains[j] = position_gain(upstream, scale[0], table[REST, j + first])
         for c in range(classes):
             for j in lanes(stop - start):
                 at, k = j + first, j + ((outer * classes + c) * inner + start)
@@ -280,29 +293,35 @@ def _differentiate_columns(
 
 
 @inline
-def differentiate(
-    grad: Array, x: Array, target: Target, lines: Lines, table: Array, mean: bool, dx: Array
+def _differentiate_tiles(
+    grad: Array, x: Array, target: Target, lines: Lines, table: Array, scale: Array, dx: Array
 ) -> None:
-    scale = _mean_scale(table) if mean else 1.0
-    if _transposes(x, target, lines):
-        matrix, columns = rearranged(lines)
-        transposed = transposed_batch(x, matrix)
-        _differentiate(grad, transposed, target, columns, table, scale, transposed)
-        transpose_batch(transposed, transposed.shape, dx)
-    else:
-        _differentiate(grad, x, target, lines, table, scale, dx)
+    outer, classes, inner = lines
+    tiles, cost = outer * ceil_div(inner, STREAM_WIDTH), 4 * classes * min(inner, STREAM_WIDTH)
+    _differentiate_columns.over(tiles, cost, grad, x, target, lines, table, scale, dx)
+
+
+@compiled
+def _differentiate_short_rows(
+    grad: Flat, x: Flat, target: Target, lines: Lines, table: Array, scale: Flat, dx: Flat
+) -> None:
+    (matrix, columns), transposed = rearranged(lines), scratch(x.size, x)
+    transpose_batch(x, matrix, transposed)
+    _differentiate_tiles(grad, transposed, target, columns, table, scale, transposed)
+    transpose_batch(transposed, columns, dx)
 
 
 @inline
-def _differentiate(
-    grad: Array, x: Array, target: Target, lines: Lines, table: Array, scale: float, dx: Array
+def differentiate(
+    grad: Array, x: Array, target: Target, lines: Lines, table: Array, mean: bool, dx: Array
 ) -> None:
-    outer, classes, inner = lines
-    if inner == 1:
+    (outer, classes, inner), scale = lines, _scale(table, mean)
+    if _has_short_rows(target, lines):
+        _differentiate_short_rows(grad, x, target, lines, table, scale, dx)
+    elif inner == 1:
         _differentiate_rows.over(outer, 4 * (classes + LANES), grad, x, target, classes, table, scale, dx)
     else:
-        tiles, cost = outer * ceil_div(inner, STREAM_WIDTH), 4 * classes * min(inner, STREAM_WIDTH)
-        _differentiate_columns.over(tiles, cost, grad, x, target, lines, table, scale, dx)
+        _differentiate_tiles(grad, x, target, lines, table, scale, dx)
 
 
 @kernel
@@ -324,18 +343,17 @@ def pick(x: Array, labels: Array, weight: Array | None, ignore_index: int, table
 
 @kernel
 def _scatter(
-    lo: int, hi: int, grad: Flat, labels: Flat, ignore_index: int, table: Array, scale: float, dx: Array
+    lo: int, hi: int, grad: Flat, labels: Flat, ignore_index: int, table: Array, scale: Flat, dx: Array
 ) -> None:
     inner = dx.shape[2]
     for i in range(lo, hi):
         if labels[i] != ignore_index:
-            dx[i // inner, labels[i], i % inner] = -grad[min(i, grad.size - 1)] * table[COUNT, i] * scale
+            dx[i // inner, labels[i], i % inner] = -grad[min(i, grad.size - 1)] * table[COUNT, i] * scale[0]
 
 
 @inline
 def scatter(grad: Array, labels: Array, ignore_index: int, table: Array, mean: bool, dx: Array) -> None:
-    scale = _mean_scale(table) if mean else 1.0
-    _scatter.over(labels.size, 2 * LANES, grad, labels, ignore_index, table, scale, dx)
+    _scatter.over(labels.size, 2 * LANES, grad, labels, ignore_index, table, _scale(table, mean), dx)
 
 
 @kernel

@@ -1,9 +1,9 @@
 """Optimizer steps, in place.
 
-Each array argument is an array, or a list of them that is handled in one threaded call. Arrays of
-any strides are updated where they lie. Only float16, byte-swapped and unaligned data, and float32
-in a list that also holds float64, go through a converted copy. State has its parameter's dtype, or
-float32 beside float16.
+Each array argument is an array, or nested containers of them that are handled in one threaded call.
+Arrays of any strides are updated where they lie. Only float16, byte-swapped and unaligned data, and
+float32 beside float64, go through a converted copy. State has its parameter's dtype, or float32
+beside float16.
 """
 
 from . import clipping, flat, steps

@@ -1,4 +1,4 @@
-"""From an optimizer's arguments, each an array or a list of them, to a checked `Table`."""
+"""From an optimizer's arguments, each an array or nested containers of them, to a checked `Table`."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from numpy import ndarray
 
 from ..._dispatch.convert import FLOAT32, FLOAT64, INT64, Call, as_array, assign, in_dtype, writable
 from ..._dispatch.front import Array, ceil_div, fail
+from ..._dispatch.groups import flattened
 from ..._dispatch.kinds import Indices, kind_of
 from ..._runtime import duplicate, empty, gpu
 from .entries import blank_entries, check_gradient, check_state, enter, enter_rows
@@ -20,27 +21,32 @@ _SEQUENCES = list, tuple
 
 def tabulate(names: tuple[str, ...], arguments: tuple[Any, ...], rows: Any) -> Table:
     """Check the `arguments`, which are in the order of their roles, and describe them. See `release`."""
-    listed = isinstance(arguments[PARAM], _SEQUENCES)
-    if listed:
-        columns = tuple([tuple(item) if isinstance(item, _SEQUENCES) else () for item in arguments])
-    else:
-        columns = tuple(zip(arguments))
+    if rows is None and (table := _scanned(_as_columns(arguments))):
+        return table
+    paths, columns = flattened(dict(zip(names, arguments), **({} if rows is None else {"rows": rows})))
+    if rows is None and (table := _scanned(tuple(map(tuple, columns.values())))):
+        return table
+    each_rows = columns.pop("rows", [None] * len(paths))
+    return _described(
+        [_checked(names, *group) for group in zip(zip(*columns.values()), each_rows, paths)], len(names)
+    )
+
+
+def _as_columns(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A tuple for each role, which holds its arrays unless they are nested."""
+    if isinstance(arguments[PARAM], _SEQUENCES):
+        return tuple([tuple(item) if isinstance(item, _SEQUENCES) else () for item in arguments])
+    return tuple(zip(arguments))
+
+
+def _scanned(columns: tuple[Any, ...]) -> Table | None:
+    """The table, if these are the usual arrays that `scan` takes."""
     first = columns[PARAM][0] if columns[PARAM] else None
-    if rows is None and type(first) is ndarray and ((dtype := first.dtype) is FLOAT32 or dtype is FLOAT64):
+    if type(first) is ndarray and ((dtype := first.dtype) is FLOAT32 or dtype is FLOAT64):
         entries = np.empty((len(columns[PARAM]), len(columns), DETAILS), INT64)
         if (blocks := scan(id(columns), id(dtype), dtype.itemsize, entries)) >= 0:
             return Table(entries, blocks, first, columns, ())
-    if not listed:
-        return _described([_checked(names, arguments, rows, "")], len(names))
-    count = len(arguments[PARAM])
-    rows = [None] * count if rows is None else rows
-    for name, item in zip((*names, "rows"), (*arguments, rows)):
-        if not isinstance(item, _SEQUENCES):
-            fail(TypeError, "{} must be a list, as {} is, not {}", name, names[PARAM], type(item).__name__)
-        if len(item) != count:
-            fail(ValueError, "{} has {} arrays, but {} has {}", name, len(item), names[PARAM], count)
-    groups = [_checked(names, group, rows[a], f"[{a}]") for a, group in enumerate(zip(*arguments))]
-    return _described(groups, len(names))
+    return None
 
 
 def release(table: Table) -> None:
@@ -63,27 +69,32 @@ class _Group:
         self.names, self.arrays, self.rows = names, arrays, rows
 
 
-def _checked(bare_names: tuple[str, ...], values: tuple[Any, ...], rows: Any, suffix: str) -> _Group:
-    names = [name + suffix for name in bare_names]
-    arrays = [(as_array if role == GRAD else writable)(*pair) for role, pair in enumerate(zip(names, values))]
+def check_group(names: list[str], arrays: list[Any], rows: Any) -> None:
+    """Check the shapes and dtypes of one parameter's `arrays`, which are in the order of their roles."""
     param = arrays[PARAM]
+    is_half = param.dtype.itemsize == 2
     if param.dtype.kind != "f":
         fail(TypeError, "{} is updated in place, so it must hold floats, not {}", names[PARAM], param.dtype)
-    if rows is not None:
-        call, kind = Call(), kind_of(Indices)
-        rows = call.read("rows", kind, rows)
-        call.settle()
-        rows = call.convert("rows", kind, rows)
     for role, (name, x) in enumerate(zip(names, arrays)):
         if role == GRAD:
             check_gradient(name, x, rows, param.shape)
-        elif x.dtype.char != param.dtype.char and (param.itemsize, x.dtype.char) != (2, FLOAT32.char):
-            hint = ": use float32 state" if param.itemsize == 2 else ""
-            message = "{} has dtype {}, but its parameter has dtype {}" + hint
+        elif x.dtype.char != param.dtype.char and not (is_half and x.dtype.char == FLOAT32.char):
+            message = "{} has dtype {}, but its parameter has dtype {}" + ": use float32 state" * is_half
             fail(TypeError, message, name, x.dtype, param.dtype)
         else:
             check_state(name, role, x, param.shape)
-    if rows is None and param.flags.f_contiguous:
+
+
+def _checked(bare_names: tuple[str, ...], values: tuple[Any, ...], rows: Any, path: str) -> _Group:
+    names = [name + path for name in bare_names]
+    arrays = [(as_array if role == GRAD else writable)(*pair) for role, pair in enumerate(zip(names, values))]
+    if rows is not None:
+        call, kind = Call(), kind_of(Indices)
+        rows = call.read("rows" + path, kind, rows)
+        call.settle()
+        rows = call.convert("rows" + path, kind, rows)
+    check_group(names, arrays, rows)
+    if rows is None and arrays[PARAM].flags.f_contiguous:
         arrays = [x.T for x in arrays]  # any common order of the elements will do
     return _Group(names, arrays, rows)
 

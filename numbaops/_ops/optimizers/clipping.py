@@ -27,7 +27,8 @@ def clip_grad_norm(grads: Group, max_norm: float) -> Array:
 
         norm = √(Σ grad²),    grad *= max_norm / norm  if norm > max_norm
 
-    The squares neither overflow nor vanish. A norm that is not finite leaves the gradients alone.
+    `grads` is an array or nested containers of arrays, as in `sgd_step`. The squares neither overflow nor
+    vanish. A norm that is not finite leaves the gradients alone.
 
     Examples
     --------

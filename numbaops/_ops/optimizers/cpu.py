@@ -34,11 +34,13 @@ from .table import (
     CONTIGUOUS,
     DETAILS,
     ORDER,
+    PARAM,
     RANK,
     ROW_COUNT,
     ROW_SIZE,
     ROWS,
     SCALE,
+    SIZE,
     SPARSE,
     Table,
     blocks_of,
@@ -169,15 +171,24 @@ def _measurer(sweep: UpdatePass) -> Any:
     return measure_each
 
 
+@compiled
+def _block_cost(entries: Array, blocks: int) -> int:
+    """The mean work of a block. Most of a small model's blocks are far from full, and need no threads."""
+    size = 0
+    for a in range(len(entries)):
+        size += entries[a, PARAM, SIZE]
+    return entries.shape[1] * size // max(blocks, 1)
+
+
 @inline
 def update(sweep: UpdatePass, table: Table, scales: Array | None, settings: Any) -> None:
-    cost = BLOCK * table.entries.shape[1]
+    cost = _block_cost(table.entries, table.blocks)
     _sweeper(sweep).over(table.blocks, cost, table.entries, table.like, scales, settings, None)
 
 
 @inline
 def measure(sweep: UpdatePass, table: Table, scales: Array, settings: Any) -> None:
-    cost, partials = BLOCK * table.entries.shape[1], empty((sums_of(sweep), table.blocks), scales)
+    cost, partials = _block_cost(table.entries, table.blocks), empty((sums_of(sweep), table.blocks), scales)
     _sweeper(sweep).over(table.blocks, cost, table.entries, table.like, None, settings, partials)
     _measurer(sweep)(table.entries, partials, settings, scales)
 

@@ -36,7 +36,7 @@ def check_state(name: str, role: int, x: Array, shape: Shape) -> None:
 
 @inline
 def check_gradient(name: str, grad: Array, rows: Array | None, shape: Shape) -> None:
-    """Reject a gradient, or its `rows`, that do not suit a parameter of this `shape`."""
+    """Reject a gradient whose shape does not suit its `rows` and a parameter of this `shape`."""
     if rows is None:
         check_state(name, 0, grad, shape)
     else:
@@ -45,7 +45,6 @@ def check_gradient(name: str, grad: Array, rows: Array | None, shape: Shape) -> 
         expected = rows.shape + shape[1:]
         if grad.shape != expected:
             fail(ValueError, "{} has shape {}, but these rows need shape {}", name, grad.shape, expected)
-        check_indices("rows", rows, 0, length_of(shape, 0))
 
 
 @inline
@@ -58,12 +57,25 @@ def enter(entry: Array, x: Array) -> None:
 
 
 @inline
+def ordered_rows(rows: Array, shape: Shape) -> Array:
+    """Check the `rows` of a parameter of this `shape`, and give the order that sorts them."""
+    check_indices("rows", rows, 0, length_of(shape, 0))
+    order = empty((rows.size,), rows)
+    argsort(rows.reshape(rows.size), order, False)
+    return order
+
+
+@inline
+def make_sparse(entry: Array, rows: Array, order: Array, row_size: int) -> None:
+    entry[RANK], entry[ROWS], entry[ORDER] = SPARSE, _address(rows), _address(order)
+    entry[ROW_COUNT], entry[ROW_SIZE] = rows.size, row_size
+
+
+@inline
 def enter_rows(entry: Array, rows: Array | None, shape: Shape) -> Any:
     """Make the entry of a C-contiguous gradient sparse. Returns an array that it then points to."""
     if rows is None:
         return None
-    order = empty((rows.size,), rows)
-    argsort(rows.reshape(rows.size), order, False)
-    entry[RANK], entry[ROWS], entry[ORDER] = SPARSE, _address(rows), _address(order)
-    entry[ROW_COUNT], entry[ROW_SIZE] = rows.size, product(shape, 1, len(shape))
+    order = ordered_rows(rows, shape)
+    make_sparse(entry, rows, order, product(shape, 1, len(shape)))
     return order

@@ -122,9 +122,13 @@ def sgd_step(
         velocity = momentum * velocity + g
         param -= lr * (g + momentum * velocity if nesterov else velocity)
 
-    Each array may be a list of arrays. With `rows`, `grad` holds only those rows of the gradient,
-    in the shape ``rows.shape + param.shape[1:]``. Repeated rows are summed, and the result is that of
-    the dense step, so the other rows decay too. In a list of `rows`, None marks a dense gradient.
+    `param` may be nested lists, tuples, dicts and dataclasses of arrays, as `grad` takes and returns,
+    and the other arrays then have that form too. Dicts are matched by key, and a None in `param` is
+    skipped. Inside ``@njit`` the containers are tuples, and all parameters have one dtype.
+
+    With `rows`, `grad` holds only those rows of the gradient, in the shape
+    ``rows.shape + param.shape[1:]``. Repeated rows are summed, and the result is that of the dense
+    step, so the other rows decay too. Among nested `rows`, None marks dense gradients.
 
     State has its parameter's dtype. Beside a float16 parameter it may be float32, which is more
     accurate. float16 state saturates at ±65504.
@@ -164,7 +168,7 @@ def adam_step(
         v = beta2 * v + (1 - beta2) * grad²,    v̂ = v / (1 - beta2^step)
         param -= lr * (m̂ / (√v̂ + eps) + weight_decay * param)
 
-    Lists, `rows` and dtypes are as in `sgd_step`. Give a float16 parameter float32 moments: a float16
+    Containers, `rows` and dtypes are as in `sgd_step`. Give a float16 parameter float32 moments: a float16
     `v` cannot hold the square of a gradient below about 2e-4, and such gradients get shorter steps.
 
     Examples
@@ -205,7 +209,8 @@ def lamb_step(
         param -= lr * r * u,    r = ‖param‖ / ‖u‖
 
     ``r`` is 1 when either norm is 0 or `adapt` is off. Without `bias_correction`, ``m̂ = m`` and
-    ``v̂ = v``. The update is computed twice, and never stored.
+    ``v̂ = v``. The update is computed twice, and never stored. Containers, `rows` and dtypes are as
+    in `sgd_step`.
 
     Examples
     --------
@@ -255,7 +260,7 @@ def egdd_step(
 
     With `use_directions`, each vector of the dot product is first divided by its norm + 1e-10. With
     `use_signs`, ``a = sign(grad) * sign(grad_mean)``, else
-    ``grad * grad_mean / (1 - beta^max(step - 1, 1))``. Each array may be a list of arrays.
+    ``grad * grad_mean / (1 - beta^max(step - 1, 1))``. Containers and dtypes are as in `sgd_step`.
 
     Examples
     --------
