@@ -12,7 +12,7 @@ newest_python := 3.14
 newest_packages := 'numpy>=2.5'
 arm_python := 3.12
 
-.PHONY: demo test test-all test-oldest test-newest test-arm thorough lint bench peers generate docs
+.PHONY: demo test test-all test-oldest test-newest test-arm thorough lint bench peers engines generate docs
 
 demo: .venv/.with-examples
 	$(BIN)/python examples/digits.py
@@ -45,6 +45,9 @@ bench: peers
 
 # PyTorch, torchvision and JAX: several gigabytes. Without them, the tests against them are skipped.
 peers: .venv/.with-dev .venv/.with-peers
+
+# ONNX Runtime and OpenVINO. Without them, the benchmarks of inference face PyTorch alone.
+engines: peers .venv/.with-engines
 
 # Run this after changing a signature, a docstring or the published benchmarks.
 generate: .venv/.with-dev

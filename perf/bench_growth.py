@@ -1,7 +1,6 @@
 """Time and peak memory at ten times the size, where ten times the work is done."""
 
 import ctypes
-import multiprocessing
 import re
 import statistics
 import timeit
@@ -11,7 +10,7 @@ from typing import Any
 
 from .bench_language import torch_output_loss
 from .bench_recurrent import lstm_weights
-from .calls import available_libraries, prepare
+from .calls import Call, available_libraries, in_new_process, prepare
 from .lazy import F, nb
 from .rows import Maker, Op, Row, Spelling, integers, normal, op
 
@@ -63,8 +62,8 @@ def _resident_bytes(field: str) -> int:
     return 1024 * int(found[1])
 
 
-def _measure_here(name: str, scale: int, library: str) -> tuple[float, int]:
-    call = prepare(GROWING[name](scale), library)
+def peak_bytes(call: Call, library: str = "numbaops") -> int:
+    """Return the most that a second call adds to this process's resident memory."""
     call()
     if library == "numbaops":
         nb.release_memory()
@@ -72,14 +71,18 @@ def _measure_here(name: str, scale: int, library: str) -> tuple[float, int]:
     Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from what is resident now
     before = _resident_bytes("VmRSS")
     call()
-    peak = _resident_bytes("VmHWM") - before
+    return _resident_bytes("VmHWM") - before
+
+
+def _measure_here(name: str, scale: int, library: str) -> tuple[float, int]:
+    call = prepare(GROWING[name](scale), library)
+    peak = peak_bytes(call, library)
     return statistics.median(timeit.repeat(call, number=1, repeat=7 if library == "numbaops" else 1)), peak
 
 
 def measure_one(name: str, scale: int, library: str = "numbaops") -> tuple[float, int]:
     """Return the seconds of F+B, and the most bytes that it adds to a new process, its results included."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(_measure_here, (name, scale, library))
+    return in_new_process(_measure_here, name, scale, library)
 
 
 def measure() -> dict[str, dict[str, Any]]:

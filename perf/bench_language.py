@@ -46,11 +46,11 @@ def our_model(initial: list[np.ndarray], ids: np.ndarray, target: np.ndarray) ->
     return step
 
 
-def torch_model(params: list[Any], ids: Any, target: Any) -> Any:
+def torch_model(params: list[Any], ids: Any, target: Any, output_loss: Any = torch_output_loss) -> Any:
     h, zeros = F.embedding(ids, params[0]), torch.zeros(BATCH, WIDTH)
     for weights in params[2:5], params[5:]:
         h = torch_lstm(h, zeros, zeros, *weights)[0]
-    return torch_output_loss(h.flatten(0, 1), *params[:2], target.ravel())
+    return output_loss(h.flatten(0, 1), *params[:2], target.ravel())
 
 
 def jax_model(params: list[Any], ids: Any, target: Any) -> Any:

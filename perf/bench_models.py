@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .bench_optimizers import ADAMW, LEARNING_RATE
-from .calls import Call, asv_suite, jax_step
+from .calls import Call, asv_suite, jax_step, leaves
 from .lazy import F, jax, nb, optax, torch
 from .rows import Row, integers, normal, several
 
@@ -17,7 +17,7 @@ def torch_training(loss_of: Callable[..., Any]) -> Callable[..., Call]:
 
     def setup(params: list[Any], *batch: Any) -> Call:
         optimizer = torch.optim.AdamW(
-            [p.requires_grad_() for p in params], LEARNING_RATE, fused=True, **ADAMW
+            [p.requires_grad_() for p in leaves(params)], LEARNING_RATE, fused=True, **ADAMW
         )
 
         def step() -> Any:

@@ -69,14 +69,18 @@ def torch_inference(arrays: list[Any], images: Any) -> Call:
     return torch.inference_mode()(lambda: model(images))
 
 
-def torch_training(arrays: list[Any], images: Any, labels: Any) -> Call:
+def torch_loss(model: Any, images: Any, labels: Any) -> Any:
+    return F.cross_entropy(model(images), labels)
+
+
+def torch_training(arrays: list[Any], images: Any, labels: Any, loss_of: Any = torch_loss) -> Call:
     model, images = torch_model(arrays, images)
     params = [model.get_parameter(name) for name in TRAINED]
     optimizer = torch.optim.SGD(params, LEARNING_RATE, MOMENTUM, fused=True)
 
     def step() -> Any:
         optimizer.zero_grad()
-        loss = F.cross_entropy(model(images), labels)
+        loss = loss_of(model, images, labels)
         loss.backward()
         optimizer.step()
         return params, loss

@@ -7,6 +7,7 @@ import numpy as np
 
 from .calls import asv_suite
 from .lazy import F, jax, jnp, nb
+from .peers import compiled
 from .rows import Row, label, normal, op, uniform
 
 SHAPE = 8, 128, 4096
@@ -42,6 +43,7 @@ ROWS = [
         [normal(*SHAPE), uniform(SHAPE[1], 1, low=0.5, high=2.0)],
         lambda x, alpha: as_op(snake)(x, alpha),
         torch=torch_snake,
+        torch_compile=compiled(torch_snake),
         jax=lambda x, alpha: x + jnp.sin(alpha * x) ** 2 / alpha,
         bytes=BYTES,
     ),
@@ -51,6 +53,7 @@ ROWS = [
         [normal(*SHAPE)],
         lambda x: as_op(mish)(x),
         torch=torch_mish,
+        torch_compile=compiled(torch_mish),
         jax=lambda x: jax.nn.mish(x),
         bytes=BYTES,
     ),

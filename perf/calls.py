@@ -2,8 +2,10 @@
 
 import importlib.util
 import inspect
+import multiprocessing
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -15,6 +17,17 @@ from .rows import LIBRARIES, Op, Row
 Call = Callable[[], Any]
 
 
+def package_of(library: str) -> str:
+    """Return the name of the package that a library's calls need."""
+    return library.removesuffix("_compile")
+
+
+def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
+    """Return ``function(*args)``, from a process that has imported and compiled nothing."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *args).result()
+
+
 def available_libraries() -> list[str]:
     """Return the installed libraries, narrowed by the comma-separated ``NUMBAOPS_BENCH_LIBRARIES``."""
     wanted = os.environ.get("NUMBAOPS_BENCH_LIBRARIES", "").replace(",", " ").split() or LIBRARIES
@@ -23,7 +36,7 @@ def available_libraries() -> list[str]:
     return [
         name
         for name in LIBRARIES
-        if name in wanted and (name == "numbaops" or importlib.util.find_spec(name))
+        if name in wanted and (name == "numbaops" or importlib.util.find_spec(package_of(name)))
     ]
 
 
@@ -40,8 +53,9 @@ def prepare(row: Row, library: str) -> Call:
     inputs = [make(rng) for make in row.inputs]
     floating = [i for i, x in enumerate(inputs) if np.asarray(leaves(x)[0]).dtype.kind == "f"]
     wrt = tuple(floating if row.wrt is None else row.wrt)
-    if library in ("torch", "jax"):
-        inputs = map_arrays(inputs, torch.from_numpy if library == "torch" else jnp.array)
+    is_torch = package_of(library) == "torch"
+    if is_torch or library == "jax":
+        inputs = map_arrays(inputs, torch.from_numpy if is_torch else jnp.array)
     function, kwargs = getattr(row, library), {}
     if isinstance(function, Op):
         function, inputs, kwargs = (
@@ -57,7 +71,7 @@ def prepare(row: Row, library: str) -> Call:
         return function(*inputs)
     if row.mode == "forward":
         return _jitted(function, *inputs) if library == "jax" else partial(function, *inputs, **kwargs)
-    if library == "torch":
+    if is_torch:
         return _torch_both_ways(function, inputs, wrt)
     if library == "jax":
         return _jax_both_ways(function, inputs, wrt)
@@ -88,9 +102,10 @@ def jax_step(update: Callable[..., Any], state: Any, *constants: Any) -> Call:
 def asv_suite(rows: Sequence[Row]) -> type:
     """Return the asv benchmark of these rows, with the row and the library as parameters."""
     by_name = {row.name: row for row in rows}
+    libraries = [name for name in available_libraries() if any(getattr(row, name) for row in rows)]
 
     class Suite:
-        params = (list(by_name), available_libraries())
+        params = (list(by_name), libraries)
         param_names = ("row", "library")
         timeout = 600
 
@@ -107,6 +122,7 @@ def asv_suite(rows: Sequence[Row]) -> type:
 
 
 def map_arrays(tree: Any, convert: Callable[[np.ndarray], Any]) -> Any:
+    """Convert each array in nested tuples and lists."""
     if isinstance(tree, tuple | list):
         return type(tree)(map_arrays(item, convert) for item in tree)
     return convert(tree) if isinstance(tree, np.ndarray) else tree

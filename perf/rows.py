@@ -9,8 +9,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-LIBRARIES = ("numbaops", "torch", "jax", "scipy", "numpy")
-PEERS = ("torch", "jax", "scipy")
+PEERS = ("torch", "torch_compile", "jax", "onnxruntime", "openvino", "scipy")
+LIBRARIES = ("numbaops", *PEERS, "numpy")
+PROGRAM_GROUPS = ("programs", "elementwise")
+"""These face the compiling peers, and are published apart from the other groups."""
 
 Maker = Callable[[np.random.Generator], Any]
 Spelling = Callable[..., Any]
@@ -48,7 +50,10 @@ class Row:
     numbaops: Op | Spelling
     _: KW_ONLY
     torch: Spelling | None = None  # torchvision too
+    torch_compile: Spelling | None = None
     jax: Spelling | None = None
+    onnxruntime: Spelling | None = None
+    openvino: Spelling | None = None
     scipy: Spelling | None = None  # counts as a peer
     numpy: Spelling | None = None  # only shown
     mode: Literal["F+B", "forward", "step"] = "F+B"

@@ -5,19 +5,20 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .calls import Call, available_libraries, leaves, prepare
+from .calls import Call, available_libraries, leaves, package_of, prepare
 from .lazy import nb, torch
-from .rows import Row, all_rows
+from .rows import PROGRAM_GROUPS, Row, all_rows
 
 PAUSE_SECONDS = 0.025  # lets the previous library's threads stop spinning
 ROUND_SECONDS = 0.04
+PROGRAM_ROUND_SECONDS = 0.3  # several calls of a whole network
 SAMPLES = 2**14
 
 _call: Call | None = None  # in a worker: the call of the current row
@@ -31,8 +32,8 @@ class Summary(NamedTuple):
     sample: np.ndarray
 
 
-def run(rows: Sequence[Row], rounds: int, threads: int) -> list[dict[str, Any]]:
-    """Return a record per row, with each library's median time in seconds."""
+def configure(threads: int) -> None:
+    """Hold every library to these threads, in the processes that this one starts."""
     for name in ("OMP", "MKL", "OPENBLAS", "NUMBA"):
         os.environ[f"{name}_NUM_THREADS"] = str(threads)
     # These would hold NumPy's BLAS to the kernels of another processor.
@@ -44,8 +45,11 @@ def run(rows: Sequence[Row], rounds: int, threads: int) -> list[dict[str, Any]]:
     if hasattr(os, "sched_setaffinity"):  # XLA sizes its pool by affinity alone
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
 
+
+def run(rows: Sequence[Row], rounds: int, threads: int) -> Iterator[dict[str, Any]]:
+    """Yield a record per row, with each library's median time in seconds. With no rounds, only check."""
+    configure(threads)
     spawn = multiprocessing.get_context("spawn")
-    records = []
     with ExitStack() as stack:
         workers = {
             library: stack.enter_context(ProcessPoolExecutor(1, spawn, _start, (library, threads)))
@@ -54,8 +58,12 @@ def run(rows: Sequence[Row], rounds: int, threads: int) -> list[dict[str, Any]]:
         for number, row in enumerate(rows, 1):
             print(f"[{number}/{len(rows)}] {row.name}", file=sys.stderr, flush=True)
             present = {library: worker for library, worker in workers.items() if getattr(row, library)}
-            records.append(_measure(row, present, rounds))
-    return records
+            loading = {
+                library: worker.submit(_load, row.name, library) for library, worker in present.items()
+            }
+            check_agreement(row, {library: future.result() for library, future in loading.items()})
+            if rounds:
+                yield _measure(row, present, rounds)
 
 
 def check_agreement(row: Row, results: dict[str, list[Summary]]) -> None:
@@ -79,14 +87,13 @@ def check_agreement(row: Row, results: dict[str, list[Summary]]) -> None:
 
 
 def _measure(row: Row, workers: dict[str, ProcessPoolExecutor], rounds: int) -> dict[str, Any]:
-    loading = {library: worker.submit(_load, row.name, library) for library, worker in workers.items()}
-    check_agreement(row, {library: future.result() for library, future in loading.items()})
+    duration = PROGRAM_ROUND_SECONDS if row.group in PROGRAM_GROUPS else ROUND_SECONDS
     times: dict[str, list[float]] = {library: [] for library in workers}
     limits = []
     for _ in range(rounds):
         for library, worker in workers.items():
             time.sleep(PAUSE_SECONDS)
-            times[library].append(worker.submit(_time_round).result())
+            times[library].append(worker.submit(_time_round, duration).result())
             if library == "numbaops" and (row.bytes or row.flops):  # at once: the machine's speed drifts
                 limits.append(worker.submit(_limit_seconds, row.bytes, row.flops).result())
     limit = statistics.median(limits) if limits else None
@@ -95,7 +102,7 @@ def _measure(row: Row, workers: dict[str, ProcessPoolExecutor], rounds: int) -> 
 
 
 def _start(library: str, threads: int) -> None:
-    if library in ("numbaops", "torch"):
+    if package_of(library) in ("numbaops", "torch"):
         (nb if library == "numbaops" else torch).set_num_threads(threads)
 
 
@@ -115,11 +122,11 @@ def summarize(result: Any) -> Summary:
     return Summary(array.shape, float(norm), sample.astype(np.float64))
 
 
-def _time_round() -> float:
+def _time_round(duration: float) -> float:
     call, clock = _call, time.perf_counter
     assert call is not None
     times: list[float] = []
-    end = clock() + ROUND_SECONDS
+    end = clock() + duration
     while clock() < end or not times:
         batch = range(100 if times and times[-1] < 1e-5 else 1)  # the clock costs a tenth of a short call
         start = clock()

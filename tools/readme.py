@@ -19,6 +19,12 @@ GROUPS = {
 }
 """The groups of benchmarks that the README shows, and what it calls them."""
 
+PROGRAM_GROUPS = {
+    "programs": "Whole programs under `jit`",
+    "elementwise": "Your own ops with `elementwise`",
+}
+"""The same for the groups that are published apart. They are shown once they have figures."""
+
 
 def parts(text: str, name: str) -> list[str]:
     """What stands before, between and after the two markers called `name`."""
@@ -33,15 +39,23 @@ def times(ratio: str) -> str:
     return f"{value:.{2 if value < 1 else 1 if value < 10 else 0}f}×"
 
 
+def summary(results: str, group: str, title: str) -> str | None:
+    """A line of the README's table, from the summary that `perf.report` puts first in the results."""
+    found = re.search(rf"^\| {group} \| (\d+) \| ([\d.]+) \| ([\d.]+) \|", results, re.MULTILINE)
+    return found and f"| {title} ({found[1]}) | {times(found[2])} | {times(found[3])} |"
+
+
 def speeds(benchmarks: str) -> str:
-    """The README's table, from the summary that `perf.report` puts first in the results."""
-    results = parts(benchmarks, "results")[1]
-    lines = ["| Rows | Geometric mean | Worst row |", "|---|--:|--:|"]
+    """The README's table, and the chart of the programs."""
+    programs, results = parts(benchmarks, "programs")[1], parts(benchmarks, "results")[1]
+    first = [line for item in PROGRAM_GROUPS.items() if (line := summary(programs, *item))]
+    lines = ["| Rows | Geometric mean | Worst row |", "|---|--:|--:|", *first]
     for group, title in GROUPS.items():
-        found = re.search(rf"^\| {group} \| (\d+) \| ([\d.]+) \| ([\d.]+) \|", results, re.MULTILINE)
-        if not found:
+        if not (line := summary(results, group, title)):
             raise ValueError(f"the published results have no group {group}")
-        lines.append(f"| {title} ({found[1]}) | {times(found[2])} | {times(found[3])} |")
+        lines.append(line)
+    if first:
+        lines += ["", "![The ratio of each program](docs/programs.png)"]
     return "\n".join(lines)
 
 
