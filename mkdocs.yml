@@ -6,6 +6,7 @@ nav:
   - types.md
   - coming-from.md
   - autodiff.md
+  - jit.md
   - interop.md
   - gpu.md
   - your-own-kernels.md

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .._lang.expressions import Expression, Symbol, as_formula, capture
+from .._algorithms.elementwise.epilogue import epilogue_of
+from .._lang.expressions import Expression, Symbol, capture
 from .lowering import call_step
 from .steps import Call, Loop, Step
 from .views import Memory, View
@@ -219,9 +220,11 @@ def _with_epilogue(call: Call, loop: Step) -> Call | None:
     others = [call.results._replace(memory=x.memory) for x in loop.inputs if x.memory is not memory]
     result, other = Symbol(y.dtype.name), Symbol(y.dtype.name)
     found = loop.expression(*[result if x.memory is memory else other for x in loop.inputs], model=result)
-    epilogue = as_formula(capture([result, other], found), "epilogue")
+    epilogue = epilogue_of(capture([result, other], found), y.dtype)
     routine = dataclasses.replace(call.routine, name=f"{call.label}, {loop.label}")
-    joined = call_step(routine, (*call.arguments[:-2], epilogue, others[0] if others else None), None, False)
+    joined = call_step(
+        routine, (*call.arguments[:-2], epilogue, [*others, call.arguments[-1]][0]), None, False
+    )
     place = [x.memory for x in joined.operands].index(joined.results.memory)
     joined.operands[place] = joined.operands[place]._replace(memory=y.memory)
     joined.results = joined.results._replace(memory=y.memory)

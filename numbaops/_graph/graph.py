@@ -54,7 +54,7 @@ class Routine:
     in_python: bool = False
     """Whether only the interpreter can run it."""
     takes_epilogue: bool = False
-    """Whether its last two arguments are a formula to apply to its result, and that formula's other input."""
+    """Whether its last two arguments are an epilogue for its result, and that epilogue's other input."""
 
 
 # The other kinds of node, with their arguments.

@@ -39,7 +39,9 @@ class Program:
         """`names` are those of the inputs, for errors."""
         self.names, self.written = names, sorted(graph.updates)
         graph = simplified(graph)
-        lowered = lower(simplified(frozen(graph)) if freeze else graph)
+        lowered = lower(
+            simplified(frozen(graph, lambda part: Program(part, []).run([]))) if freeze else graph
+        )
         self.inputs, self.outputs = lowered.inputs, lowered.outputs
         steps = planning.in_place(with_sums_finished(fused(lowered.steps)))
         self.steps = sorted(steps, key=_on_gpu)  # the host's steps never wait for a GPU's

@@ -14,6 +14,7 @@ from .arrays import (
     result,
 )
 from .kernels import kernel
+from .memory import aligned_empty
 from .shapes import ceil_div, length_of, replaced
 from .slices import items_per_slice
-from .threads import thread_count
+from .threads import get_num_threads, thread_count

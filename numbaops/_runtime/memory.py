@@ -24,6 +24,7 @@ from numpy import asarray, ndarray
 from .._compiler.errors import fail
 from .._compiler.host import PAGE, RETAINED_BYTES
 from .._compiler.scratch import release_scratch
+from .._compiler.system import CACHE_LINE
 
 SMALL_BYTES = 1 << 16
 _BLOCKS_PER_SIZE = 48
@@ -68,6 +69,13 @@ def _block_size(nbytes: int) -> int:
     return -(-nbytes // step) * step
 
 
+def aligned_empty(shape: tuple[int, ...], dtype: Any, alignment: int = CACHE_LINE) -> Any:
+    """`numpy.empty`, at an address that is a multiple of `alignment`."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + alignment, np.uint8)
+    return memory[-memory.ctypes.data % alignment :][:size].view(dtype).reshape(shape)
+
+
 def allocate(shape: tuple[int, ...], dtype: Any) -> Any:
     """`numpy.empty`, for a `numpy.dtype`."""
     nbytes = math.prod(shape) * dtype.itemsize
@@ -79,8 +87,7 @@ def allocate(shape: tuple[int, ...], dtype: Any) -> Any:
             blocks = _pool[size]
             block = blocks.idle.pop().block  # the last one returned is the likeliest to be in cache
         except LookupError:
-            memory = np.empty(size + PAGE, np.uint8)
-            block = memory[-memory.ctypes.data % PAGE :][:size].data
+            block = aligned_empty((size,), np.dtype(np.uint8), PAGE).data
             if size > RETAINED_BYTES // 2:
                 return ndarray(shape, dtype, asarray(block))
             blocks = _make_room(size)

@@ -80,12 +80,12 @@ def fused_launch(
     packed = struct.pack(f"{len(words)}q{len(scales)}d", *words, *scales)
     vectors = math.prod(outer) * tiling.rows * (ceil_div(tiling.length, LANES) + 1)
     work = vectors * LANES * (len(operands) + len(expression.instructions) // 2) // 2
-    task = functools.partial(_task, expression, operands, len(outer))
+    task = functools.partial(fused_task, expression, operands, len(outer))
     return Launch(task, packed, tuple(places), math.prod(outer) * tiling.blocks * tiling.chunks, work)
 
 
 @functools.cache
-def _task(expression: Expression, operands: tuple[Operand, ...], rank: int) -> int:
+def fused_task(expression: Expression, operands: tuple[Operand, ...], rank: int) -> int:
     return generated_task(
         "fused", (expression, operands, rank), lambda task: _Writer(task, expression, operands, rank).write()
     )

@@ -13,6 +13,8 @@ Transformed values live in *slabs*: for each of the 36 products, a matrix of `CH
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from ..._algorithms.gemm.panels import window as submatrix
 from ..._lang import (
     LANES,
@@ -56,7 +58,7 @@ def _both_signs(even: Number, odd: Number, point: float) -> Line:
 
 
 @formula
-def _patch_line(d: Line) -> Line:
+def patch_line(d: Line) -> Line:
     """``Bᵀ d``."""
     squares = NEAR**2 + FAR**2
     near = _both_signs(d[4] - FAR**2 * d[2], d[3] - FAR**2 * d[1], NEAR)
@@ -65,7 +67,7 @@ def _patch_line(d: Line) -> Line:
 
 
 @formula
-def _result_line(m: Line) -> Line:
+def result_line(m: Line) -> Line:
     """``Aᵀ m``."""
     near_sum, near_difference, far_sum, far_difference = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
     return (
@@ -108,6 +110,12 @@ def _both_axes(transform: Callable[[Line], Line], square: Line, side: int) -> Li
 @formula
 def _filter(w: Line) -> Line:
     return _both_axes(_filter_line, w, 3)
+
+
+def transformed_filters(weight: np.ndarray) -> np.ndarray:
+    """``G w Gᵀ`` for ``(out, in, 3, 3)`` filters, as ``(36, in, out)``. It is rounded only once."""
+    taps = np.array(weight.reshape(*weight.shape[:2], 9).T, np.float64, order="C")
+    return np.array(_both_axes(_filter_line, tuple(taps), 3), weight.dtype)
 
 
 @formula
@@ -168,13 +176,13 @@ def images_to_slab(
             for k in range(count):
                 for x in range(width):
                     line = load_vectors(source, whole + (4 * k * width + x) * LANES, width * LANES, 6)
-                    line = _gradient_line(line) if is_gradient else _patch_line(line)
+                    line = _gradient_line(line) if is_gradient else patch_line(line)
                     store_vectors(columns, whole + (x + left) * 6 * LANES, LANES, line)
                 for t in range(tiling.across):
                     tile = whole + (((strip - first + k) * tiling.across + t) * CHANNELS + c)
                     for i in range(6):
                         line = load_vectors(columns, whole + (24 * t + i) * LANES, 6 * LANES, 6)
-                        line = _gradient_line(line) if is_gradient else _patch_line(line)
+                        line = _gradient_line(line) if is_gradient else patch_line(line)
                         store_vectors(target, tile + 6 * i * slab.shape[1], slab.shape[1], line)
         strip += count
 
@@ -200,9 +208,9 @@ def slab_to_images(
                     tile = whole + (((strip - first + k) * tiling.across + t) * CHANNELS + c)
                     for i in range(6):
                         line = load_vectors(source, tile + 6 * i * slab.shape[1], slab.shape[1], 6)
-                        store_vectors(columns, whole + (24 * t + i) * LANES, 6 * LANES, _result_line(line))
+                        store_vectors(columns, whole + (24 * t + i) * LANES, 6 * LANES, result_line(line))
                 for x in range(width):
-                    y = _result_line(load_vectors(columns, whole + 6 * x * LANES, LANES, 6))
+                    y = result_line(load_vectors(columns, whole + 6 * x * LANES, LANES, 6))
                     probe = _probed(probe, y)
                     y = y[0] + b, y[1] + b, y[2] + b, y[3] + b
                     store_vectors(target, whole + (4 * k * width + x) * LANES, width * LANES, y)
