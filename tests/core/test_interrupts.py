@@ -49,7 +49,7 @@ ON_A_MOCK_DRIVER = """
 
 
 @pytest.mark.parametrize("call", ["nb.tanh(np.float32([50]))[0]", "nb.scalar.tanh(50.0)"])
-def test_ctrl_c_in_the_first_compile_spoils_no_later_one(call, tmp_path):
+def test_ctrl_c_in_the_first_compile_breaks_no_later_one(call, tmp_path):
     script = SCRIPT.format(setup=ON_THE_CPU, call=f"{call} + count(3)")
     assert run(script, NUMBA_CACHE_DIR=tmp_path).split() == ["interrupted", "4.0"]
 

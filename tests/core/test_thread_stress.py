@@ -23,21 +23,21 @@ def tiny_switch_interval():
     sys.setswitchinterval(interval)
 
 
-def spoiled_results(thread, calls, keep):
+def wrong_results(thread, calls, keep):
     """Add numbers that no other call uses, keep views of the last results, and count those that change."""
-    x, kept, spoiled = np.zeros(SIZE, np.float32), deque(), 0
+    x, kept, wrong = np.zeros(SIZE, np.float32), deque(), 0
     for call in range(calls):
         value = float(thread * calls + call)
         kept.append((nb.add(x, np.full(SIZE, value, np.float32))[:: SIZE // 4], value))
         while len(kept) > (keep if call + 1 < calls else 0):
             view, value = kept.popleft()
-            spoiled += bool((view != value).any())
-    return spoiled
+            wrong += bool((view != value).any())
+    return wrong
 
 
 def test_threads_that_keep_many_results_keep_their_values():
     with ThreadPoolExecutor(4) as pool:
-        assert sum(pool.map(spoiled_results, range(4), [1500] * 4, [60] * 4)) == 0
+        assert sum(pool.map(wrong_results, range(4), [1500] * 4, [60] * 4)) == 0
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -63,7 +63,7 @@ def test_the_same_holds_with_switches_between_any_two_instructions_of_the_pool(s
         previous = sys.gettrace()
         sys.settrace(trace)
         try:
-            return spoiled_results(thread, 300, keep=(0, 60, 60, 60)[thread])
+            return wrong_results(thread, 300, keep=(0, 60, 60, 60)[thread])
         finally:
             sys.settrace(previous)
 
@@ -73,9 +73,9 @@ def test_the_same_holds_with_switches_between_any_two_instructions_of_the_pool(s
     assert next(switches) > 100
 
 
-def test_releasing_memory_meanwhile_spoils_nothing():
+def test_releasing_memory_meanwhile_corrupts_nothing():
     with ThreadPoolExecutor(3) as pool:
-        jobs = [pool.submit(spoiled_results, thread, 500, 5) for thread in range(3)]
+        jobs = [pool.submit(wrong_results, thread, 500, 5) for thread in range(3)]
         while not all(job.done() for job in jobs):
             nb.release_memory()
         assert [job.result() for job in jobs] == [0, 0, 0]

@@ -16,11 +16,11 @@ INF = np.inf
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
 def test_an_ignored_row_has_no_effect_even_if_it_holds_nan(ops, reduction):
     clean = cast(projection(4, 3, 5, target=np.array([1, -100, 4, 0]), reduction=reduction), np.float32)
-    spoiled = {**clean, "x": np.where(clean["target"][:, None] < 0, np.nan, clean["x"])}
+    non_finite = {**clean, "x": np.where(clean["target"][:, None] < 0, np.nan, clean["x"])}
     grad = np.float32([1, np.nan, 2, 3]) if reduction == "none" else 1.0
     results = [
         (ops.linear_cross_entropy(**arguments), *ops.linear_cross_entropy_backward(grad, **arguments))
-        for arguments in (spoiled, clean)
+        for arguments in (non_finite, clean)
     ]
     for got, want in zip(*results):
         assert np.isfinite(got).all()

@@ -72,7 +72,7 @@ def test_a_constant_group_gives_exact_zeros(standardize, value):
 
 
 @pytest.mark.parametrize("odd", [np.nan, np.inf])
-def test_a_value_that_is_not_finite_spoils_its_group(standardize, odd):
+def test_a_value_that_is_not_finite_makes_its_group_nan(standardize, odd):
     assert np.isnan(standardize([1, odd, 2, 3])).all()
 
 

@@ -10,10 +10,10 @@ def test_nan_in_padding_is_as_if_the_padding_were_absent(ops):
     clean = cast({**layer(4, 3, 5, 6), "lengths": np.array([4, 0, 2])}, np.float32)
     grad = cast((normal(4, 3, 6), normal(3, 6), normal(3, 6, seed=1)), np.float32)
     padding = (np.arange(4)[:, None] >= clean["lengths"])[..., None]
-    spoiled = {**clean, "x": np.where(padding, np.nan, clean["x"])}
-    spoiled_grad = np.where(padding, np.nan, grad[0]), *grad[1:]
+    non_finite = {**clean, "x": np.where(padding, np.nan, clean["x"])}
+    non_finite_grad = np.where(padding, np.nan, grad[0]), *grad[1:]
 
-    results, gradients = ops.lstm(**spoiled), ops.lstm_backward(spoiled_grad, **spoiled)
+    results, gradients = ops.lstm(**non_finite), ops.lstm_backward(non_finite_grad, **non_finite)
     for got, want in zip(results + gradients, ops.lstm(**clean) + ops.lstm_backward(grad, **clean)):
         assert np.isfinite(got).all()
         assert_array_equal(got, want)
