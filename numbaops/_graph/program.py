@@ -17,6 +17,7 @@ from .graph import Graph, RunTime, Variable, replaced
 from .interpreter import run_call, run_on_gpu
 from .loops import with_sums_finished
 from .lowering import lower
+from .products import with_small_layers_rewritten
 from .replay import FLOAT, INTEGER, NEEDS_COPY, OVERLAP, READ, RESULT, WRITTEN, replay_objects
 from .simplify import simplified
 from .steps import Loop, Step
@@ -39,9 +40,9 @@ class Program:
         """`names` are those of the inputs, for errors."""
         self.names, self.written = names, sorted(graph.updates)
         graph = simplified(graph)
-        lowered = lower(
-            simplified(frozen(graph, lambda part: Program(part, []).run([]))) if freeze else graph
-        )
+        if freeze:
+            graph = simplified(frozen(graph, lambda part: Program(part, []).run([])))
+        lowered = lower(with_small_layers_rewritten(graph))
         self.inputs, self.outputs = lowered.inputs, lowered.outputs
         steps = planning.in_place(with_sums_finished(fused(lowered.steps)))
         self.steps = sorted(steps, key=_on_gpu)  # the host's steps never wait for a GPU's

@@ -29,7 +29,7 @@ from ..._lang import (
 )
 from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div
-from ..._runtime.threads import thread_count
+from ..._runtime.threads import SHARE_WORK, thread_count
 from .panels import (
     BLOCK_BYTES,
     as_panels,
@@ -52,6 +52,7 @@ LARGE_SIDE = 384  # a block this long pays little for packing its other operand
 COMPACT_BYTES = 1 << 15  # an operand that spans no more than this needs no packing
 TINY_ELEMENTS = 112  # in the three matrices of a product that costs less than setting up its tiles
 FLOPS_PER_WORK = 8  # multiply-adds in the time that one element takes to stream
+SERIAL_WORK = 2 * SHARE_WORK * FLOPS_PER_WORK  # multiply-adds that are too few for a second thread
 
 
 class Product(NamedTuple):
@@ -222,9 +223,24 @@ def _by_dots(job: Strided) -> None:
     _dots.over(batch * ceil_div(max(m, n), 4), 2 * k * min(m, n), transposed if n < m else job, n < m)
 
 
+@inline
+def _at_once(job: Product) -> None:
+    """One product that fits the first-level cache. Cutting it into blocks would take longer than it does."""
+    a, b, width = job.a[0], job.b[0], panel_width(job.c)
+    panels = as_panels(b)
+    if not reads_in_place(b):
+        packed = scratch((ceil_div(b.shape[1], width), len(b), width), b)
+        pack_panels(b, packed)
+        panels = strided_at(address_of(packed), packed.shape, packed.strides, packed)
+    _accumulate(job, _as_tiles(a), panels, job.c[0], 0, True)
+
+
 @compiled
 def _by_blocks(job: Strided) -> None:
     (batch, m, n), k, size = job.c.shape, job.a.shape[2], item_bytes(job.c)
+    if batch == 1 and k <= DEPTH and (m + n) * k * size <= COMPACT_BYTES and m * n * (k + 4) <= SERIAL_WORK:
+        _at_once(job)
+        return
     block_bytes = BLOCK_BYTES * (2 if job.a.strides[1] == size else 1)  # each block packs such an A again
     row_parts, column_parts = _partition(batch, m, n, k, panel_width(job.c), block_bytes)
     work = (m + 4) * n * (k + 4) // (FLOPS_PER_WORK * row_parts * column_parts)
