@@ -27,7 +27,7 @@ from ._autodiff.transforms import vjp as vjp
 from ._dispatch.transfer import to_device as to_device
 from ._dispatch.transfer import to_numpy as to_numpy
 from ._graph.jitted import jit as jit
-from ._ops.elementwise.define import elementwise as elementwise
+from ._ops.elementwise.user import elementwise as elementwise
 from ._ops.optimizers.flat import flat_views as flat_views
 from ._runtime.memory import release_memory as release_memory
 from ._runtime.threads import get_num_threads as get_num_threads

@@ -58,3 +58,8 @@ class OnDevice:
 
     def __getattr__(self, name):
         return through_device(getattr(nb, name))
+
+
+def on(ops, function):
+    """`function`, which may be a user's op, on the device of the fixture `ops`."""
+    return function if ops is nb else through_device(function)

@@ -53,7 +53,7 @@ def test_the_stubs_need_no_framework():
 def test_each_result_is_declared_with_the_dtype_that_the_reference_gives():
     sorts = {"f": "Array", "i": "IntArray", "b": "BoolArray"}
     for case in all_cases():
-        if not case.updates:
+        if not case.updates and not case.own:
             found = [sorts[np.asarray(y).dtype.kind] for y in leaves(case.reference(**case.example))]
             declared = re.findall(r"\w*Array", repr(inspect.signature(case.op).return_annotation))
             assert declared == found or "dtype" in case.example, case.name

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from .._compiler.nested import leaves, map_leaves
 from .._dispatch.records import Op
 from .._lang import backward_expression
 from .._ops.elementwise.define import derived_op
@@ -39,11 +40,15 @@ def second(record: Op, upstream: Any, arguments: Named, saved: None, wanted: Col
     seeds = {name: seed for name, seed in given if seed is not None}
     like = next(iter(seeds.values()))
     inputs = {name: x for name, x in arguments.items() if name not in ("out", "saved")}
-    for name in ("grad", *record.gradients):
-        if type(inputs[name]) in (bool, int, float):
-            inputs[name] = full((), inputs[name], like)
-        elif isinstance(inputs[name], list | tuple):
-            inputs[name] = np.asarray(inputs[name])
+
+    def as_array(x: Any) -> Any:
+        if x is None or type(x) in (bool, int, float):
+            return full((), x or 0, like)
+        return np.asarray(x) if isinstance(x, list | tuple) else x
+
+    is_tuple = record.backward.arrays["grad"].several  # type: ignore[union-attr]
+    inputs["grad"] = tuple(map(as_array, inputs["grad"])) if is_tuple else as_array(inputs["grad"])
+    inputs |= {name: as_array(inputs[name]) for name in record.gradients if inputs[name] is not None}
     rule: Any = second_rule(record)
     gradients = rule(record, seeds, inputs.pop("grad"), inputs, wanted)
     return tuple(gradients.get(name) for name in ("grad", *record.gradients))
@@ -65,12 +70,14 @@ def _second_op(record: Op, seeded: tuple[str, ...]) -> Callable[..., Any]:
 
 def _by_expression(record: Op, seeds: Named, grad: Any, arguments: Named, wanted: Collection[str]) -> Named:
     """Differentiate the expression of an elementwise op's backward."""
-    inputs = [arguments[name] for name in record.gradients]
-    found = _second_op(record, tuple(seeds))(*seeds.values(), grad, *inputs)
-    pairs = zip(("grad", *record.gradients), found, (grad, *inputs))
-    return {
-        name: y if y.shape == x.shape else ops.sum_to(y, x.shape) for name, y, x in pairs if name in wanted
-    }
+    inputs = {"grad": grad} | {name: arguments[name] for name in record.gradients}
+    found = iter(_second_op(record, tuple(seeds))(*seeds.values(), *leaves(inputs)))
+
+    def summed(name: str, x: Any) -> Any:
+        y = next(found)
+        return None if name not in wanted else y if y.shape == x.shape else ops.sum_to(y, x.shape)
+
+    return {name: map_leaves(functools.partial(summed, name), x) for name, x in inputs.items()}
 
 
 def _linear(record: Op, seeds: Named, grad: Any, arguments: Named, wanted: Collection[str]) -> Named:

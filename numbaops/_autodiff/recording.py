@@ -102,7 +102,7 @@ def record_call(function: Function, arguments: Arguments) -> Any:
     result, saved = rule.forward(arguments)
     guard = None
     for name, x in arguments.items():
-        if type(x) not in _IMMUTABLE and name not in sources and name not in rule.unread:
+        if type(x) not in _IMMUTABLE and type(sources.get(name)) is not int and name not in rule.unread:
             guard = guard or Guard(function.name)
             arguments[name] = guard.keep(name, x)
     kept = saved
@@ -116,9 +116,12 @@ def record_call(function: Function, arguments: Arguments) -> Any:
         rule.check(wanted)
         if guard is not None:
             guard.check()
-        return rule.backward(grad, arguments, kept, wanted)
+        found = rule.backward(grad, arguments, kept, wanted)
+        return (*found[0], *found[1:]) if of_tuple else found
 
-    result = tape.record(result, [sources.get(name) for name in rule.gradients], pullback)
+    slots = [sources.get(name) for name in rule.gradients]
+    of_tuple = type(sources.get("grad")) is tuple and bool(slots)  # the ``grad`` of several results
+    result = tape.record(result, leaves(slots) if of_tuple else slots, pullback)
     return (result, saved) if function.keeps else result
 
 
@@ -127,7 +130,7 @@ def apart_from_integers(saved: Any, results: tuple[Any, ...]) -> Any:
     return duplicate(saved) if any(y is saved and not is_floating(y) for y in results) else saved
 
 
-def _check_writes(rule: Rule, arguments: Arguments, sources: dict[str, int | None]) -> None:
+def _check_writes(rule: Rule, arguments: Arguments, sources: dict[str, Any]) -> None:
     op = rule.function.name
     for name in rule.writes(arguments):
         if name == "out":
@@ -145,9 +148,9 @@ def _check_writes(rule: Rule, arguments: Arguments, sources: dict[str, int | Non
         )
 
 
-def _unwrap(tape: Tape, function: Function, arguments: Arguments) -> dict[str, int | None]:
+def _unwrap(tape: Tape, function: Function, arguments: Arguments) -> dict[str, Any]:
     """Replace the arguments that `tape` traces by their values. Gives their slots, by name."""
-    sources: dict[str, int | None] = {}
+    sources: dict[str, Any] = {}
     for name, kind in function.arrays.items():
         x = arguments[name]
         if type(x) is Traced and x.tape is tape:
@@ -155,9 +158,9 @@ def _unwrap(tape: Tape, function: Function, arguments: Arguments) -> dict[str, i
         elif kind.holds == "group" and innermost(leaves(x)) is tape:
             arguments[name], sources[name] = map_leaves(tape.unwrap, x), None
         elif isinstance(x, (tuple, list)) and innermost(x) is tape:
-            if tape.recording and not kind.several:
+            if tape.recording and (not kind.several or innermost([y for y in x if type(y) is not Traced])):
                 raise TypeError(
                     f"{function.name}: {name} is a sequence of traced arrays: join them with stack"
                 )
-            arguments[name], sources[name] = map_leaves(tape.unwrap, x), None
+            arguments[name], sources[name] = map_leaves(tape.unwrap, x), tuple(map(tape.slot_of, x))
     return sources

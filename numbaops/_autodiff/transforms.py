@@ -10,7 +10,7 @@ import numpy as np
 
 from .._compiler.nested import leaves, map_leaves
 from .._dispatch.records import OPS
-from .._ops.elementwise.define import Elementwise
+from .._ops.elementwise.user import Elementwise
 from .callables import Gradient, GradientAndAux, ValueAndGradient
 from .derivatives import LINEAR
 from .guards import SAMPLED, Guard, changed, checksum

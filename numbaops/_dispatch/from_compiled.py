@@ -62,7 +62,8 @@ def _wrapper(function: Any, given: dict[str, Any]) -> Any:
                 fail(TypeError, "{} must be an array, not None", key)
             source = "None"
         elif key in function.arrays:
-            source = _array_source(key, kind, typ)
+            is_default = isinstance(typ, types.Omitted)  # Numba makes it a constant
+            source = _array_source(key, kind, types.float64 if is_default else typ)
         elif kind is kinds.OUT:
             continue
         else:

@@ -17,7 +17,7 @@ Front = Callable[..., Any]
 Plan = Callable[..., tuple[tuple[int, ...], Callable[[Any, Any], None]] | None]
 """For an op of one array: ``plan(x.shape, *options)`` gives the result's shape and ``run(x, y)``, or None."""
 
-RESERVED_NAMES = frozenset([*from_python.NAMES, *vars(compiled_arrays), "grad", "saved"])
+RESERVED_NAMES = frozenset([*from_python.NAMES, *vars(compiled_arrays), "grad", "like", "saved"])
 """What a parameter of a user's op cannot be called in the generated code."""
 
 

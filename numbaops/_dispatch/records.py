@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import os
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -48,11 +50,24 @@ _USER_FUNCTIONS: dict[str, Function] = {}
 
 def function_named(key: str) -> Function:
     """The function with this `Function.key`."""
+    if key not in FUNCTIONS and key not in _USER_FUNCTIONS:
+        name = key.partition("@")[0]
+        raise LookupError(f"{name} is not known in this process: define it as before, and call it once")
     return FUNCTIONS.get(key) or _USER_FUNCTIONS[key]
 
 
 def user_op(key: str) -> Op | None:
     return _USER_FUNCTIONS[key].record if key in _USER_FUNCTIONS else None
+
+
+HANDLES: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+"""The callable objects that users made, by strings, which a framework's compiler can hold as constants."""
+
+
+def new_handle(owner: Any) -> str:
+    """It is random, so that what a framework has cached on disk never applies to another object."""
+    HANDLES[handle := os.urandom(12).hex()] = owner
+    return handle
 
 
 def _function(front: Front, name: str, record: Op | None = None, **options: Any) -> Function:

@@ -14,7 +14,9 @@ def apply_formula(function: Function, arguments: dict[str, Any]) -> tuple[Symbol
     for name, kind in function.kinds.items():
         x = arguments[name]
         if name in function.arrays:
-            operands.append(tuple(map(Symbol.of, x)) if kind.several else Symbol.of(x))
+            operands.append(
+                tuple([Symbol.of(0 if g is None else g) for g in x]) if kind.several else Symbol.of(x)
+            )
         elif name != "out":
             unchecked = isinstance(x, Symbol) or (x is None and kind.optional)
             operands.append(x if unchecked else kind.convert(name, x))

@@ -43,22 +43,29 @@ class Case:
     defeats_differences: Callable[[dict], bool] = lambda arguments: False
     """Whether finite differences cannot judge the gradient at some mutated arguments. Say why beside it."""
     family: str = ""
+    own: Callable | None = None
+    """For a user's op, which `numbaops` does not export: that op."""
 
     @property
     def op(self):
-        return getattr(nb, self.name)
+        return self.own or getattr(nb, self.name)
 
     @property
     def record(self):
-        return OPS[self.op]
+        return self.own.record if self.own else OPS[self.op]
 
     @property
     def backward(self):
-        return getattr(nb, f"{self.name}_backward", None)
+        return getattr(self.op, "backward", None)
+
+    @property
+    def specification(self):
+        """The reference itself. That of a user's op is its formula, run by NumPy."""
+        return self.own.__wrapped__ if self.own else getattr(reference, self.name)
 
     @property
     def reference(self):
-        return self.pure(getattr(reference, self.name))
+        return self.pure(self.specification)
 
     @property
     def forward(self):

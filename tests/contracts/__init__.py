@@ -5,7 +5,6 @@ import inspect
 import numpy as np
 import pytest
 
-from numbaops import reference as references
 from numbaops.testing import check_against
 from numbaops.testing.checkers import judge_backward
 from numbaops.testing.comparison import TOLERANCE, root_mean_square
@@ -127,6 +126,6 @@ def assert_same_parameters(case):
         parameters = inspect.signature(function).parameters.values()
         return [(p.name, p.default) for p in parameters if p.kind is not p.KEYWORD_ONLY]
 
-    assert listed(getattr(references, case.name)) == listed(case.op)
+    assert listed(case.specification) == listed(case.op)
     if case.backward:
         assert listed(case.backward) == [("grad", inspect.Parameter.empty), *listed(case.op)]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ..cases import cast, differentiable, only_if
-from ..devices import leaves, mapped
+from ..devices import leaves, mapped, on
 from . import CLEAR_ERRORS, assert_same_bits, calls, check_forward
 
 
@@ -21,13 +21,13 @@ def test_listed_bad_input_is_rejected_with_nothing_written(case, ops):
             extra["out"] = mapped(lambda y: np.ones_like(np.asarray(y)), case.op(**good))
         before = cast((arguments, extra), np.float32)
         with pytest.raises(error, match=f"^{case.name}: .*{pattern}"):
-            getattr(ops, case.name)(**arguments, **extra)
+            on(ops, case.op)(**arguments, **extra)
         assert_same_bits(
             *([x for x in leaves(item) if isinstance(x, np.ndarray)] for item in ((arguments, extra), before))
         )
         if case.backward:
             with pytest.raises((error, ValueError), match=f"^{case.name}_backward: "):
-                getattr(ops, f"{case.name}_backward")(case.gradient_for(good), **arguments)
+                on(ops, case.backward)(case.gradient_for(good), **arguments)
 
 
 def test_arrays_that_are_not_real_numbers_are_rejected(case):

@@ -11,14 +11,14 @@ from numbaops import reference
 from numbaops._dispatch.records import FUNCTIONS, OPS
 from perf.rows import all_rows
 
-from ..cases import all_cases
+from ..cases import all_cases, only_if
 
 NAMES = {record.name for record in OPS.values()}
 
 
 @pytest.mark.quick
 def test_every_op_has_one_case_which_runs_it_on_both_devices():
-    assert sorted(case.name for case in all_cases()) == sorted(NAMES)
+    assert sorted(case.name for case in all_cases() if not case.own) == sorted(NAMES)
 
 
 @pytest.mark.quick
@@ -38,6 +38,7 @@ def test_every_function_is_exported_and_documented():
         assert function.public.__doc__, name
 
 
+@only_if(lambda case: not case.own)
 def test_the_docstrings_examples_run(case):
     """pytest's own collector passes over these, since their module is the package itself."""
     scope = {**vars(nb), "np": np, "numbaops": nb}

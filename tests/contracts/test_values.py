@@ -9,7 +9,7 @@ import numbaops as nb
 from numbaops.testing import assert_close, check_backward
 
 from ..cases import cast, differentiable, only_if
-from ..devices import leaves
+from ..devices import leaves, on
 from . import FLOAT32_IS_QUICK, assert_mostly_judged, assert_same_bits, check_forward, check_gradients
 
 DTYPES = st.sampled_from([np.float32, np.float64])
@@ -66,9 +66,9 @@ def test_backward_is_the_transpose_of_a_linear_forward(case, data):
 @only_if(lambda case: case.empty)
 def test_axes_of_length_zero_give_the_empty_or_identity_result(case, ops):
     for arguments in cast(case.empty, np.float32):
-        check_forward(case, case.pure(getattr(ops, case.name)), arguments, np.float32)
+        check_forward(case, case.pure(on(ops, case.op)), arguments, np.float32)
         if case.backward:
-            gradients = getattr(ops, f"{case.name}_backward")(case.gradient_for(arguments), **arguments)
+            gradients = on(ops, case.backward)(case.gradient_for(arguments), **arguments)
             assert_close(gradients, case.backward(case.gradient_for(arguments), **arguments))
             check_backward(case.reference, case.backward, wrt=case.record.gradients, **arguments)
 

@@ -135,7 +135,9 @@ class Symbol(Symbolic):
     def truth(self) -> "Symbol":
         return self if self.dtype == BOOL else self != 0
 
-    def astype(self, dtype: str) -> "Symbol":
+    def astype(self, dtype: Any) -> "Symbol":
+        if not isinstance(dtype, str):  # a user's formula, which computes in whichever float its data has
+            dtype = {"f": REAL, "b": BOOL}.get(np.dtype(dtype).kind, np.dtype(dtype).name)
         if dtype == self.dtype:
             return self
         if dtype == BOOL:
@@ -160,7 +162,12 @@ class Symbol(Symbolic):
     __pow__, __rpow__ = _by_ufunc(np.power)
     __mod__, __rmod__ = _by_ufunc(np.remainder)
     __floordiv__, __rfloordiv__ = _by_ufunc(np.floor_divide)
+    __divmod__, __rdivmod__ = _by_ufunc(np.divmod)
     __hash__ = object.__hash__
+    clip, round = numpy_functions.clip, numpy_functions.rounded
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"a formula works on one element, which has no {name}")
 
     def __neg__(self) -> "Symbol":
         return self.apply(operator.neg, (self,))
@@ -280,7 +287,14 @@ def trace(function: Callable[..., Any], count: int) -> Expression:
     results = results if isinstance(results, tuple) else (results,)
     if not results or any(y is None or isinstance(y, list | tuple | dict) for y in results):
         raise TypeError(f"a formula must return a number or a tuple of numbers, not {results!r}")
-    return capture(inputs, [Symbol.of(y).astype(REAL) for y in results])
+    expression = capture(inputs, [Symbol.of(y).astype(REAL) for y in results])
+    for primitive, _ in expression.instructions:
+        if isinstance(primitive, Cast | Constant) and primitive.dtype not in (REAL, BOOL):
+            raise TypeError(
+                f"a formula computes in the dtype of its arguments, and cannot convert to {primitive.dtype}: "
+                "use astype(float) for a comparison, and np.trunc for an integer"
+            )
+    return expression
 
 
 @functools.cache

@@ -17,12 +17,16 @@ Function = Callable[..., Any]
 _LARGE = 1e9  # its square swamps 1 in either dtype
 
 
+def _signbit(x: Any) -> Any:
+    return copysign(1.0, x) < 0
+
+
 def _odd(function: Function) -> Function:
     """Extend a function of ``x >= 0``. Unlike ``abs`` and ``copysign``, this keeps the slope at 0."""
 
     def extended(x: Any) -> Any:
-        y = function(select(x < 0, -x, x))
-        return select(x < 0, -y, y)
+        y = function(select(_signbit(x), -x, x))
+        return select(_signbit(x), -y, y)
 
     return extended
 
@@ -52,10 +56,10 @@ def _cbrt(x: Any) -> Any:
 
 
 def _hypot(a: Any, b: Any) -> Any:
-    a, b = abs(a), abs(b)
-    high, low = select(a > b, a, b), select(a > b, b, a)
-    ratio = select(low == 0, 0.0, low / high)
-    return select((a == math.inf) | (b == math.inf), math.inf, high * sqrt(1 + ratio * ratio))
+    high, low = select(abs(a) > abs(b), a, b), select(abs(a) > abs(b), b, a)
+    ratio = select((a == 0) & (b == 0), 0.0, low / high)
+    is_infinite = (abs(a) == math.inf) | (abs(b) == math.inf)
+    return select(is_infinite, math.inf, abs(high) * sqrt(1 + ratio * ratio))
 
 
 def _power(a: Any, b: Any) -> Any:
@@ -64,6 +68,10 @@ def _power(a: Any, b: Any) -> Any:
 
 def _ceil(x: Any) -> Any:
     return -floor(-x)
+
+
+def _trunc(x: Any) -> Any:
+    return select(x < 0, _ceil(x), floor(x))
 
 
 def _ignoring_nan(function: Function) -> Function:
@@ -96,7 +104,7 @@ UFUNCS: dict[str, Function] = {
     "logaddexp2": lambda a, b: maths.logaddexp(a * math.log(2), b * math.log(2)) / math.log(2),
     "tan": lambda x: maths.sin(x) / maths.cos(x),
     "sinh": _odd(_sinh),
-    "cosh": lambda x: _half_exp(x) + _half_exp(-x),
+    "cosh": lambda x: 1 + 2 * _odd(_sinh)(0.5 * x) ** 2,  # the slope of two exponentials would cancel near 0
     "arcsinh": _odd(_arcsinh),
     "arccosh": _arccosh,
     **dict.fromkeys(["deg2rad", "radians"], lambda x: x * (math.pi / 180)),
@@ -104,7 +112,8 @@ UFUNCS: dict[str, Function] = {
     "floor": floor,
     "ceil": _ceil,
     "rint": rint,
-    "trunc": lambda x: select(x < 0, _ceil(x), floor(x)),
+    "trunc": _trunc,
+    "modf": lambda x: (select(abs(x) == math.inf, 0.0, x - _trunc(x)), _trunc(x)),
     "copysign": copysign,
     "heaviside": lambda x, at_zero: select(x == 0, at_zero, select(x != x, x, x > 0)),
     "fmax": _ignoring_nan(maths.maximum),
@@ -112,7 +121,7 @@ UFUNCS: dict[str, Function] = {
     "isnan": lambda x: x != x,
     "isinf": lambda x: abs(x) == math.inf,
     "isfinite": lambda x: abs(x) < math.inf,
-    "signbit": lambda x: copysign(1.0, x) < 0,
+    "signbit": _signbit,
     "logical_and": _logical(operator.and_),
     "logical_or": _logical(operator.or_),
     "logical_xor": _logical(operator.xor),
@@ -130,15 +139,24 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
     return a if high is None else select((a > high) | (high != high), high, a)
 
 
+def rounded(a: Any, decimals: int = 0) -> Any:
+    scale = 10.0 ** abs(decimals)
+    return rint(a * scale) / scale if decimals >= 0 else rint(a / scale) * scale
+
+
 def _sinc(x: Any) -> Any:
-    angle = math.pi * x
-    return select(abs(x) < 1e-5, 1 - angle * angle / 6, maths.sin(angle) / angle)
+    """Near 0 it is Taylor's series, since the slope of the quotient would cancel."""
+    angle, series = math.pi * x, 1.0
+    for k in range(14, 0, -2):
+        series = 1 - angle * angle * (series * (1 / (k * (k + 1))))
+    return select(abs(x) < 0.15, series, maths.sin(angle) / angle)
 
 
 FUNCTIONS: dict[Any, Function] = {
     np.where: select,
     np.clip: clip,
-    np.round: lambda a: rint(a),
+    np.round: rounded,
+    np.around: rounded,
     np.sinc: _sinc,
     np.real: operator.pos,
     np.zeros_like: lambda a: a.constant(0),
