@@ -10,6 +10,7 @@ from .._autodiff.libraries import FRAMEWORKS
 from .._autodiff.shapes import SHAPE_FUNCTIONS
 from .._dispatch.convert import foreign_handler, register_foreign
 from .._dispatch.records import FUNCTIONS
+from .._ops.elementwise import user
 from .torch_compat import trace_as
 
 
@@ -39,7 +40,13 @@ def _for_dynamo(name: str) -> Callable[..., Any]:
 
 def _handler_for_dynamo(values: Any) -> Callable[..., Any]:
     """What Dynamo traces in place of `foreign_handler`, which it reaches in ``torch.compile(op)``."""
-    return lambda function, arguments: _for_dynamo(function.name)(**arguments)
+    return lambda function, arguments: _for_dynamo(function.key)(**arguments)
+
+
+def _elementwise_for_dynamo(op: Any, is_backward: bool, args: Any, kwargs: Any) -> Any:
+    from numbaops._interop import dynamo
+
+    return dynamo.call_elementwise(op, is_backward, args, kwargs)
 
 
 def install() -> None:
@@ -49,3 +56,4 @@ def install() -> None:
     for public in (*(function.public for function in FUNCTIONS.values()), *SHAPE_FUNCTIONS):
         trace_as(public, _for_dynamo(public.__name__))
     trace_as(foreign_handler, _handler_for_dynamo)
+    trace_as(user.call, _elementwise_for_dynamo)

@@ -6,9 +6,11 @@ from typing import Any
 import torch
 
 from .._autodiff.rules import rule_for
-from .._dispatch.records import FUNCTIONS
+from .._dispatch.records import FUNCTIONS, HANDLES, function_named
+from .._graph.evaluation import SIZED_BY_VALUES
+from .._ops.elementwise import user
 from . import pytorch, torch_compat  # noqa: F401  (the first defines the operator)
-from .staging import SIZED_BY_VALUES, options
+from .staging import options
 
 torch_compat.require(compiler=True)
 
@@ -18,8 +20,10 @@ _PARAMETERS = {name: tuple(f.kinds) for name, f in FUNCTIONS.items()}
 _OPTIONS = {name: tuple(options(f)) for name, f in FUNCTIONS.items()}
 
 
-def _public(name: str, *args: Any, **kwargs: Any) -> Any:
-    return getattr(sys.modules["numbaops"], name)(*args, **kwargs)
+def _public(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Call the public function with this name, or the function of a user's op with this key."""
+    function = getattr(sys.modules["numbaops"], name, None) or function_named(name).public
+    return function(*args, **kwargs)
 
 
 _between_graphs = torch.compiler.disable(_public)
@@ -28,12 +32,12 @@ _between_graphs = torch.compiler.disable(_public)
 @torch.compiler.assume_constant_result  # so that it really runs, while Dynamo traces
 def _leave_alone(name: str) -> bool:
     """Keep Dynamo out of a public function's own code, which it would trace after a break in the graph."""
-    torch_compat.never_trace(FUNCTIONS[name].public.__code__)
+    torch_compat.never_trace((FUNCTIONS[name].public if name in FUNCTIONS else user.call).__code__)
     return True
 
 
 @torch.compiler.allow_in_graph
-def in_graph(name: str, *args: Any, **kwargs: Any) -> Any:
+def in_graph(name: str, /, *args: Any, **kwargs: Any) -> Any:
     """A call that Dynamo records whole. AOTAutograd then runs it on fake tensors, and finds the operator."""
     return _public(name, *args, **kwargs)
 
@@ -57,3 +61,16 @@ def call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         _leave_alone(name)
         return _between_graphs(name, *args, **kwargs)
     return in_graph(name, *args, **kwargs)
+
+
+@torch.compiler.assume_constant_result
+def _key_of(handle: str, is_backward: bool) -> str:
+    record = HANDLES[handle].record
+    return str((record.backward if is_backward else record.forward).key)
+
+
+def call_elementwise(op: Any, is_backward: bool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`call`, for a user's op."""
+    return call(
+        _key_of(op.handle, is_backward), args, {op.names.get(key, key): x for key, x in kwargs.items()}
+    )

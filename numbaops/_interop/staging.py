@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,35 +13,19 @@ from .._compiler.nested import leaves, map_leaves
 from .._dispatch.convert import as_array
 from .._dispatch.function import Function
 from .._dispatch.kinds import Seed, kind_of
-from .._dispatch.records import FUNCTIONS
-from .._dispatch.transfer import to_device, to_numpy
-from .._runtime.arrays import SKIP, Shape
+from .._dispatch.records import function_named
+from .._dispatch.transfer import to_numpy
+from .._graph import calls
+from .._graph.evaluation import SIZED_BY_VALUES
+from .._graph.graph import Spec
+from .._graph.recorder import Recorder
+from .._runtime.arrays import SKIP
 from .._runtime.device_array import DeviceArray
-
-SIZED_BY_VALUES = frozenset(
-    [
-        "batched_nms",
-        "embedding_backward_sparse",
-        "hardest_examples",
-        "multiclass_nms",
-        "nms",
-        "proposal_targets",
-        "proposals",
-    ]
-)
-"""The functions whose results' shapes a graph cannot know."""
-
-
-class Spec(NamedTuple):
-    """What a graph knows of an array."""
-
-    shape: Shape
-    dtype: np.dtype[Any]
 
 
 def obstacle(function: Function, arguments: Arguments) -> str:
     """The reason that this call cannot be part of a graph, or "" if it can."""
-    if function.name in SIZED_BY_VALUES:
+    if function.key in SIZED_BY_VALUES:
         return "the size of its result depends on the values"
     return "".join(f"it writes to {name}" for name in rule_for(function).writes(arguments)[:1])
 
@@ -153,21 +137,11 @@ def unflatten(layout: str, arrays: Sequence[Any]) -> Any:
 
 
 @functools.lru_cache(maxsize=1024)
-def infer(name: str, layout: str, specs: tuple[Spec, ...], on_gpu: bool) -> tuple[str, list[Spec]]:
-    """The layout and the specs of a call's results.
-
-    They are found by running the op once on arrays of zeros or ones. So an op needs no separate rule
-    for its shapes, and bad input gets its usual error when the graph is traced.
-    """
-
-    def trial(make: Callable[..., np.ndarray]) -> Any:
-        arrays = [to_device(make(*spec)) if on_gpu and spec.shape else make(*spec) for spec in specs]
-        return FUNCTIONS[name].public(**unflatten(layout, arrays))
-
-    try:
-        results = trial(np.zeros)
-    except (ValueError, ZeroDivisionError):  # some ops reject zeros, as weights for instance
-        results = trial(np.ones)
+def infer(key: str, layout: str, specs: tuple[Spec, ...], on_gpu: bool) -> tuple[str, list[Spec]]:
+    """The layout and the specs of a call's results, as `jit` finds them. Bad input gets its usual error."""
+    recorder = Recorder()
+    arrays = [recorder.input(*spec, on_gpu and bool(spec.shape)) for spec in specs]
+    results = calls.record(recorder, function_named(key), unflatten(layout, arrays))
     results_layout, arrays = flatten(results, merge=True)
     return results_layout, [Spec(tuple(x.shape), x.dtype) for x in arrays]
 

@@ -168,6 +168,8 @@ class _Differentiable(torch.autograd.Function):
         _save(ctx, (arguments, saved))
         ctx.rule, ctx.wanted, ctx.several = rule, wanted, type(result) is tuple
         ctx.set_materialize_grads(False)
+        if "grad" in wanted and isinstance(arguments["grad"], tuple | list):  # of an op with several results
+            ctx.items = [k for k, g in enumerate(arguments["grad"]) if getattr(g, "requires_grad", False)]
         return result
 
     @staticmethod
@@ -176,7 +178,10 @@ class _Differentiable(torch.autograd.Function):
         if any(grad is not None for grad in grads):
             arguments, saved = _restore(ctx)
             gradients = _gradients(ctx.rule, grads if ctx.several else grads[0], arguments, saved, ctx.wanted)
-        return None, None, None, None, *map(gradients.get, ctx.wanted)
+        found = list(map(gradients.get, ctx.wanted))
+        if type(gradients.get("grad")) is tuple:  # its items are the first inputs
+            found[: len(ctx.items)] = [gradients["grad"][k] for k in ctx.items]
+        return None, None, None, None, *found
 
 
 class _Accumulation(torch.autograd.Function):

@@ -9,9 +9,10 @@ import torch
 from .._autodiff.rules import Arguments
 from .._compiler.nested import map_leaves
 from .._dispatch.function import Function
-from .._dispatch.records import FUNCTIONS
+from .._dispatch.records import function_named
+from .._graph.graph import Spec
 from . import torch_compat
-from .staging import Spec, arrays_in, flatten_call, infer, seeds, unflatten
+from .staging import arrays_in, flatten_call, infer, seeds, unflatten
 from .torch_autograd import check_reverse_mode, named_tensors, needing_gradients, record
 from .torch_memory import TO_NUMPY, run
 
@@ -30,8 +31,8 @@ def stage(function: Function, arguments: Arguments) -> Any:
     arguments = arguments | {name: torch.full((), arguments[name], dtype=torch.int64) for name in varying}
     layout, arrays = flatten_call(function, map_leaves(pinned, arguments))
     arrays = [x if isinstance(x, torch.Tensor) else torch.as_tensor(np.array(x)) for x in arrays]
-    results_layout, _ = _infer(function.name, layout, arrays)
-    return unflatten(results_layout, torch.ops.numbaops.call(function.name, layout, arrays))
+    results_layout, _ = _infer(function.key, layout, arrays)
+    return unflatten(results_layout, torch.ops.numbaops.call(function.key, layout, arrays))
 
 
 def _infer(name: str, layout: str, arrays: Sequence[Any]) -> tuple[str, list[Spec]]:
@@ -41,7 +42,7 @@ def _infer(name: str, layout: str, arrays: Sequence[Any]) -> tuple[str, list[Spe
 
 
 def _call(name: str, layout: str, arrays: list[Any]) -> list[Any]:
-    results = run(FUNCTIONS[name], unflatten(layout, arrays))
+    results = run(function_named(name), unflatten(layout, arrays))
     taken = [x.untyped_storage() for x in arrays]
     outputs = []
     for y in arrays_in(results, *_infer(name, layout, arrays), name):
@@ -59,7 +60,7 @@ def _call_without_data(name: str, layout: str, arrays: list[Any]) -> list[Any]:
 
 
 def _call_with_autograd(name: str, layout: str, arrays: list[Any]) -> list[Any]:
-    function, arguments = FUNCTIONS[name], unflatten(layout, arrays)
+    function, arguments = function_named(name), unflatten(layout, arrays)
     tensors = named_tensors(arguments)
     check_reverse_mode(function, tensors)  # an exported graph comes here without passing `handle`
     if wanted := needing_gradients(function, arguments, tensors):

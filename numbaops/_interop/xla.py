@@ -16,9 +16,9 @@ from .._compiler.nested import leaves, map_leaves
 from .._dispatch.convert import assign
 from .._dispatch.function import Function
 from .._dispatch.transfer import to_device
+from .._graph.graph import Spec
 from .._runtime.arrays import Shape
 from .staging import (
-    Spec,
     arrays_in,
     flatten,
     flatten_call,
@@ -44,7 +44,11 @@ def handle(function: Function, arguments: Arguments) -> Any:
         if _is_traced(arguments[name]):
             raise traced_option(function, name)
     arguments = arguments | stack_sequences(function, arguments, jax.Array, _stack)
-    # As Python integers these keep their 64 bits, and an index out of range is found while tracing.
+    if any(_overflows(x) for name in function.arrays for x in leaves(arguments[name])):
+        # So large an index is most likely out of range. A trial raises that as it is, not as JAX's error.
+        trial = map_leaves(lambda x: np.ones(x.shape, x.dtype) if _is_traced(x) else x, arguments)
+        function.public(**with_host_seeds(function, map_leaves(_on_host, trial)))
+    # As Python integers these keep their 64 bits.
     arguments = map_leaves(lambda x: x.tolist() if _overflows(x) else x, arguments)
     layout, arrays = flatten_call(function, arguments)
     constants = {i: np.array(x) for i, x in enumerate(arrays) if _would_round(x)}
@@ -54,6 +58,10 @@ def handle(function: Function, arguments: Arguments) -> Any:
 
 def _is_traced(tree: Any) -> bool:
     return any(isinstance(x, jax.core.Tracer) for x in leaves(tree))
+
+
+def _on_host(x: Any) -> Any:
+    return np.asarray(x) if isinstance(x, jax.Array) else x
 
 
 def _canonical(dtype: Any) -> Any:
@@ -128,7 +136,7 @@ def _stage(function: Function, arguments: Arguments) -> Any:
     layout, arrays = flatten(arguments)
     on_gpu = jax.default_backend() == "gpu"
     specs = tuple(Spec(x.shape, x.dtype) for x in arrays)
-    full_layout, full_specs = infer(function.name, layout, specs, on_gpu)
+    full_layout, full_specs = infer(function.key, layout, specs, on_gpu)
     templates = unflatten(full_layout, [jax.ShapeDtypeStruct(*spec) for spec in full_specs])
     results_layout, templates = flatten(_representable(function, templates), merge=True)
     # Results go straight into XLA's buffers, unless they must be narrowed. Saved arrays are copied.
@@ -191,10 +199,13 @@ def _differentiable(function: Function, layout: str, constants: dict[int, Any]) 
         if wanted and any(g is not None for g in leaves(grad)):
             rule.check(wanted)
             positions = unflatten(layout, range(len(arrays)))
-            found = rule.backward(grad, unflatten(layout, _merged(arrays, constants)), saved, wanted)
+            arguments = unflatten(layout, _merged(arrays, constants))
+            found = rule.backward(grad, arguments, saved, wanted)
             for key, gradient in zip(rule.gradients, found):
                 if key in wanted and gradient is not None:
-                    gradients[positions[key]] = gradient.astype(arrays[positions[key]].dtype)
+                    for given, k, part in zip(*map(leaves, (arguments[key], positions[key], gradient))):
+                        if is_array(given) and arrays[k] is not None:  # ``grad`` may be a tuple
+                            gradients[k] = part.astype(given.dtype)
         return tuple(gradients)
 
     call.defvjp(forward, backward, symbolic_zeros=True)

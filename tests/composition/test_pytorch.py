@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import numbaops as nb
-from numbaops._interop.staging import SIZED_BY_VALUES, flatten
+from numbaops._graph.evaluation import SIZED_BY_VALUES
+from numbaops._interop.staging import flatten
 from numbaops.testing import assert_close
 
 from ..cases import cast, differentiable, normal, only_if
