@@ -1,5 +1,7 @@
 """Gradients nest."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -28,7 +30,7 @@ def assert_second_derivatives_are_slopes(f, *inputs):
 @only_if(lambda case: second_rule(case.record))
 def test_second_derivatives_are_the_slopes_of_the_backward(case):
     f, inputs = as_function(case, case.example)
-    assert_second_derivatives_are_slopes(f, *inputs)
+    assert_second_derivatives_are_slopes(lambda *x: functools.reduce(nb.multiply, leaves(f(*x))), *inputs)
 
 
 OPTIONS = {

@@ -195,11 +195,7 @@ def test_compiled_code_takes_an_op_with_its_defaults():
     assert_close(both(x), (gates(x)[0], mish.backward(x, x)))
 
 
-def test_an_op_of_several_results_has_second_derivatives():
-    def penalty(x, sharpness):
-        return weighted(nb.grad(lambda *x: nb.sum(nb.multiply(*gates(*x))), (0, 1))(x, sharpness))
-
-    assert_gradient_is_the_slope(penalty, X, ALPHA)
+def test_a_backward_has_a_gradient_for_each_item_of_its_grad():
     assert_gradient_is_the_slope(lambda g, x: weighted(gates.backward((None, g), x, ALPHA)), ALPHA, X)
 
 
