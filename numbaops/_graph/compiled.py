@@ -1,17 +1,38 @@
 """A jitted function for one set of shapes, which Python and a user's ``@njit`` code can call."""
 
+import functools
+import threading
 from typing import Any
 
+import numpy as np
 from numba import types
-from numba.extending import typeof_impl
+from numba.extending import NativeValue, models, register_model, typeof_impl, unbox
 
 from .._compiler.errors import Rejected
 from .._compiler.extend import Resolved, compiles
-from .._compiler.inline import call_inline
+from .._compiler.float_mode import emit_in_default_mode
+from .._compiler.inline import lower
+from .._compiler.nested import map_leaves
+from .._compiler.numba_compat import call_without_inlining, cgutils
 from .._compiler.static import type_of
-from .from_compiled import wrapper_for
+from .._dispatch.convert import interceptors
+from .from_compiled import OVERLAPS, wrapper_for
 from .program import Overlap
-from .trees import Foreign, Static, describe, named_leaves
+from .trees import Foreign, Static, as_leaf, describe, flatten, named_leaves
+
+
+class _CompiledType(types.Function):
+    """Numba's type of one `CompiledFunction`. Unlike other functions, it can be an argument."""
+
+
+register_model(_CompiledType)(models.OpaqueModel)
+unbox(_CompiledType)(lambda typ, value, boxer: NativeValue(boxer.context.get_dummy_value()))
+
+
+def _without_values(x: Any) -> Any:
+    """For an array, one of its shape and dtype that takes no memory."""
+    leaf = None if isinstance(x, np.generic) else as_leaf(x)
+    return np.broadcast_to(np.zeros((), leaf.dtype), leaf.shape) if isinstance(leaf, np.ndarray) else x
 
 
 class CompiledFunction:
@@ -19,38 +40,45 @@ class CompiledFunction:
 
     def __init__(self, jitted: Any, args: Any, kwargs: Any) -> None:
         self.jitted, self.__name__ = jitted, jitted.__name__
-        self.key, self.specialization, self.arguments = jitted.specialization(args, kwargs)
-        self.named = jitted.named(args, kwargs)
-        self.described = {name: describe(x) for item in self.named.items() for name, x in named_leaves(*item)}
-        self.positional = list(self.named.values())[: len(args)]
-        self._stand_in: Any = None
+        self.key, self.specialization, arguments = jitted.specialization(args, kwargs)
+        named, visible = jitted.named(args, kwargs), []  # type: ignore[var-annotated]
+        flatten(named.values(), [], visible)
+        self.hidden = arguments[len(visible) :]
+        """The arrays that it closes over."""
+        self.described = {name: describe(x) for item in named.items() for name, x in named_leaves(*item)}
+        self._models = map_leaves(_without_values, named)  # the caller may go on to change its containers
+        self.positional = {name: x for name, x in self._models.items() if name not in kwargs}
+        self.keywords = [name for name in kwargs if type(named[name]) is not Static]
+        self._static_keywords = {name: kwargs[name] for name in kwargs if name not in self.keywords}
 
-    def completed(self, args: Any) -> Any:
+    def _completed(self, args: Any) -> Any:
         """`args`, with the static arguments put back if they were left out."""
-        if len(args) == len(self.positional) or len(args) != sum(
-            type(x) is not Static for x in self.positional
-        ):
+        models = self.positional.values()
+        if len(args) != sum(type(x) is not Static for x in models):
             return args
         given = iter(args)
-        return tuple([x.value if type(x) is Static else next(given) for x in self.positional])
+        return tuple([x.value if type(x) is Static else next(given) for x in models])
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        found, args = self.specialization, self.completed(args)
+        found = self.specialization
+        if len(args) != len(self.positional):
+            args = self._completed(args)
+        if kwargs or self._static_keywords:  # the key holds their order
+            kwargs = self._static_keywords | kwargs
+            kwargs = {name: kwargs[name] for name in (*self._models, *kwargs) if name in kwargs}
         arguments: list[Any] = []
         try:
             if self.jitted.key_of(args, kwargs, arguments) != self.key:
                 raise self._mismatch(args, kwargs)
-            if self.jitted.is_disabled:
-                return self.jitted.function(*args, **kwargs)
+            if self.jitted.is_disabled or (interceptors and threading.get_ident() in interceptors):
+                return self.jitted(*args, **kwargs)
             if found.has_state and not found.is_current(arguments):
                 raise RuntimeError(f"{self.__name__}: what it closes over has changed since it was compiled")
             return found.build(found.program.run(arguments), arguments)
         except Foreign:
             return self.jitted(*args, **kwargs)
         except Overlap:
-            raise ValueError(
-                f"{self.__name__}: an argument that it writes to overlaps another array"
-            ) from None
+            raise ValueError(f"{self.__name__}: {OVERLAPS}") from None
 
     def _mismatch(self, args: Any, kwargs: Any) -> Exception:
         given = {
@@ -69,36 +97,44 @@ class CompiledFunction:
                 return error(f"{self.__name__}: {name} is {found}, but it was compiled for {expected}")
         return TypeError(f"{self.__name__}: its arguments are in other containers than it was compiled for")
 
+    @functools.cached_property
     def numba_type(self) -> Any:
-        """Numba keeps this type, and with it the program, for as long as code that calls it may run."""
-        if self._stand_in is None:
+        """Numba never frees code. Its registry keeps this object too, and so all that such code points to."""
 
-            def call(*args: Any) -> Any:
-                """Stands for the function in compiled code."""
+        def call(*args: Any) -> Any:
+            """Stands for the function in compiled code."""
 
-            compiles(call, literals=True)(self._resolve)
-            self._stand_in = call
-        return type_of(self._stand_in)
+        compiles(call)(self._resolve)
+        return _CompiledType(type_of(call).templates)
 
     def _resolve(self, *given: Any) -> Resolved:
         try:
-            wrapper = wrapper_for(self, given)
+            wrapper = lower(wrapper_for(self, given), (types.intp, *given), nrt=True)
         except Rejected as rejected:
             raise rejected.named(self.__name__) from None
-        typ, emit = call_inline(wrapper, types.Tuple(given), types.intp)
-        address = self.specialization.program.table.address
 
-        def emit_call(context: Any, builder: Any, values: list[Any]) -> Any:
+        def emit(context: Any, builder: Any, values: list[Any]) -> Any:
+            context.add_linking_libs([wrapper.library])
             # A dynamic address also tells Numba that the caller cannot be cached.
-            table = builder.ptrtoint(
-                context.add_dynamic_addr(builder, address, info="jit"), context.get_value_type(types.intp)
+            table = context.add_dynamic_addr(builder, self.specialization.program.table.address, info="jit")
+            values = [builder.ptrtoint(table, cgutils.intp_t), *values]
+            status, result = emit_in_default_mode(
+                builder, lambda: call_without_inlining(context, builder, wrapper, values)
             )
-            return emit(context, builder, [context.make_tuple(builder, types.Tuple(given), values), table])
+            with cgutils.if_unlikely(builder, status.is_error):
+                context.call_conv.return_status_propagate(builder, status)
+            return result
 
-        return typ, emit_call
+        return wrapper.signature.return_type, emit
+
+    def __reduce__(self) -> Any:
+        """A program holds addresses, so a copy is compiled anew."""
+        given = {name: x.value if type(x) is Static else x for name, x in self._models.items()}
+        args = tuple([given.pop(name) for name in self.positional])
+        return CompiledFunction, (self.jitted, args, given)
 
     def __repr__(self) -> str:
         return f"<{self.__name__}, compiled>"
 
 
-typeof_impl.register(CompiledFunction)(lambda function, context: function.numba_type())
+typeof_impl.register(CompiledFunction)(lambda function, context: function.numba_type)
