@@ -12,7 +12,7 @@ from .._compiler.nested import leaves, map_leaves
 from .._lang import trace
 from .._lang.expressions.numpy_functions import UFUNCS
 from .._ops.elementwise.define import derived_op
-from . import primitives, shapes
+from . import integers, primitives, shapes
 from .layouts import follow_layout
 from .libraries import NUMPY, library_of
 from .mutable import Mutable, as_constant, expose, read, staged, tracing
@@ -134,9 +134,13 @@ def _reduction(name: str) -> Method:
     """NumPy's third positional parameter is not ours, so the rest must come by name."""
 
     def reduce(a: Any, axis: Any = None, *, keepdims: bool = False, **options: Any) -> Any:
-        result = getattr(ops, name)(a, axis, keepdims, **options)
-        if name in ("sum", "max", "min") and _is_integer(a):
-            result = astype(result, getattr(np, name)(np.zeros(1, a.dtype)).dtype)
+        op = functools.partial(getattr(ops, name), axis=axis, keepdims=keepdims, **options)
+        if name == "sum" and _is_integer(a):
+            result = integers.linear(op, a, np.sum(np.zeros(1, a.dtype)).dtype)
+        elif name.endswith(("max", "min")) and _is_integer(a):
+            result = integers.extreme(name, ops, a, axis, keepdims)
+        else:
+            result = op(a)
         return follow_layout(result, lambda a: np.sum(a, axis, keepdims=keepdims), (a,))
 
     return reduce
@@ -243,8 +247,10 @@ def _copyto(dst: Any, src: Any) -> None:
 
 
 def _cumsum(a: Any, axis: int | None = None) -> Any:
-    result = ops.cumsum(a.reshape(-1)) if axis is None else ops.cumsum(a, axis)
-    result = astype(result, np.cumsum(np.zeros(1, a.dtype)).dtype) if _is_integer(a) else result
+    def op(a: Any) -> Any:
+        return ops.cumsum(a.reshape(-1)) if axis is None else ops.cumsum(a, axis)
+
+    result = integers.linear(op, a, np.cumsum(np.zeros(1, a.dtype)).dtype) if _is_integer(a) else op(a)
     return follow_layout(result, lambda a: np.cumsum(a, axis), (a,))
 
 
@@ -260,8 +266,8 @@ def _average(
 def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
     if axis is None:
         arr, axis = arr.reshape(-1), 0
-    result = ops.take_along_axis(arr, indices, axis)
-    return astype(result, arr.dtype) if _is_integer(arr) else result
+    op = functools.partial(ops.take_along_axis, indices=indices, axis=axis)
+    return integers.linear(op, arr, arr.dtype) if _is_integer(arr := staged(arr)) else op(arr)
 
 
 def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
@@ -283,13 +289,16 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 def _matmul(a: Any, b: Any) -> Any:
     result = ops.matmul(*promoted(a, b))
+    if tracing() and _are_integers((a, b)):
+        dtype = np.result_type(*[getattr(x, "dtype", None) or np.asarray(x) for x in (a, b)])
+        result = astype(astype(result, np.int64), dtype)
     return follow_layout(result, np.matmul, (a, b)) if len(result.shape) > 3 else result
 
 
 def _dot(a: Any, b: Any) -> Any:
     if np.ndim(b) > 2:
         refuse("numpy.dot with a second argument of more than two dimensions")
-    return ops.matmul(*promoted(a, b)) if np.ndim(a) and np.ndim(b) else FUNCTIONS[np.multiply](a, b)
+    return _matmul(a, b) if np.ndim(a) and np.ndim(b) else FUNCTIONS[np.multiply](a, b)
 
 
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._runtime.arrays import Shape
 from .libraries import NUMPY, Key, library_of
-from .tape import Traced, full, innermost, ops, plain
+from .tape import Abstract, Traced, full, innermost, is_floating, ops, plain
 
 _BASIC = int, np.integer, slice, type(None), type(...)
 _SPARSE = 16  # a gather of fewer than one element in so many has a gradient that is worth keeping sparse
@@ -112,6 +112,8 @@ def positions(shape: Shape, key: Key) -> Any:
 def gather(x: Any, where: Any) -> Any:
     """The elements at `positions`, by `take_along_axis`, whose backward sums repeats in a fixed order."""
     flat = where.ravel()
+    if isinstance(x, Abstract) and not is_floating(x):  # the op would make floats of integers under `jit`
+        return reshape(select(reshape(x, (-1,)), (flat,)), where.shape)
     if type(x) is Traced and type(plain(x)) is np.ndarray and flat.size * _SPARSE < x.size:
         distinct, flat = np.unique(flat, return_inverse=True)
         x = select(x, np.unravel_index(distinct, x.shape))

@@ -186,8 +186,8 @@ class Tracer(Mutable):
     def __float__(self) -> float:
         return float(self._constant("float(x), as in the math module or an assignment,", _WRITE_ADVICE))
 
-    def item(self, *index: Any) -> float:
-        return float(self._constant("x.item()", "Keep it as an array").item(*index))
+    def item(self, *index: Any) -> Any:
+        return self._constant("x.item()", "Keep it as an array").item(*index)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         advice = f"{_WRITE_ADVICE}. To join traced arrays, use np.stack"

@@ -25,8 +25,8 @@ _FOR_INTEGERS: dict[str, Any] = {
     "maximum": lambda a, b: np.where(a > b, a, b),
     "minimum": lambda a, b: np.where(a < b, a, b),
     "sign": lambda x: (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype),
-    "left_shift": lambda a, b: _shifted(operator.lshift, a, b, 0),
-    "right_shift": lambda a, b: _shifted(operator.rshift, a, b, np.where(a < 0, a.constant(-1, a.dtype), 0)),
+    "left_shift": lambda a, b: np.where(_is_within_width(b), _shifted_left(a, b), 0),
+    "right_shift": lambda a, b: np.where(_is_within_width(b), _shifted_right(a, b), -(a < 0).astype(a.dtype)),
     **dict.fromkeys(["floor", "ceil", "trunc"], operator.pos),
     **dict.fromkeys(["isnan", "isinf"], lambda x: x != x),
     "isfinite": lambda x: x == x,
@@ -35,8 +35,17 @@ _FOR_INTEGERS: dict[str, Any] = {
 }
 
 
-def _shifted(shift: Any, a: Symbol, b: Symbol, beyond: Any) -> Any:
-    return np.where((b >= 0) & (b < 8 * np.dtype(a.dtype).itemsize), Symbol.apply(shift, (a, b)), beyond)
+def _is_within_width(count: Symbol) -> Any:
+    return (count >= 0) & (count < 8 * np.dtype(count.dtype).itemsize)
+
+
+def _shifted_left(a: Any, count: Any) -> Any:
+    """A primitive, as is the next: symbols have no shifts of their own."""
+    return Symbol.apply(_shifted_left, (a, count)) if isinstance(a, Symbol) else a << count
+
+
+def _shifted_right(a: Any, count: Any) -> Any:
+    return Symbol.apply(_shifted_right, (a, count)) if isinstance(a, Symbol) else a >> count
 
 
 def supports(function: Any) -> bool:
@@ -73,7 +82,9 @@ def compute(recorder: Recorder, function: Any, given: tuple[Any, ...], as_python
     taken, given_back = dtypes[: len(operands)], dtypes[len(operands) :]
     taken = _without_overflow(function, operands, taken, given_back)
     working = [np.dtype(np.float32) if dtype == np.float16 else dtype for dtype in (*taken, *given_back)]
-    inputs = [recorder.astype(x, dtype) for x, dtype in zip(operands, working)]
+    inputs = [
+        recorder.astype(recorder.astype(x, own), wide) for x, own, wide in zip(operands, taken, working)
+    ]
     expression = _expression(function, tuple([dtype.name for dtype in working]), len(inputs))
     shape = np.broadcast_shapes(*[x.shape for x in inputs])
     found = recorder.map(

@@ -108,6 +108,8 @@ def _option(recorder: Any, function: Function, name: str, x: Any) -> Any:
             if x.dtype.kind == "f":
                 fail(TypeError, "{} must be an integer, not a {}", name, x.dtype)
             return RunTime(x if x.dtype == np.uint64 else recorder.astype(x, INT64))
+    if type(x) is Variable and x.shape and kind.convert is kinds.REAL.convert:
+        fail(TypeError, "{} must be a real number, not an array of shape {}", name, x.shape)
     if any(type(leaf) is Variable for leaf in leaves(x)):
         use = f"{function.name}: its option {name}"
         x = replaced(
@@ -127,6 +129,9 @@ def _read(recorder: Recorder, name: str, kind: kinds.ArrayKind, x: Any) -> Any:
         return tuple([item if item is None else recorder.lift(item, name) for item in x])
     if isinstance(x, tuple | list) and any(type(leaf) is Variable for leaf in leaves(x)):
         fail(TypeError, "{} is a sequence of traced arrays: join them with stack", name)
+    if kind.in_place and (type(x) is not Variable or x.is_weak):
+        found = "number" if type(x) is Variable else type(x).__name__
+        fail(TypeError, "{} is written to, so it must be an array, not a {}", name, found)
     array = recorder.lift(x, name)
     if kind.in_place and array.dtype.kind != "f":
         fail(TypeError, "{} is updated in place, so it must hold floats, not {}", name, array.dtype)

@@ -1,149 +1,245 @@
-"""The arrays that a function reads from its closure and its globals, as hidden arguments.
+"""The arrays that a function reads from its closure, its globals and their attributes, as hidden arguments.
 
 NumPy gives no hook on a plain array, so ``weights * 2`` would be computed once, at the trace. Instead, the
 trace runs a copy of the function in which such names hold traced arrays. The original is never changed.
+Whatever else those names hold is a constant of the program, which is valid only while they hold it.
 """
 
 import functools
+import operator
 import types
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from .._compiler.nested import children, leaves
+from .._autodiff.mutable import Mutable
+from .._compiler.nested import children, leaves, map_leaves
+from .proxies import proxy_for
+from .references import Survey, contents, global_names, is_data, is_on_outer_tape, searched
+from .trees import Foreign, as_leaf, named_leaves
 
-MOST_LEAVES = 4096
-"""A larger container is data to choose from, and is not searched."""
+MOST_COMPARED = 64
+"""A container without arrays is compared part by part at each call, unless it has more parts than this."""
 
-
-class Source(NamedTuple):
-    """A name whose value is an array, or a container with arrays in it."""
-
-    name: str
-    get: Callable[[], Any]
-
-
-def _holds_arrays(value: Any) -> bool:
-    budget, pending, found = MOST_LEAVES, [value], False
-    while pending:
-        parts = children(x := pending.pop())
-        if parts is not None and (budget := budget - len(parts)) < 0:
-            return False
-        pending += parts or ()
-        found |= is_data(x)
-    return found
+Getter = Callable[[], Any]
+Arrays = dict[int, tuple[int, Any]]
+"""By its ``id``: the number of each distinct array, and that array."""
 
 
-def is_data(x: Any) -> bool:
-    return type(x) is np.ndarray and x.dtype.kind in "fiub" and x.dtype.isnative and x.itemsize <= 8
+def _constant_key(x: Any) -> Any:
+    if isinstance(x, float | np.generic):
+        return type(x), repr(x)
+    if isinstance(x, int | str | bytes):
+        return type(x), x
+    return (id(x.__func__), id(x.__self__)) if type(x) is types.MethodType else (id(x),)
 
 
-def _global_names(code: types.CodeType) -> set[str]:
-    inner = [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
-    return set(code.co_names).union(*map(_global_names, inner))
+def _tree_key(x: Any, arrays: Arrays) -> Any:
+    """What a program depends on in `x`, including which of its arrays are the same one."""
+    if is_data(x):
+        return arrays.setdefault(id(x), (len(arrays), x))[0], x.shape, x.dtype
+    if (parts := children(x)) is None:
+        return _constant_key(x)
+    return type(x), isinstance(x, dict) and list(x), [_tree_key(part, arrays) for part in parts]
 
 
-def _contents(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:  # it is not assigned yet
-        return None
+class _Reading(NamedTuple):
+    """How to read a name again, and what it held at the trace."""
+
+    get: Getter
+    key: Any
+    kept: list[Any]
+    """The objects whose ``id`` is in the key."""
+
+
+class Surroundings:
+    """What a program read besides its arguments."""
+
+    def __init__(self, constants: list[_Reading], trees: list[_Reading]) -> None:
+        self._constants, self._trees = constants, trees
+        self._getters, self._values = [x.get for x in constants], [x.kept[0] for x in constants]
+
+    def __bool__(self) -> bool:
+        return bool(self._constants or self._trees)
+
+    def arrays(self) -> list[Any] | None:
+        """The hidden arguments as they are now, or None if the program no longer suits them."""
+        arrays: Arrays = {}
+        try:
+            is_identical = all(map(operator.is_, map(operator.call, self._getters), self._values))
+            if not is_identical and any(_constant_key(get()) != key for get, key, _ in self._constants):
+                return None
+            for get, key, _ in self._trees:
+                if _tree_key(get(), arrays) != key:
+                    return None
+        except AttributeError:  # it was deleted
+            return None
+        return [x if type(x) is np.ndarray else as_leaf(x) for _, x in arrays.values()]
+
+
+class _Globals(dict[str, Any]):
+    """A module's globals as the copies see them: it holds only what was replaced or assigned."""
+
+    def __init__(self, original: dict[str, Any]) -> None:
+        super().__init__({name: x for name, x in original.items() if name.startswith("__")})
+        self.original, self.initial = original, dict(self)
+        self.visited: set[str] = set()
+
+    def __missing__(self, name: str) -> Any:
+        return self.original[name]
 
 
 class Substitution:
-    """Makes the copies for one trace. ``stand_in(source)`` gives the traced form of a source's value."""
+    """Makes the copies for one trace. ``stand_in(name, array)`` makes an array a hidden argument."""
 
-    def __init__(self, stand_in: Callable[[Source], Any]) -> None:
-        self.stand_in, self.packages = stand_in, {"__main__"}
-        self.functions: dict[Any, Any] = {}
-        self.cells: dict[int, tuple[Any, Any]] = {}
-        self.scopes: dict[int, tuple[dict[str, Any], dict[str, Any], dict[str, Any]]] = {}
-        """By its ``id``: a module's globals, their copy, and what the copy began with."""
-        self.traced: list[tuple[str, Callable[[], Any], list[Any]]] = []
-        """Each name that was replaced, how to read it in the copy, and the leaves that it was given."""
+    def __init__(self, stand_in: Callable[[str, Any], Any]) -> None:
+        self._stand_in, self._survey = stand_in, Survey()
+        self._arrays: Arrays = {}
+        self._replacements: dict[int, tuple[Any, Any]] = {}
+        """By its ``id``: each array, function or object that was met, and what stands for it."""
+        self._globals: dict[int, _Globals] = {}
+        self._constants: list[_Reading] = []
+        self._trees: list[tuple[_Reading, bool]] = []
+        """Each also says whether it has arrays."""
+        self._replaced: list[tuple[str, Getter, list[Any]]] = []
+        """Each name that was replaced, how the copy reads it, and the leaves that it began with."""
 
-    def of(self, f: Any) -> Any:
-        """The copy of `f`. It calls copies of the functions of its own package."""
-        inner = f
-        while hasattr(inner, "__wrapped__") or hasattr(inner, "func"):
-            inner = getattr(inner, "__wrapped__", None) or inner.func
-        self.packages.add(str(getattr(inner, "__module__", "")).partition(".")[0])
-        self.packages.discard(__name__.partition(".")[0])
-        return self._callable(f)
+    def add_package_of(self, f: Any) -> None:
+        self._survey.add_package_of(f)
 
-    def _callable(self, f: Any) -> Any:
-        if type(f) is functools.partial:
-            return functools.partial(self._callable(f.func), *f.args, **f.keywords)
-        if type(f) is types.MethodType:
-            return types.MethodType(self._callable(f.__func__), f.__self__)
-        if type(f) is not types.FunctionType or not self._reaches_arrays(f, set()):
-            return f
-        if f not in self.functions:
-            cells = tuple(
-                [types.CellType() if self._is_replaced(_contents(c)) else c for c in f.__closure__ or ()]
-            )
-            scope = self._scope(f.__globals__) if self._globals(f) else f.__globals__
-            copy = self.functions[f] = types.FunctionType(
-                f.__code__, scope, f.__name__, f.__defaults__, cells
-            )
-            copy.__kwdefaults__ = f.__kwdefaults__
-            vars(copy).update(vars(f))
-            for name, old, new in zip(f.__code__.co_freevars, f.__closure__ or (), cells):
-                if new is not old:
-                    new.cell_contents = self._value(
-                        name, functools.partial(_contents, old), functools.partial(_contents, new)
-                    )
-            for name in self._globals(f):
-                _, _, initial = self.scopes[id(f.__globals__)]
-                if initial[name] is f.__globals__[name]:
-                    get = functools.partial(f.__globals__.get, name)
-                    scope[name] = initial[name] = self._value(name, get, functools.partial(scope.get, name))
-        return self.functions[f]
+    def of_function(self, f: Any) -> Any:
+        """What to call in place of `f`."""
+        self.add_package_of(f)
+        return self.of(getattr(f, "__name__", "self"), f)
 
-    def _scope(self, original: dict[str, Any]) -> dict[str, Any]:
-        if id(original) not in self.scopes:
-            self.scopes[id(original)] = original, dict(original), dict(original)
-        return self.scopes[id(original)][1]
+    def of(self, name: str, value: Any) -> Any:
+        """What stands for `value`: itself, unless it leads to arrays."""
+        if children(value) is None and not is_data(value):
+            return self._leaf(name, value)
+        return self._read(name, lambda: value) if self._survey.reaches_arrays(value) else value
 
-    def _value(self, name: str, get: Callable[[], Any], get_copy: Callable[[], Any]) -> Any:
-        if callable(get()):
-            return self._callable(get())
-        value = self.stand_in(Source(name, get))
-        self.traced.append((name, get_copy, leaves(value)))
-        return value
+    def original(self, x: Any) -> Any:
+        """What `x` stands for, or else `x`."""
+        return next((old for old, new in self._replacements.values() if new is x), x)
 
-    def _is_own(self, f: Any) -> bool:
-        return str(f.__globals__.get("__name__", "__main__")).partition(".")[0] in self.packages
-
-    def _globals(self, f: Any) -> list[str]:
-        names = sorted(_global_names(f.__code__) & f.__globals__.keys()) if self._is_own(f) else []
-        return [name for name in names if self._is_replaced(f.__globals__[name])]
-
-    def _is_replaced(self, value: Any) -> bool:
-        return self._reaches_arrays(value, set())
-
-    def _reaches_arrays(self, value: Any, seen: set[int]) -> bool:
-        value = getattr(value, "func", value) if type(value) is functools.partial else value
-        value = value.__func__ if type(value) is types.MethodType else value
-        if type(value) is not types.FunctionType:
-            return not callable(value) and _holds_arrays(value)
-        if id(value) in seen:
-            return False
-        seen.add(id(value))
-        held = [_contents(cell) for cell in value.__closure__ or ()]
-        if not self._is_own(value):  # such as the wrapper that `grad` makes: only the functions in it count
-            return any(self._reaches_arrays(x, seen) for x in held if callable(x))
-        held += [value.__globals__[name] for name in _global_names(value.__code__) & value.__globals__.keys()]
-        return any(self._reaches_arrays(x, seen) for x in held)
-
-    def finish(self) -> None:
-        """Pass on what the copies assigned to other globals, and refuse what a replay could not repeat."""
-        for name, get, given in self.traced:
+    def finish(self) -> Surroundings:
+        """Refuse the assignments that a replay could not repeat, and pass on those to other globals."""
+        for name, get, given in self._replaced:
             if list(map(id, leaves(get()))) != list(map(id, given)):
-                raise TypeError(
-                    f"jit: the function assigns to {name}, which it does not own, and that would happen only "
-                    "once. Write into its arrays, as in a[...] = b, or return the new values"
-                )
-        for original, copy, initial in self.scopes.values():
-            original.update({name: x for name, x in copy.items() if initial.get(name, initial) is not x})
+                _refuse_assignment(name)
+        for scope in self._globals.values():
+            scope.original.update({k: x for k, x in scope.items() if scope.initial.get(k, scope) is not x})
+        # What the function itself changes, such as a counter, is a side effect of the trace.
+        return Surroundings(
+            [x for x in self._constants if _constant_key(x.get()) == x.key],
+            [x for x, has_arrays in self._trees if has_arrays or _tree_key(x.get(), {}) == x.key],
+        )
+
+    def _read(self, name: str, get: Getter, get_copy: Getter | None = None) -> Any:
+        """What stands for the value of a name, which each call will read again."""
+        value = get()
+        is_replaced = self._survey.reaches_arrays(value)
+        found = searched(value) if is_replaced else searched(value, MOST_COMPARED)
+        if found is not None and (is_data(value) or children(value) is not None):
+            reading = _Reading(get, _tree_key(value, self._arrays), [x for x in found if not is_data(x)])
+            self._trees.append((reading, len(reading.kept) < len(found)))
+        elif type(value) is not types.ModuleType:
+            self._constants.append(_Reading(get, _constant_key(value), [value]))
+        if found is None:
+            return value
+        # The arrays come first, so that they are numbered as in the key.
+        named = sorted(named_leaves(name, value), key=lambda pair: not is_data(pair[1]))
+        new = {id(x): self._leaf(path, x) for path, x in named}
+        if not is_replaced:
+            return value
+        replacement = map_leaves(lambda x: new[id(x)], value)
+        self._replaced.append((name, get_copy or (lambda: replacement), leaves(replacement)))
+        return replacement
+
+    def _leaf(self, name: str, x: Any) -> Any:
+        if is_on_outer_tape(x):
+            raise Foreign
+        if id(x) in self._replacements:
+            return self._replacements[id(x)][1]
+        if type(x) is types.FunctionType:
+            return self._function(x)
+        if is_data(x):
+            new = self._stand_in(name, x)
+        elif type(x) is functools.partial:
+            parts = self.of(name, x.func), self.of(f"{name}.args", x.args), self.of(name, x.keywords)
+            new = functools.partial(parts[0], *parts[1], **parts[2])
+        elif type(x) is types.MethodType:
+            new = types.MethodType(self.of(name, x.__func__), self.of("self", x.__self__))
+        elif self._survey.is_own_object(x) and self._survey.reaches_arrays(x):
+            new = self._proxy(name, x)
+        else:
+            return x
+        return self._noted(x, new if self._survey.reaches_arrays(x) else x)
+
+    def _noted(self, old: Any, new: Any) -> Any:
+        self._replacements[id(old)], self._replacements[id(new)] = (old, new), (old, new)
+        return new
+
+    def _function(self, f: Any) -> Any:
+        """`f`, or a copy if it leads to arrays. Of a library's function, only the functions in it count."""
+        is_own, reaches_arrays = self._survey.is_own_function(f), self._survey.reaches_arrays
+        if id(f.__globals__) not in self._globals:
+            self._globals[id(f.__globals__)] = _Globals(f.__globals__)
+        scope, names = self._globals[id(f.__globals__)], global_names(f) if is_own else []
+        shared = f.__closure__ or ()
+        cells = [
+            types.CellType() if (is_own or callable(contents(c))) and reaches_arrays(contents(c)) else c
+            for c in shared
+        ]
+        copy = f
+        if reaches_arrays(f):
+            has_replacements = any(reaches_arrays(f.__globals__[name]) for name in names)
+            copy = types.FunctionType(
+                f.__code__, scope if has_replacements else f.__globals__, f.__name__, None, tuple(cells)
+            )
+            vars(copy).update(vars(f))
+        self._noted(f, copy)  # before its parts, which may lead back to it
+        for name, old, new in zip(f.__code__.co_freevars, shared, cells):
+            if is_own:
+                value = self._read(name, functools.partial(contents, old), functools.partial(contents, new))
+            else:
+                value = self.of(name, contents(old)) if callable(contents(old)) else None
+            if new is not old:
+                new.cell_contents = value
+        for name in names:
+            if name not in scope.visited:
+                scope.visited.add(name)
+                get = functools.partial(f.__globals__.get, name)
+                if (value := self._read(name, get, functools.partial(scope.get, name))) is not get():
+                    scope[name] = scope.initial[name] = value
+        if copy is not f:
+            defaults = f.__defaults__, f.__kwdefaults__
+            copy.__defaults__, copy.__kwdefaults__ = self.of("a default", defaults) if is_own else defaults
+        return copy
+
+    def _proxy(self, name: str, original: Any) -> Any:
+        attributes: dict[str, Any] = {}
+
+        def read(attribute: str) -> Any:
+            if attribute not in attributes:
+                get = functools.partial(getattr, original, attribute)
+                attributes[attribute] = self._read(f"{name}.{attribute}", get)
+            return attributes[attribute]
+
+        def write(attribute: str, value: Any) -> None:
+            if isinstance(value, Mutable) and attributes.get(attribute) is value:  # as after +=
+                return
+            if any(map(is_data, searched(getattr(original, attribute, None)) or ())):
+                _refuse_assignment(f"{name}.{attribute}")
+            setattr(original, attribute, value)
+            attributes[attribute] = value
+
+        return proxy_for(original, read, write, functools.partial(self.of, name))
+
+
+def _refuse_assignment(name: str) -> NoReturn:
+    raise TypeError(
+        f"jit: the function assigns to {name}, which it does not own, and that would happen only once. "
+        "Write into its arrays, as in a[...] = b, or return the new values"
+    )

@@ -13,6 +13,7 @@ from .._dispatch.transfer import to_device
 from .._runtime.arrays import Shape
 from .._runtime.device_array import DeviceArray
 from .._runtime.placeholders import NeedsValues, Placeholder, Recording
+from .._runtime.threads import get_num_threads
 from .graph import Routine, RunTime, Spec, instances, replaced
 
 SIZED_BY_VALUES = frozenset(
@@ -27,6 +28,9 @@ SIZED_BY_VALUES = frozenset(
     ]
 )
 """The functions whose results' shapes a graph cannot know."""
+
+_EXAMPLES = None, 0.0, 1.0, -np.inf, np.inf
+"""What run-time options are tried with, since one may have to lie beyond another. None is their default."""
 
 
 class Layout(NamedTuple):
@@ -53,9 +57,14 @@ def invoke(routine: Routine, arguments: Any) -> Any:
     return results[0] if op.saves and not op.keeps else results
 
 
-@functools.lru_cache(maxsize=4096)
 def on_placeholders(routine: Routine, arguments: Any) -> tuple[Recording, Any] | None:
     """The recording and the results of a call with a `Layout` for each array, unless it needs values."""
+    return _recorded(routine, arguments, get_num_threads())
+
+
+@functools.lru_cache(maxsize=4096)
+def _recorded(routine: Routine, arguments: Any, threads: int) -> tuple[Recording, Any] | None:
+    """Some fronts divide their work by the number of `threads`, which changes no result."""
     if routine.in_python or any(type(x) is RunTime for x in arguments):
         return None
     recording = Recording()
@@ -73,18 +82,32 @@ def result_specs(routine: Routine, arguments: Any, on_gpu: bool) -> Any:
 
     An array that occurs twice has the same object as its spec.
     """
-    settled = tuple([_example(routine, k, x) if type(x) is RunTime else x for k, x in enumerate(arguments)])
-    recorded = None if on_gpu else on_placeholders(routine, settled)
-    results = uninterceptedly(_on_constants, routine, settled, on_gpu) if recorded is None else recorded[1]
+    errors = []
+    for example in _EXAMPLES if RunTime in map(type, arguments) else [None]:
+        settled = tuple([_settled(routine, k, x, example) for k, x in enumerate(arguments)])
+        try:
+            recorded = None if on_gpu else on_placeholders(routine, settled)
+            results = (
+                uninterceptedly(_on_constants, routine, settled, on_gpu) if recorded is None else recorded[1]
+            )
+            break
+        except (ValueError, IndexError) as error:
+            errors.append(error)
+    else:
+        raise errors[0]
     specs: dict[int, Spec] = {}
     arrays: Any = np.ndarray | np.generic | DeviceArray | Placeholder
     return replaced(arrays, lambda y: specs.setdefault(id(y), Spec(y.shape, y.dtype)), results)
 
 
-def _example(routine: Routine, position: int, option: RunTime) -> Any:
-    """A valid value for an option that is known only at run time, and so changes no shape."""
+def _settled(routine: Routine, position: int, argument: Any, example: float | None) -> Any:
+    """`argument`, or a value for it if it is an option that is known only at run time."""
+    if type(argument) is not RunTime:
+        return argument
+    is_real = argument.array.dtype.kind == "f"
+    if example is not None:
+        return example if is_real else int(example > 0)
     default = list(routine.op.parameters.values())[position].default
-    is_real = option.array.dtype.kind == "f"
     return (0.5 if is_real else 1) if default is None or default is inspect.Parameter.empty else default
 
 

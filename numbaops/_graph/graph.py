@@ -30,7 +30,12 @@ class Variable(Abstract):
         """What gives it. An input has none."""
 
     def __repr__(self) -> str:
-        return f"{self.dtype}{list(self.shape)}"
+        # NumPy replaces our error about a run-time length with its own, which shows this.
+        return (
+            f"run-time {self.dtype}, see static_argnums"
+            if self.is_weak
+            else f"{self.dtype}{list(self.shape)}"
+        )
 
 
 class RunTime(NamedTuple):

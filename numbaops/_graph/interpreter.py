@@ -8,6 +8,7 @@ import numpy as np
 from .._algorithms.elementwise import map_elements
 from .._dispatch.convert import assign, uninterceptedly
 from .._lang.expressions import Expression, Symbol, as_formula, capture
+from .._lang.expressions.graph import Cast
 from .._runtime.arrays import empty, gpu
 from .._runtime.device_array import DeviceArray
 from .evaluation import invoke
@@ -37,9 +38,8 @@ def run_on_gpu(loop: Loop, inputs: list[Any], outputs: list[DeviceArray]) -> Non
     """A loop as one launch of the elementwise kernel. Inputs on the host are single numbers."""
     inputs, outputs = list(map(_without_repeats, inputs)), list(map(_without_repeats, outputs))
     arrays = [k for k, x in enumerate(inputs) if type(x) is DeviceArray]
-    is_cast = len(inputs) == len(outputs) == 1 and {inputs[0].dtype.char, outputs[0].dtype.char} == {"f", "d"}
-    if is_cast and arrays:  # a formula computes in one of the two
-        return gpu().assign(outputs[0], inputs[0])
+    if len(inputs) == len(outputs) == 1 and _is_move(loop):
+        return gpu().assign(outputs[0], inputs[0] if arrays else gpu().upload(inputs[0], outputs[0]))
     numbers = tuple([x.reshape(())[()] for x in inputs if type(x) is not DeviceArray])
     sources = tuple([gpu().astype(inputs[k], inputs[k].dtype) for k in arrays])
     targets = tuple([y if y.flags.c_contiguous else empty(y.shape, y) for y in outputs])
@@ -48,6 +48,12 @@ def run_on_gpu(loop: Loop, inputs: list[Any], outputs: list[DeviceArray]) -> Non
     for y, target in zip(outputs, targets):
         if y is not target:
             gpu().assign(y, target)
+
+
+def _is_move(loop: Loop) -> bool:
+    """Whether it only copies or converts. A formula could not convert between float32 and float64."""
+    is_plain = all(type(primitive) is Cast for primitive, _ in loop.expression.instructions)
+    return is_plain and len(loop.expression.instructions) <= 1 and not loop.is_summed(loop.outputs[0])
 
 
 def _without_repeats(x: Any) -> Any:

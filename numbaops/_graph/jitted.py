@@ -8,7 +8,7 @@ import threading
 import types
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from .._dispatch.convert import interceptors
 from . import report
@@ -39,6 +39,7 @@ class Jitted(Generic[Parameters, Result]):
         self.__name__ = getattr(f, "__name__", type(f).__name__)
         functools.update_wrapper(self, f, updated=())
         self.function, self.freeze, self.is_disabled = f, bool(freeze), _is_disabled()
+        self._is_local = threading.get_ident() in interceptors
         self._options = static_argnums, static_argnames, freeze
         self._parameters, self._static_positions, self._static_names = _statics(
             f, static_argnums, static_argnames
@@ -46,13 +47,15 @@ class Jitted(Generic[Parameters, Result]):
         self._has_statics = bool(self._static_positions or self._static_names)
         self._programs: dict[tuple[Any, ...], Specialization] = {}
         self._lock = threading.RLock()
-        self._traces, self._last_traced, self._warned = 0, {}, set()  # type: ignore[var-annotated]
+        self._traces = 0
+        self._last_traced: dict[str, str] = {}
+        self._warned: set[str] = set()
 
     def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         if self.is_disabled:
             return self.function(*args, **kwargs)
         if interceptors and (trace := interceptors.get(threading.get_ident())):
-            return trace.call_function(self.function, self.freeze, args, kwargs)  # type: ignore[attr-defined]
+            return trace.call_function(self.function, self.freeze, args, kwargs, self._is_local)  # type: ignore[attr-defined]
         try:
             arguments: list[Any] = []
             found = self._programs.get(key := self.key_of(args, kwargs, arguments))
@@ -101,10 +104,9 @@ class Jitted(Generic[Parameters, Result]):
         with self._lock:
             found = self._programs.get(key)
             if found is None or not found.is_current(arguments):
-                self._note_trace(self.named(args, kwargs))
-                found = Specialization(
-                    self.function, self.__name__, self.freeze, self.named(args, kwargs), len(args)
-                )
+                named = self.named(args, kwargs)
+                found = Specialization(self.function, self.__name__, self.freeze, named, len(args))
+                self._note_trace(named)
                 if not found.is_current(arguments):
                     raise RuntimeError(
                         f"{self.__name__}: an array that it closes over changed while it was traced"
@@ -164,8 +166,8 @@ class Jitted(Generic[Parameters, Result]):
         """By name if it has replaced its function under that name, else by that function."""
         name = getattr(self, "__qualname__", "")
         module = inspect.getmodule(self.function)
-        is_named = module is not None and getattr(module, name, None) is self
-        return name if is_named else (Jitted, (self.function, *self._options))
+        found = functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+        return name if found is self else (Jitted, (self.function, *self._options))
 
     def __repr__(self) -> str:
         return f"<jit of {self.__name__}>"
@@ -198,18 +200,32 @@ def _statics(f: Any, numbers: Any, names: Any) -> tuple[list[str], set[int], set
     return listed, positions | {k for k, name in enumerate(listed) if name in named}, named
 
 
+@overload
 def jit(
     f: Callable[Parameters, Result],
     static_argnums: int | Sequence[int] = (),
     static_argnames: str | Sequence[str] = (),
     freeze: bool = False,
-) -> Jitted[Parameters, Result]:
+) -> Jitted[Parameters, Result]: ...
+@overload
+def jit(
+    *,
+    static_argnums: int | Sequence[int] = (),
+    static_argnames: str | Sequence[str] = (),
+    freeze: bool = False,
+) -> Callable[[Callable[Parameters, Result]], Jitted[Parameters, Result]]: ...
+def jit(
+    f: Callable[..., Any] | None = None,
+    static_argnums: int | Sequence[int] = (),
+    static_argnames: str | Sequence[str] = (),
+    freeze: bool = False,
+) -> Any:
     """Make `f` one native program, which is traced once for each set of shapes, dtypes and static values.
 
     Arguments may be nested lists, tuples, dicts and dataclasses. Python's ints and floats are run-time
     values, unless `static_argnums` or `static_argnames` names them. Bools, strings and None are static.
     Arrays that `f` closes over are read at every call. With `freeze` they are copied at the trace, and may
-    be folded and packed, which suits inference.
+    be folded and packed, which suits inference. Without `f`, this gives a decorator.
 
     Examples
     --------
@@ -222,4 +238,6 @@ def jit(
     >>> [float(step(w, np.ones(2), 0.5)) for _ in range(3)]
     [1.0, 0.25, 0.0625]
     """
+    if f is None:
+        return lambda f: Jitted(f, static_argnums, static_argnames, freeze)
     return Jitted(f, static_argnums, static_argnames, freeze)

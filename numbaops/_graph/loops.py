@@ -77,9 +77,10 @@ def _split(loop: Loop) -> list[Step]:
         shape = tuple([length if step else count for (length, _), step, count in zip(axes, steps, counts)])
         if any(count > 1 and not step for step, count in zip(steps, counts)):
             partials[k] = allocate(shape, np.dtype(np.float64 if y.dtype.kind == "f" else np.int64), False)
-            later.append(
-                Loop("sum", shape, IDENTITY, [partials[k]], [y._replace(shape=shape, strides=steps)], [1.0])
-            )
+            # The kernel scales only the terms that it sums itself.
+            is_scaled = any(length > 1 and not own[inputs + k] for length, own in axes[-2:])
+            target, scale = y._replace(shape=shape, strides=steps), 1.0 if is_scaled else loop.scales[k]
+            later.append(Loop("sum", shape, IDENTITY, [partials[k]], [target], [scale]))
     return [dataclasses.replace(loop, partials=partials), *later]
 
 

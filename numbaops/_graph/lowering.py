@@ -10,7 +10,6 @@ import numpy as np
 from .._lang.expressions import Expression, Symbol, capture
 from .._runtime.arrays import Shape
 from .._runtime.placeholders import Placeholder
-from . import routines
 from .evaluation import Layout, on_placeholders, result_specs
 from .graph import Graph, Held, Node, Routine, Spec, Variable, instances, replaced
 from .steps import Call, Loop, Step
@@ -125,13 +124,9 @@ class _Lowering:
     def copy(self, value: View | Uniform, target: View, **flags: Any) -> View:
         if not target.size:
             return target
-        if target.dtype == np.float16:
-            source = value if type(value) is View else value.number  # type: ignore[union-attr]
-            self.steps.append(Call(routines.ASSIGN, (target, source), None))
-            return target
-        expression, inputs = _bound(IDENTITY, [value])
+        expression, inputs = _bound(IDENTITY, [_as_bits(value)])
         inputs = [expanded(x, target.shape) for x in inputs]
-        self.steps.append(Loop("copy", target.shape, expression, inputs, [target], [1.0], **flags))
+        self.steps.append(Loop("copy", target.shape, expression, inputs, [_as_bits(target)], [1.0], **flags))
         return target
 
     def lower_map(
@@ -206,7 +201,7 @@ class _Lowering:
         patched = self.values[x]
         if type(patched) is Patched and name == "index":
             place = derive(patched.whole, name, option)
-            if place in patched.parts:
+            if place in patched.parts and _on_gpu(patched.parts[place]) == x.on_gpu:
                 return [self.view(patched.parts[place], "broadcast_to", place.shape)]
             if not index(patched.written, option).any():
                 return [self.view(patched.base, name, option)]
@@ -235,6 +230,9 @@ class _Lowering:
 
     def lower_overwrite(self, results: list[Variable], x: Variable, key: Any, values: Variable) -> Any:
         new, patched = self.value(values), self.values[x]
+        whole = allocate(x.shape, x.dtype, x.on_gpu)
+        if derive(whole, "index", key) == whole and _on_gpu(new) == x.on_gpu and new.dtype == x.dtype:
+            return [self.view(new, "broadcast_to", x.shape)]
         extends = type(patched) is Patched and not self.uses[x]
         if extends and derive(patched.whole, "index", key) not in patched.parts:
             extends = not index(patched.written, key).any()
@@ -307,6 +305,15 @@ def call_step(routine: Routine, arguments: tuple[Any, ...], specs: Any, on_gpu: 
         return view_of(operands[y.operand].memory, operands[y.operand].offset + y.offset, y)
 
     return Call(routine, arguments, replaced(Placeholder, located, results), operands, recording.launches)
+
+
+def _as_bits(value: Any) -> Any:
+    """`value` in a dtype that a loop can copy, which float16 is not."""
+    if value.dtype != np.float16:
+        return value
+    if type(value) is Uniform:
+        return value._replace(number=value.number.view(np.uint16))
+    return value._replace(dtype=np.dtype(np.uint16))
 
 
 def _on_gpu(value: View | Uniform) -> bool:

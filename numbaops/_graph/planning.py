@@ -5,9 +5,10 @@ from collections import defaultdict
 
 from .._compiler.host import PAGE
 from .._lang import CACHE_LINE
+from .graph import instances
 from .lowering import IDENTITY
-from .steps import Loop, Step
-from .views import Memory
+from .steps import Call, Loop, Step
+from .views import Memory, View
 
 ALIGNMENT = 4 * CACHE_LINE  # what a GPU's allocator gives
 
@@ -37,14 +38,33 @@ def in_place(steps: list[Step]) -> list[Step]:
         is_free = source.slot is None and source.held is None and lives[source][1] == position
         if step.initializes and is_free:  # type: ignore[union-attr]
             source.inside, lives[target][0] = target, lives[source][0]
+    last_check = _last_check(steps)
     for _, step in copies:
         value, argument = step.reads[0].home, step.writes[0].home
         if step.is_final and value.slot is None and value.held is None:  # type: ignore[union-attr]
             born, last_read = lives[value][0], lives.get(argument, [0, -1])[1]
-            if last_read < born or (last_read == born and _overwrites_safely(steps[born], argument, value)):
+            is_dead = last_read < born or (
+                last_read == born and _overwrites_safely(steps[born], argument, value)
+            )
+            is_update = getattr(steps[born], "initializes", False) and steps[born].reads == [argument]
+            if is_dead and (is_update or born > last_check):
                 value.inside = argument
     dropped = {position for position, step in copies if step.reads[0].home is step.writes[0].home}
     return [step for position, step in enumerate(steps) if position not in dropped]
+
+
+def _last_check(steps: list[Step]) -> int:
+    """The position of the last step that may refuse its input. No write to an argument moves before it."""
+    last, checked = -1, set()
+    for position, step in enumerate(steps):
+        if type(step) is Call and not step.routine.updates:
+            integers = {x.memory for x in instances(View, step.arguments) if x.dtype.kind in "iu"}
+            if step.label.endswith("_backward"):  # its forward has checked what they share
+                last = last if integers <= checked else position
+            elif integers or step.launches is None:
+                last = position
+            checked.update(integers, step.writes)
+    return last
 
 
 def _overwrites_safely(step: Step, old: Memory, new: Memory) -> bool:

@@ -1,5 +1,7 @@
 """A graph, optimised and ready to run on flat lists of arrays and numbers."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,32 +9,34 @@ import numpy as np
 from .._compiler.objects import ALIGNED, C_CONTIGUOUS, WRITEABLE
 from .._dispatch.convert import assign, in_dtype
 from .._runtime.arrays import gpu
-from .._runtime.device_array import DeviceArray, geometry_at
+from .._runtime.device_array import DeviceArray
 from .._runtime.memory import SMALL_BYTES, allocate
 from . import planning
 from .assembly import Table
 from .freezing import frozen
 from .fusion import fused
-from .graph import Graph, RunTime, Variable, replaced
-from .interpreter import run_call, run_on_gpu
+from .graph import Graph, Held, Variable
 from .loops import with_sums_finished
 from .lowering import lower
+from .on_gpu import Frame, is_on_gpu
 from .products import with_small_layers_rewritten
 from .replay import FLOAT, INTEGER, NEEDS_COPY, OVERLAP, READ, RESULT, WRITTEN, replay_objects
 from .simplify import simplified
 from .steps import Loop, Step
-from .views import View
 
 _LARGEST_SCRATCH = 1 << 25
 """A larger arena comes from the pool of results, which keeps larger blocks than that of scratch."""
+
+_BEFORE, _ON_GPU, _AFTER = range(3)
 
 
 class Overlap(Exception):
     """An argument that the program writes to shares memory with another array that it reads."""
 
 
-def _on_gpu(step: Step) -> bool:
-    return any(memory.on_gpu for memory in step.writes)
+def _phase(step: Step) -> int:
+    """The host's steps never wait for a GPU's, except to overwrite an argument that those read."""
+    return _ON_GPU if is_on_gpu(step) else _AFTER if type(step) is Loop and step.is_final else _BEFORE
 
 
 class Program:
@@ -44,8 +48,7 @@ class Program:
             graph = simplified(frozen(graph, lambda part: Program(part, []).run([])))
         lowered = lower(with_small_layers_rewritten(graph))
         self.inputs, self.outputs = lowered.inputs, lowered.outputs
-        steps = planning.in_place(with_sums_finished(fused(lowered.steps)))
-        self.steps = sorted(steps, key=_on_gpu)  # the host's steps never wait for a GPU's
+        self.steps = planning.in_place(sorted(with_sums_finished(fused(lowered.steps)), key=_phase))
         self.arena_size, self.gpu_arena_size = planning.place(self.steps), planning.place(self.steps, True)
         self.uses_gpu = any(x.memory.on_gpu for x in (*self.inputs, *self.outputs))
         self.results = [(y.shape, y.dtype) for y in self.outputs]
@@ -56,6 +59,8 @@ class Program:
             self.slots.append((RESULT, 0, 0))
             self.results.append(((self.arena_size,), np.dtype(np.uint8)))
         self.table = self.assemble()
+        self._final_table = self.assemble(phases=(_AFTER,)) if self.uses_gpu else self.table
+        self._read_by_reference = [held.array for held in _held(self.steps) if not held.is_frozen]
         is_small = all(np.prod(shape) * dtype.itemsize < SMALL_BYTES for shape, dtype in self.results)
         self._empty = np.empty if is_small else allocate
 
@@ -66,89 +71,74 @@ class Program:
         flags = C_CONTIGUOUS | ALIGNED | WRITEABLE * is_written
         return WRITTEN if is_written else READ, x.size * x.dtype.itemsize, flags
 
-    def assemble(self, between: Any = None) -> Table:
-        steps = [step for step in self.steps if not _on_gpu(step)]
+    def assemble(self, between: Any = None, phases: tuple[int, ...] = ()) -> Table:
+        phases = phases or ((_BEFORE,) if self.uses_gpu else (_BEFORE, _AFTER))
+        steps = [step for step in self.steps if _phase(step) in phases]
         return Table(steps, self.slots, self.arena_size, self.arena_slot, between)
 
     def run(self, arguments: list[Any], table: Table | None = None) -> list[Any]:
         """The outputs, which may be followed by the arena."""
         if self.uses_gpu:
-            return self._run_on_gpu(arguments, table or self.table)
+            return self._run_with_gpu(arguments)
         empty = self._empty
         results = [empty(shape, dtype) for shape, dtype in self.results]
         objects = *arguments, *results
         if replay_objects.entry((table or self.table).address, id(objects)):
-            self._run_on_copies(arguments, results, table or self.table)
+            with self._contiguous(arguments) as clean:
+                _replay(table or self.table, [*clean, *results])
         return results
 
-    def _run_on_copies(self, arguments: list[Any], results: list[Any], table: Table) -> None:
-        """For arguments that are strided or unaligned."""
-        self._check_written(arguments)
-        clean = [in_dtype(x, x.dtype) if type(x) is np.ndarray else x for x in arguments]
-        objects = *clean, *results
-        status = replay_objects.entry(table.address, id(objects))
-        assert status != NEEDS_COPY
-        if status == OVERLAP:
-            raise Overlap
+    def _run_with_gpu(self, arguments: list[Any]) -> list[Any]:
+        like = next((x for x in arguments if type(x) is DeviceArray), None)
+        results = [
+            gpu().allocate(y.shape, y.dtype, like) if y.memory.on_gpu else np.empty(y.shape, y.dtype)
+            for y in self.outputs
+        ]
+        arenas = (
+            np.empty(self.arena_size + 1, np.uint8),
+            gpu().allocate((self.gpu_arena_size + 1,), np.uint8, like),
+        )
+        with self._contiguous(arguments) as clean:
+            slots = [*clean, *results, arenas[0]]
+            on_host = [0 if type(x) is DeviceArray else x for x in slots]
+            frame = Frame([np.array(x) if type(x) in (int, float) else x for x in slots], *arenas)
+            _replay(self.table, on_host)
+            for step in filter(is_on_gpu, self.steps):
+                frame.run(step)
+            _replay(self._final_table, on_host)
+        return [gpu().export(y) if type(y) is DeviceArray else y for y in results]
+
+    @contextlib.contextmanager
+    def _contiguous(self, arguments: list[Any]) -> Iterator[list[Any]]:
+        """The arguments, with copies of the strided and unaligned ones, which are then written back."""
+        for k in self.written:
+            _check_written(
+                self.names[k], arguments[k], [*arguments[:k], *arguments[k + 1 :], *self._read_by_reference]
+            )
+        clean = [x if type(x) in (int, float) else in_dtype(x, x.dtype) for x in arguments]
+        yield clean
         for k in self.written:
             if clean[k] is not arguments[k]:
                 assign(arguments[k], clean[k])
 
-    def _check_written(self, arguments: list[Any]) -> None:
-        arrays = [(k, x) for k, x in enumerate(arguments) if hasattr(x, "strides")]
-        for k in self.written:
-            if not hasattr(y := arguments[k], "strides"):
-                continue
-            if not y.flags.writeable:
-                raise ValueError(f"jit: {self.names[k]} is written to, but it is read-only")
-            if any(not stride and length > 1 for stride, length in zip(y.strides, y.shape)) and y.size:
-                raise ValueError(f"jit: {self.names[k]} is written to, but it is a broadcast view")
-            shares = np.shares_memory if type(y) is np.ndarray else DeviceArray.shares_elements
-            if any(other != k and type(x) is type(y) and shares(y, x) for other, x in arrays):
-                raise Overlap
 
-    def _run_on_gpu(self, arguments: list[Any], table: Table) -> list[Any]:
-        """The host's steps run natively. Then each of the others is launched."""
-        self._check_written(arguments)
-        like = next((x for x in arguments if type(x) is DeviceArray), None)
-        slots = [gpu().astype(x, x.dtype) if type(x) is DeviceArray else x for x in arguments]
-        slots += [
-            gpu().allocate(*y[2::2], like) if y.memory.on_gpu else np.empty(*y[2::2]) for y in self.outputs
-        ]
-        slots.append(np.empty(self.arena_size + 1, np.uint8))
-        on_host = [0 if type(x) is DeviceArray else x for x in slots]
-        self._run_on_copies(on_host[: len(arguments)], on_host[len(arguments) :], table)
-        arena = gpu().allocate((self.gpu_arena_size + 1,), np.uint8, like)
+def _held(steps: list[Step]) -> set[Held]:
+    return {memory.home.held for step in steps for memory in step.reads} - {None}
 
-        def array(x: View) -> Any:
-            home = x.memory.home
-            base = home.held.array if home.held else slots[home.slot] if home.slot is not None else None
-            if home.on_gpu:
-                return (arena if base is None else base).restride(
-                    x.shape, x.numpy_strides, x.dtype, x.offset + home.offset
-                )
-            base = np.require(slots[-1] if base is None else base, requirements=None if home.held else "C")
-            address = base.ctypes.data + x.offset + home.offset
-            return np.array(geometry_at(address, x.shape, x.strides, x.dtype, False))
 
-        for step in filter(_on_gpu, self.steps):
-            if isinstance(step, Loop):
-                run_on_gpu(
-                    step,
-                    [
-                        array(x._replace(shape=(), strides=())) if not x.memory.on_gpu else array(x)
-                        for x in step.inputs
-                    ],
-                    list(map(array, step.outputs)),
-                )
-            else:
-                given = replaced(View, array, step.arguments)
-                uploaded = [
-                    x if type(x) is RunTime else replaced(np.ndarray, lambda x: gpu().upload(x, arena), x)
-                    for x in given
-                ]
-                run_call(step.routine, tuple(uploaded), replaced(View, array, step.results))
-        for k in self.written:
-            if type(arguments[k]) is DeviceArray and slots[k] is not arguments[k]:
-                gpu().assign(arguments[k], slots[k])
-        return [gpu().export(y) if type(y) is DeviceArray else y for y in slots[len(arguments) : -1]]
+def _replay(table: Table, slots: list[Any]) -> None:
+    objects = tuple(slots)
+    status = replay_objects.entry(table.address, id(objects))
+    assert status != NEEDS_COPY
+    if status == OVERLAP:
+        raise Overlap
+
+
+def _check_written(name: str, y: Any, others: list[Any]) -> None:
+    if not y.flags.writeable:
+        raise ValueError(f"jit: {name} is written to, but it is read-only")
+    if any(not stride and length > 1 for stride, length in zip(y.strides, y.shape)) and y.size:
+        raise ValueError(f"jit: {name} is written to, but it is a broadcast view")
+    shares: Any = np.shares_memory if type(y) is np.ndarray else DeviceArray.shares_elements
+    if any(type(x) is type(y) and shares(y, x) for x in others):
+        raise Overlap

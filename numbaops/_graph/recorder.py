@@ -67,6 +67,10 @@ class Recorder:
     def close(self) -> None:
         self.is_open = False
 
+    def check_open(self, *variables: Variable) -> None:
+        if not self.is_open or any(x.recorder is not self for x in variables):
+            raise TypeError("a traced array was kept after its jitted function returned: return it instead")
+
     def finish(self) -> Graph:
         for captured in self._captures.values():
             captured.settle()
@@ -78,8 +82,7 @@ class Recorder:
         return x
 
     def add(self, op: Routine | str, arguments: tuple[Any, ...], specs: Any, on_gpu: bool) -> list[Variable]:
-        if not self.is_open or any(x.recorder is not self for x in instances(Variable, arguments)):
-            raise TypeError("a traced array was kept after its jitted function returned: return it instead")
+        self.check_open(*instances(Variable, arguments))
         results = [Variable(shape, dtype, on_gpu, self) for shape, dtype in specs]
         self.graph.nodes.append(Node(op, arguments, results))
         return results
@@ -93,6 +96,7 @@ class Recorder:
     def lift(self, x: Any, name: str = "an operand") -> Variable:
         """`x` as a variable. A plain array is read at every call, unless we `freeze` it."""
         if type(x) is Variable:
+            self.check_open(x)
             return x
         array: Any = as_array(name, x)
         if type(array) is np.ndarray and not isinstance(x, np.ndarray) and not array.ndim:

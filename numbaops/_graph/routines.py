@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from .._algorithms.indices import check_indices
 from .._algorithms.items import each, take
 from .._compiler.errors import fail
-from .._dispatch.convert import as_array, assign, in_dtype
+from .._dispatch.convert import as_array, in_dtype
 from .._lang import Array, Flat, compiled, inline
 from .._runtime.arrays import empty, gpu
 from .._runtime.device_array import DeviceArray
@@ -61,12 +59,6 @@ def _put_rows(target: Array, positions: Array, values: Array) -> None:
         _put_on_host(target, positions, values)
 
 
-def _assign(target: Array, source: Any) -> None:
-    if type(target) is DeviceArray and type(source) is not DeviceArray:
-        source = gpu().upload(source, target)
-    assign(target, source if type(source) is DeviceArray else np.broadcast_to(source, target.shape))
-
-
 def for_python(x: Any, is_weak: bool) -> Any:
     """An operand for the user's own function, which must neither change the program's memory nor keep it."""
     if type(x) is DeviceArray:
@@ -83,5 +75,4 @@ def from_python(results: Any) -> Any:
 POSITIONS = Routine("indexing", _positions)
 TAKE_ROWS = Routine("take", _take_rows)
 PUT_ROWS = Routine("put", _put_rows, updates=(0,))
-ASSIGN = Routine("copy", _assign, updates=(0,), in_python=True)
 ASTYPE: Any = Routine("astype", in_dtype, in_python=True)

@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from .graph import ARRAY, COPY, Graph, Node, Routine, Variable, replaced
 
 
@@ -42,7 +44,9 @@ def without_repeats(graph: Graph) -> Graph:
 def _keyed(arguments: Any) -> Any:
     """Variables compare by identity, and floats by their text, in which -0.0 is not 0.0."""
     return replaced(
-        Variable | float, lambda x: repr(x) if isinstance(x, float) else ("variable", id(x)), arguments
+        Variable | float | np.floating,
+        lambda x: ("variable", id(x)) if type(x) is Variable else repr(x),
+        arguments,
     )
 
 

@@ -1,6 +1,7 @@
 """A function traced for one key: its program, and how to call that with nested arguments."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator, ValuesView
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,12 @@ import numpy as np
 from .._autodiff.mutable import Mutable
 from .._autodiff.tape import is_live, plain
 from .._compiler.nested import leaves, map_leaves
-from .closures import is_data
 from .graph import Variable
 from .program import Program
 from .recorder import fingerprint
+from .references import searched
 from .tracing import Trace
-from .trees import Getter, Static, as_leaf, builder, flatten, named_leaves
+from .trees import Getter, Static, as_leaf, builder, named_leaves
 
 Named = dict[str, Any]
 """A call's arguments by name: the positional ones in order, and then the keywords."""
@@ -24,12 +25,13 @@ class Specialization:
         trace = Trace(name, freeze)
         with trace.active():
             traced = [_traced(trace, *item) for item in named.items()]
-            keywords = list(named)[positional:]
+            if not freeze:  # after all the arguments, since it adds hidden ones
+                trace.substitution.add_package_of(f)
+                traced = [_with_stand_ins(trace, *item) for item in zip(named, traced)]
             given = [leaves(x) for x in traced]
-            result = trace.call_function(
-                f, freeze, traced[:positional], dict(zip(keywords, traced[positional:]))
-            )
-            trace.substitution.finish()
+            keywords = dict(zip(list(named)[positional:], traced[positional:]))
+            result = trace.call_function(f, freeze, traced[:positional], keywords)
+            self.surroundings = trace.substitution.finish()
             _check_containers(name, named, traced, given)
             self.result_kinds: list[Any] = []
             """For each leaf of the result: the number of its output or argument, or its constant value."""
@@ -39,33 +41,20 @@ class Specialization:
                 if x.storage.version:
                     trace.graph.updates[position] = _value(name, x)
         self.program = Program(trace.finish(), trace.names, freeze)
-        self.sources = trace.sources
-        self.hidden_key = self._hidden([])
         positions = {id(x): k for k, x in enumerate(trace.graph.inputs)}
         self.watched = [
             (positions.get(id(x)), array, fingerprint(array)) for x, array in trace.watched.items()
         ]
-        self.has_state = bool(self.sources or self.watched)
-
-    def _hidden(self, arguments: list[Any]) -> list[Any]:
-        """Add the hidden arguments, as they are now, to `arguments`. Gives their key."""
-        key: list[Any] = []
-        for source in self.sources:
-            for x in leaves(source.get()):
-                if is_data(x):
-                    flatten((x,), key, arguments)
-                else:
-                    key.append(x if type(x) in (bool, int, float, str) else id(x))
-        return key
+        self.has_state = bool(self.surroundings or self.watched)
 
     def is_current(self, arguments: list[Any]) -> bool:
         """Whether what the function closes over still suits the program. If so, `arguments` gets it too."""
-        extended = list(arguments)
-        if self._hidden(extended) != self.hidden_key:
+        if (hidden := self.surroundings.arrays()) is None:
             return False
-        if any(fingerprint(array if k is None else extended[k]) != found for k, array, found in self.watched):
-            return False
-        arguments[:] = extended
+        for k, array, found in self.watched:
+            if fingerprint(array if k is None else hidden[k - len(arguments)]) != found:
+                return False
+        arguments += hidden
         return True
 
 
@@ -79,6 +68,11 @@ def _traced(trace: Trace, name: str, tree: Any) -> Any:
         return trace.argument(path, leaf, isinstance(x, int | float | np.generic))
 
     return map_leaves(traced, tree)
+
+
+def _with_stand_ins(trace: Trace, name: str, tree: Any) -> Any:
+    """A static argument, such as a model or a function, may lead to arrays as a closure does."""
+    return map_leaves(lambda x: x if isinstance(x, Mutable) else trace.substitution.of(name, x), tree)
 
 
 def _check_containers(function: str, named: Named, traced: list[Any], given: list[list[Any]]) -> None:
@@ -98,6 +92,18 @@ def _value(name: str, x: Mutable) -> Variable:
     return plain(value)
 
 
+def _constant(trace: Trace, y: Any) -> Any:
+    """A part of the result that is not an array. Every call returns this very object."""
+    y = trace.substitution.original(y)
+    inside = list(y) if isinstance(y, deque | ValuesView) else getattr(y, "__dict__", ())
+    if isinstance(y, Iterator) or any(isinstance(x, Mutable) for x in searched(inside) or ()):
+        raise TypeError(
+            f"{trace.name}: it returns a {type(y).__name__}, but arrays must be returned in tuples, lists, "
+            "dicts or dataclasses"
+        )
+    return y
+
+
 class _Outputs:
     """Makes each array in a function's result an output of its graph."""
 
@@ -114,11 +120,13 @@ class _Outputs:
             self.kinds.append(("argument", position))
             return lambda outputs, arguments: arguments[position]
         if not isinstance(y, Mutable | np.ndarray):
+            y = _constant(self.trace, y)
             self.kinds.append(("constant", y))
             return lambda outputs, arguments: y
         value = self.trace.lift(_value(self.trace.name, y) if isinstance(y, Mutable) else y)
         number = self.known.setdefault(id(y), len(self.trace.graph.outputs))
-        self.trace.graph.outputs[number:] = [value, *self.trace.graph.outputs[number + 1 :]]
+        if number == len(self.trace.graph.outputs):
+            self.trace.graph.outputs.append(value)
         is_scalar = isinstance(y, Mutable) and y.is_scalar and not value.on_gpu
         self.kinds.append(("scalar" if is_scalar else "array", number))
         if not is_scalar:

@@ -1,9 +1,10 @@
 """Running a function on traced arrays, while every call of an op on its thread goes into the graph."""
 
 import contextlib
+import os
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,16 +22,17 @@ from .._dispatch.symbols import call_on_symbols
 from .._lang.expressions import Symbol
 from .._runtime.device_array import DeviceArray
 from . import calls, indexing
-from .closures import Source, Substitution, is_data
+from .closures import Substitution
 from .graph import ARRAY, Graph, Variable
 from .library import LIBRARY
 from .optimizers import check_apart
 from .program import Program
 from .recorder import Recorder
+from .references import is_installed
 from .simplify import without_dead_nodes
-from .trees import named_leaves
+from .trees import as_leaf
 
-_PACKAGE = str(Path(__file__).parents[1])
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
 
 
 class Trace(Recorder):
@@ -42,13 +44,11 @@ class Trace(Recorder):
         self.names: list[str] = []
         self.arrays: list[Mutable] = []
         """What the function was given for each input."""
-        self.sources: list[Source] = []
-        self.closed_over: dict[Variable, np.ndarray] = {}
+        self.closed_over: dict[Variable, Any] = {}
         """The inputs that are hidden arguments, and their present values."""
         self.watched: dict[Variable, np.ndarray] = {}
         """Those, and the arrays read by reference, whose values shaped the graph."""
         self.substitution = Substitution(self._stand_in)
-        self._stand_ins: dict[int, Any] = {}
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -56,14 +56,9 @@ class Trace(Recorder):
         try:
             yield
         except Exception as error:
-            frames = [
-                f
-                for f in traceback.extract_tb(error.__traceback__)
-                if not f.filename.startswith((_PACKAGE, "<numbaops", contextlib.__file__))
-            ]
-            if frames:
+            if frame := _users_frame(error):
                 error.add_note(
-                    "while jit traced {}, at {}:{}: {}".format(self.name, *frames[-1][:2], frames[-1].line)
+                    f"while jit traced {self.name}, at {frame.filename}:{frame.lineno}: {frame.line}"
                 )
             raise
         finally:
@@ -90,28 +85,19 @@ class Trace(Recorder):
         self.arrays.append(Mutable.kind(x, is_scalar))
         return self.arrays[-1]
 
-    def _stand_in(self, source: Source) -> Any:
-        value = source.get()
-        if id(value) not in self._stand_ins:
-            names = iter([name for name, _ in named_leaves(source.name, value)])
+    def _stand_in(self, name: str, x: Any) -> Mutable:
+        array = self.argument(name, leaf := as_leaf(x), False)
+        self.closed_over[array.read()] = leaf
+        return array.laid_out_like(leaf) if type(leaf) is np.ndarray else array
 
-            def traced(x: Any) -> Any:
-                name = next(names)
-                if not is_data(x):
-                    return x
-                array = self.argument(name, x, False)
-                self.closed_over[array.read()] = x
-                return array.laid_out_like(x)
+    def call_function(self, f: Any, freeze: bool, args: Any, kwargs: Any, is_local: bool = False) -> Any:
+        """Trace `f`, which may be a jitted function inside the outermost one.
 
-            self.sources.append(source)
-            self._stand_ins[id(value)] = map_leaves(traced, value)
-        return self._stand_ins[id(value)]
-
-    def call_function(self, f: Callable[..., Any], freeze: bool, args: Any, kwargs: Any) -> Any:
-        """Trace `f`, which may be a jitted function inside the outermost one."""
+        One that `is_local` was made during this trace, so what it closes over is traced already.
+        """
         outer, self.freeze = self.freeze, self.freeze or freeze
         try:
-            return (f if self.freeze else self.substitution.of(f))(*args, **kwargs)
+            return (f if self.freeze or is_local else self.substitution.of_function(f))(*args, **kwargs)
         finally:
             self.freeze = outer
 
@@ -123,6 +109,7 @@ class Trace(Recorder):
 
     def concrete(self, x: Variable, use: str) -> np.ndarray:
         """The values of `x`, unless they depend on an argument. The program then holds while they stay."""
+        self.check_open()
         graph = without_dead_nodes(Graph(self.graph.inputs, self.graph.nodes, [x]))
         needed = {x}.union(*[node.inputs for node in graph.nodes])
         inputs = [(name, y) for name, y in zip(self.names, self.graph.inputs) if y in needed]
@@ -206,6 +193,13 @@ class Trace(Recorder):
         if innermost(leaves([arguments[name] for name in function.arrays])) is not None:
             return record_call(function, arguments)
         return calls.record(self, function, arguments)
+
+
+def _users_frame(error: Exception) -> traceback.FrameSummary | None:
+    """The innermost frame that is not ours, and if possible not a library's either."""
+    ours = _PACKAGE, "<numbaops", contextlib.__file__
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(ours)]
+    return max(reversed(frames), key=lambda frame: not is_installed(frame.filename), default=None)
 
 
 def _outside_a_trace(function: Function, arguments: Arguments) -> Any:

@@ -50,13 +50,29 @@ def flatten(items: Any, key: list[Any], leaves: list[Any]) -> None:
             key += cls, *x, len(x)
             flatten(x.values(), key, leaves)
         elif (parts := children(x)) is not None:
-            key += cls, *(x if isinstance(x, dict) else ()), len(parts)
+            key += cls, *(x if isinstance(x, dict) else ()), len(parts), *_other_attributes(x, len(parts))
             flatten(parts, key, leaves)
         elif (leaf := as_leaf(x)) is None:
             key.append(_typed(x.value if cls is Static else x))
         else:
             key += (cls, leaf.shape, leaf.dtype) if hasattr(leaf, "shape") else (type(leaf), leaf >= 2**63)
             leaves.append(leaf)
+
+
+def _other_attributes(x: Any, count: int) -> list[Any]:
+    """The key of the attributes that are not among a container's `count` parts. They are static."""
+    attributes = getattr(x, "__dict__", x)
+    fields = getattr(x, "__dataclass_fields__", ())
+    if attributes is x or (fields and len(attributes) == count):
+        return []
+    try:
+        return [(name, _typed(value)) for name, value in attributes.items() if name not in fields]
+    except Unsupported as unsupported:
+        found = type(unsupported.args[0]).__name__
+        raise TypeError(
+            f"jit: a {type(x).__name__} among the arguments has a {found} in an attribute that is not one of "
+            "its fields or items: make it one"
+        ) from None
 
 
 def as_leaf(x: Any) -> Any:

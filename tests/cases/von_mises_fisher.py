@@ -25,7 +25,7 @@ def batch(rows, dim, *vectors):
     return {**arguments, "kappa": uniform(rows, high=40)}
 
 
-NEGATIVE = {"kappa": np.array([1.0, -2.0, 3.0])}, ValueError, "kappa holds -2.0"
+NEGATIVE = {"kappa": np.array([1.0, -2.0, 3.0])}, ValueError, r"kappa holds -2(\.0)?,"
 BAD = [
     NEGATIVE,
     ({"kappa": uniform(4)}, ValueError, "loc and kappa .* do not broadcast"),

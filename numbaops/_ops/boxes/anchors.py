@@ -21,6 +21,7 @@ from ..._dispatch.front import (
     result,
 )
 from ..._runtime import gpu
+from ..._runtime.device_array import DeviceArray
 from .._shared.boxes import check_boxes, check_size
 from . import items
 
@@ -37,7 +38,7 @@ def _check_positive(name: str, values: tuple[float, ...]) -> None:
 def _beside(like: Array, values: tuple[float, ...]) -> Array:
     """`values` as a float32 array on the device of `like`."""
     array = np.array(values, np.float32)
-    return array if type(like) is np.ndarray else gpu().upload(array, like)
+    return gpu().upload(array, like) if type(like) is DeviceArray else array
 
 
 @compiled_as(_beside)

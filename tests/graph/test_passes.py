@@ -1,0 +1,189 @@
+"""Each pass of `jit`, alone."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import numbaops as nb
+from numbaops._graph import fusion, planning
+from numbaops._graph.graph import FULL, MAP
+from numbaops._graph.loops import with_sums_finished
+from numbaops._graph.lowering import IDENTITY, lower
+from numbaops._graph.simplify import simplified, without_dead_nodes, without_repeats
+from numbaops._graph.steps import Loop
+from numbaops._graph.tracing import Trace
+from numbaops._graph.views import allocate
+
+from ..cases import normal
+from .checks import check
+
+X = np.zeros((4, 6))
+
+
+def graph_of(f, *arrays):
+    trace = Trace("f", False)
+    with trace.active():
+        given = [trace.argument(f"x{k}", x, False) for k, x in enumerate(arrays)]
+        trace.graph.outputs = [y.read() for y in f(*given) or ()]
+        trace.graph.updates = {k: x.read() for k, x in enumerate(given) if x.storage.version}
+    return trace.finish()
+
+
+def names(graph):
+    return [node.arguments[0] if node.op == MAP else node.name for node in graph.nodes]
+
+
+def lowered(f, *arrays):
+    return lower(simplified(graph_of(f, *arrays))).steps
+
+
+def labels(steps):
+    return [step.label for step in steps]
+
+
+# Simplifying
+
+
+def test_dead_nodes_go_but_writes_stay():
+    def f(x):
+        np.exp(x)
+        x *= 2
+
+    assert names(without_dead_nodes(graph_of(f, X))) == [FULL, "multiply"]
+
+
+def test_repeated_work_is_done_once():
+    graph = graph_of(lambda x: [nb.softmax(np.exp(x)), nb.softmax(np.exp(x)), nb.softmax(np.exp(x), 0)], X)
+    graph = without_repeats(graph)
+    assert names(graph) == ["exp", "softmax", "softmax"]
+    assert graph.outputs[0] is graph.outputs[1] is not graph.outputs[2]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_zeros_of_either_sign_stay_apart(dtype):
+    graph = simplified(graph_of(lambda x: [x * 0.0, x * -0.0, x * 0.0], X.astype(dtype)))
+    assert names(graph).count(FULL) == 2
+
+
+# Lowering
+
+
+def test_views_and_constants_take_no_step():
+    steps = lowered(lambda x: [x.T[::2, ::-1][None] * np.ones((1, 3, 4), like=x) + 2], X)
+    assert set(labels(steps)) <= {"add", "copy"} and len(steps[0].inputs) == 1
+    assert steps[0].inputs[0].memory.slot == 0
+
+
+def test_a_routine_gets_a_dense_copy_once():
+    assert labels(lowered(lambda x: [nb.softmax(x.T), nb.log_softmax(x.T)], X)).count("copy") == 1
+
+
+def test_a_loop_of_writes_assembles_its_array_once():
+    def f(x):
+        y = np.zeros_like(x)
+        for i in range(len(x)):
+            y[i] = np.tanh(y[i - 1] + x[i])
+        return [y]
+
+    assert all(step.shape == X.shape[1:] for step in lowered(f, X))
+
+
+# Fusion
+
+
+def test_a_chain_and_the_sum_that_ends_it_are_one_loop_with_no_temporary():
+    (loop,) = fusion.fuse_loops(lowered(lambda x, b: [(np.tanh(x + b) * x).sum(0)], X, X[0]))
+    assert loop.label == "add, tanh, multiply, sum"
+    assert [len(loop.inputs), len(loop.outputs)] == [2, 1]
+
+
+@pytest.mark.parametrize("use", [lambda y: y[::-1], lambda y: y.sum(0), lambda y: nb.softmax(y)])
+def test_a_loop_never_joins_one_that_needs_its_other_elements(use):
+    def f(x):
+        y = np.exp(x)
+        return [y * use(y)]
+
+    steps = labels(fusion.fuse_loops(lowered(f, X)))
+    assert steps[0].startswith("exp") and steps[-1] == "multiply"
+
+
+def test_a_long_chain_is_cut_into_loops_of_bounded_size():
+    def f(x):
+        for _ in range(400):
+            x = x * x
+        return [x]
+
+    sizes = [len(loop.expression.instructions) for loop in fusion.fuse_loops(lowered(f, X))]
+    assert sum(sizes) == 400 and len(sizes) == 3 and max(sizes) <= fusion.MOST_INSTRUCTIONS
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 5), (3, 70, 1100), (2, 3, 17000)])
+def test_sums_over_different_axes_share_a_loop(shape):
+    def f(x):
+        y = x * x
+        return y.mean(0), y.mean(1), y.mean(2), y.mean((0, 2)), y.mean()
+
+    assert len(fusion.fuse_loops(lowered(f, np.zeros(shape)))) == 1
+    check(f, normal(*shape))
+
+
+def test_fused_sums_have_the_same_bits_on_any_number_of_threads():
+    x, before, found = normal(3, 300, 1100).astype(np.float32), nb.get_num_threads(), []
+    try:
+        for threads in 1, 2, 5:
+            nb.set_num_threads(threads)
+            found.append(nb.jit(lambda x: [(x * x).sum(axis) for axis in (None, 0, 1, 2)])(x))
+    finally:
+        nb.set_num_threads(before)
+    np.testing.assert_equal(found[1:], found[:-1])
+
+
+# Planning
+
+
+def planned(f, *arrays):
+    return planning.in_place(with_sums_finished(fusion.fused(lowered(f, *arrays))))
+
+
+def test_an_argument_is_updated_where_it_lies():
+    def f(w, g):
+        w -= 2 * g
+        g[1] = 0
+
+    steps = planned(f, X, X)
+    assert [step.shape for step in steps] == [X.shape, X.shape[1:]]
+    assert planning.place(steps) == 0
+
+
+def test_an_argument_that_is_still_read_is_written_last():
+    def f(w):
+        w[...] = w * w[::-1]
+
+    assert labels(planned(f, X)) == ["multiply", "copy"]
+
+
+def test_a_chain_of_routines_needs_two_temporaries():
+    def f(x):
+        for _ in range(10):
+            x = nb.softmax(x)
+        return [x]
+
+    large = np.zeros((100, 100))
+    assert 2 * large.nbytes <= planning.place(planned(f, large)) < 2.1 * large.nbytes
+
+
+@given(st.lists(st.tuples(st.integers(1, 3000), st.lists(st.integers(0, 99), max_size=3)), max_size=40))
+def test_arrays_that_live_at_once_never_share_memory(described):
+    arrays, steps = [], []
+    for size, sources in described:
+        inputs = [arrays[k % len(arrays)] for k in sources if arrays]
+        arrays.append(allocate((size,), np.dtype(np.uint8), False))
+        steps.append(Loop("step", (size,), IDENTITY, inputs, arrays[-1:], [1.0]))
+    size, lives = planning.place(steps), planning.lifetimes(steps)
+    assert all(m.offset % planning.ALIGNMENT == 0 and m.offset + m.size <= size for m in lives)
+    for a, b in itertools.combinations(lives, 2):
+        if lives[a][0] <= lives[b][1] and lives[b][0] <= lives[a][1]:
+            assert a.offset + a.size <= b.offset or b.offset + b.size <= a.offset
