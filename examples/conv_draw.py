@@ -5,7 +5,7 @@ after. The picture has digits drawn from the prior, a column for each class.
 """
 
 import numpy as np
-from toolbox import Adam, Array, Params, digits, layer, parser, progress, report, save_rows
+from toolbox import Array, Params, descent, digits, layer, parser, progress, report, save_rows
 
 import numbaops as nb
 
@@ -61,10 +61,10 @@ def main() -> None:
     rng = np.random.default_rng(0)
     (images, labels), test = digits()
     params = initial(rng)
-    adam, before = Adam(params, 3e-3), negative_elbo(params, *test, seed=0)
-    for step in progress(100 if options.quick else 2000):
+    step, before = descent(negative_elbo, params, 3e-3), negative_elbo(params, *test, seed=0)
+    for done in progress(100 if options.quick else 2000):
         batch = rng.integers(len(images), size=32)
-        adam.step(nb.grad(negative_elbo)(params, images[batch], labels[batch], seed=step + 1))
+        step(images[batch], labels[batch], done + 1)
     report("negative ELBO of a test digit in nats", before, negative_elbo(params, *test, seed=0))
     save_rows(options.picture, *(draw(params, np.arange(CLASSES), seed)[0] for seed in range(4)))
 

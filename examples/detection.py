@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
-from toolbox import Adam, Array, Params, digits, layer, parser, progress, report
+from toolbox import Array, Params, digits, layer, parser, progress, report, zeros_like
 
 import numbaops as nb
 
@@ -179,12 +179,13 @@ def main() -> None:
     images, truths = scenes(rng, 40 if options.quick else 200, *test)
     params = {name: layer(rng, inputs, outputs, 3) for name, (inputs, outputs, _) in TRUNK.items()}
     params |= {name: layer(rng, TRUNK["late"][1], outputs, 1, gain=0.1) for name, outputs in HEADS.items()}
-    adam, steps = Adam(params, 0.0), 250 if options.quick else 8000
+    m, v, steps = zeros_like(params), zeros_like(params), 250 if options.quick else 8000
 
     before = figures(detect(params, images), truths)
     for step in progress(steps):
-        adam.lr = 8e-3 * min((step + 1) / 20, 1, 2 * (1 - step / steps))
-        adam.step(nb.grad(loss)(params, *scenes(rng, BATCH, *train), step))
+        lr = 8e-3 * min((step + 1) / 20, 1, 2 * (1 - step / steps))
+        # The number of proposals depends on the scores, so `jit` cannot trace this loss.
+        nb.adam_step(params, nb.grad(loss)(params, *scenes(rng, BATCH, *train), step), m, v, step + 1, lr)
     found = detect(params, images)
     for name, after in figures(found, truths).items():
         report(name, before[name], after)

@@ -21,6 +21,7 @@ def logits(flat: Array, images: Array) -> Array:
     return nb.linear(nb.relu(nb.linear(images.reshape(-1, 64), w1, b1)), w2, b2)
 
 
+@nb.jit
 def summed_gradient(flat: Array, images: Array, labels: Array) -> Array:
     return nb.grad(lambda flat: nb.cross_entropy(logits(flat, images), labels, reduction="sum"))(flat)
 

@@ -6,7 +6,7 @@ A point starts anywhere in a square, and steps in one of four directions. The ex
 from collections.abc import Callable
 
 import numpy as np
-from toolbox import Adam, Array, Params, mlp, parser, progress, report, run_mlp
+from toolbox import Array, Params, descent, mlp, parser, progress, report, run_mlp
 
 import numbaops as nb
 
@@ -68,7 +68,8 @@ def main() -> None:
     options = parser(__doc__).parse_args()
     rng = np.random.default_rng(0)
     policy, discriminator = mlp(rng, 2, 32, len(MOVES)), mlp(rng, 2, 32, len(MOVES))
-    policy_adam, discriminator_adam = Adam(policy, 3e-3), Adam(discriminator, 1e-2)
+    policy_step = descent(policy_loss, policy, 3e-3)
+    discriminator_step = descent(discriminator_loss, discriminator, 1e-2)
 
     def learner(position: Array) -> Array:
         return run_mlp(policy, position)
@@ -76,9 +77,9 @@ def main() -> None:
     shown, before = simulate(rng, expert), final_distance(learner)
     for _ in progress(150 if options.quick else 1500):
         tried = simulate(rng, learner)
-        discriminator_adam.step(nb.grad(discriminator_loss)(discriminator, shown, tried))
+        discriminator_step(shown, tried)
         advantage = advantages(nb.softplus(judge(discriminator, *tried)))
-        policy_adam.step(nb.grad(policy_loss)(policy, *tried, advantage))
+        policy_step(*tried, advantage)
     report("final distance from the centre", before, final_distance(learner))
     print(f"the expert's is {final_distance(expert):.3f}")
 

@@ -4,7 +4,7 @@ Recall at 1 is the share of test digits whose nearest other test digit has their
 """
 
 import numpy as np
-from toolbox import Adam, Array, Params, digits, mlp, parser, progress, report, run_mlp
+from toolbox import Array, Params, descent, digits, mlp, parser, progress, report, run_mlp
 
 import numbaops as nb
 
@@ -42,10 +42,10 @@ def main() -> None:
         rng = np.random.default_rng(0)
         params = mlp(rng, 64, 128, DIMENSIONS)
         params["proxies"] = [rng.standard_normal((CLASSES, DIMENSIONS), np.float32)]
-        adam, before = Adam(params, 2e-3), recall_at_1(params, *test)
+        step, before = descent(loss, params, 2e-3), recall_at_1(params, *test)
         for _ in progress(200 if options.quick else 4000):
             pairs = np.stack([rng.choice(members, 2, replace=False) for members in by_class], axis=1)
-            adam.step(nb.grad(loss)(params, *pairs))
+            step(*pairs)
         report(f"recall at 1 with the {loss.__name__} loss", before, recall_at_1(params, *test))
 
 

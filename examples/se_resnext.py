@@ -4,7 +4,7 @@ The picture has test digits above, and their maps below.
 """
 
 import numpy as np
-from toolbox import Adam, Array, Params, digits, layer, parser, progress, report, save_rows
+from toolbox import Array, Params, descent, digits, layer, parser, progress, report, save_rows
 
 import numbaops as nb
 
@@ -58,7 +58,7 @@ def main() -> None:
     rng = np.random.default_rng(0)
     (images, labels), (test_images, test_labels) = digits()
     params = initial(rng)
-    adam = Adam(params, 5e-3)
+    step = descent(loss, params, 5e-3)
 
     def accuracy() -> float:
         return nb.accuracy(forward(params, test_images)[0], test_labels)
@@ -66,7 +66,7 @@ def main() -> None:
     before = accuracy()
     for _ in progress(100 if options.quick else 1200):
         batch = rng.integers(len(images), size=32)
-        adam.step(nb.grad(loss)(params, images[batch], labels[batch]))
+        step(images[batch], labels[batch])
     report("test accuracy", before, accuracy())
     save_rows(options.picture, test_images[:10], visual_backprop(forward(params, test_images[:10])[1]))
 

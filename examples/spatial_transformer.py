@@ -4,7 +4,7 @@ The picture has noisy canvases above, and below the windows that the classifier 
 """
 
 import numpy as np
-from toolbox import Adam, Array, Params, digits, layer, parser, progress, report, save_rows
+from toolbox import Array, Params, descent, digits, layer, parser, progress, report, save_rows
 
 import numbaops as nb
 
@@ -55,7 +55,7 @@ def main() -> None:
         "hidden": layer(rng, WINDOW * WINDOW, 64),
         "head": layer(rng, 64, 10),
     }
-    adam = Adam(params, 5e-3)
+    step = descent(loss, params, 5e-3)
 
     def figures() -> tuple[float, float]:
         miss = nb.mean(nb.norm(locate(params, canvases) - centres, axis=1)) * CANVAS / 2
@@ -64,7 +64,7 @@ def main() -> None:
     before = figures()
     for _ in progress(300 if options.quick else 3000):
         batch = rng.integers(len(images), size=32)
-        adam.step(nb.grad(loss)(params, scatter(rng, images[batch])[0], labels[batch]))
+        step(scatter(rng, images[batch])[0], labels[batch])
     for name, *values in zip(["distance to the digit in pixels", "test accuracy"], before, figures()):
         report(name, *values)
     save_rows(options.picture, canvases[:10], crop(canvases[:10], locate(params, canvases[:10])))

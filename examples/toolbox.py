@@ -1,7 +1,8 @@
 """What the small examples share: options, data, parameters, an optimizer and pictures."""
 
 import argparse
-from collections.abc import Iterable
+import itertools
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from tqdm import tqdm
 import numbaops as nb
 
 Array = Any
-"""A NumPy array, or inside `numbaops.grad` a traced one."""
+"""A NumPy array, or inside `numbaops.grad` or `numbaops.jit` a traced one."""
 Params = dict[str, list[Array]]
 """The arrays of each layer, by its name."""
 
@@ -56,18 +57,23 @@ def run_mlp(params: Params, x: Array) -> Array:
     return nb.linear(x, *last)
 
 
-class Adam:
-    """Updates `params` in place."""
+def zeros_like(params: Params) -> Params:
+    return {name: list(map(np.zeros_like, arrays)) for name, arrays in params.items()}
 
-    def __init__(self, params: Params, lr: float, **options: float) -> None:
-        self.arrays = [array for arrays in params.values() for array in arrays]
-        self.m, self.v = ([np.zeros_like(array) for array in self.arrays] for _ in range(2))
-        self.lr, self.options, self.steps = lr, options, 0
 
-    def step(self, grads: Params) -> None:
-        self.steps += 1
-        arrays = [array for arrays in grads.values() for array in arrays]
-        nb.adam_step(self.arrays, arrays, self.m, self.v, self.steps, self.lr, **self.options)
+def descent(loss: Callable[..., Array], params: Params, lr: float, **options: float) -> Callable[..., None]:
+    """Make ``step(*args)``, which updates `params` in place by Adam to lower ``loss(params, *args)``.
+
+    The gradient and the update are one native call.
+    """
+    m, v = zeros_like(params), zeros_like(params)
+    counts = itertools.count(1)
+
+    @nb.jit
+    def update(params: Params, m: Params, v: Params, count: int, *args: Any) -> None:
+        nb.adam_step(params, nb.grad(loss)(params, *args), m, v, count, lr, **options)
+
+    return lambda *args: update(params, m, v, next(counts), *args)
 
 
 def progress(steps: int) -> Iterable[int]:

@@ -4,13 +4,14 @@ The picture has real digits in its first row, and generated ones below.
 """
 
 import numpy as np
-from toolbox import Adam, Array, Params, digits, mlp, parser, progress, report, run_mlp, save_rows
+from toolbox import Array, Params, descent, digits, mlp, parser, progress, report, run_mlp, save_rows
 
 import numbaops as nb
 
 BATCH, LATENT, CRITIC_STEPS, PENALTY = 64, 16, 3, 1.0
 
 
+@nb.jit
 def generate(generator: Params, noise: Array) -> Array:
     return nb.sigmoid(run_mlp(generator, noise))
 
@@ -37,7 +38,8 @@ def main() -> None:
     rng = np.random.default_rng(0)
     train, test = (images.reshape(-1, 64) for images, _ in digits())
     generator, critic = mlp(rng, LATENT, 128, 128, 64), mlp(rng, 64, 128, 128, 1)
-    generator_adam, critic_adam = (Adam(params, 1e-3, beta1=0.5, beta2=0.9) for params in (generator, critic))
+    generator_step = descent(generator_loss, generator, 1e-3, beta1=0.5, beta2=0.9)
+    critic_step = descent(critic_loss, critic, 1e-3, beta1=0.5, beta2=0.9)
 
     def noise(count: int = BATCH) -> Array:
         return rng.standard_normal((count, LATENT), np.float32)
@@ -47,8 +49,8 @@ def main() -> None:
     for _ in progress(150 if options.quick else 4000):
         for _ in range(CRITIC_STEPS):
             real, fake = rng.choice(train, BATCH), generate(generator, noise())
-            critic_adam.step(nb.grad(critic_loss)(critic, real, fake, rng.random((BATCH, 1), np.float32)))
-        generator_adam.step(nb.grad(generator_loss)(generator, critic, noise()))
+            critic_step(real, fake, rng.random((BATCH, 1), np.float32))
+        generator_step(critic, noise())
     fakes = generate(generator, probe)
     report("Chamfer distance to the test digits", before, chamfer_distance(test, fakes))
     save_rows(options.picture, *np.concatenate([test[:10], fakes[:30]]).reshape(4, 10, 1, 8, 8))

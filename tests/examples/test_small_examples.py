@@ -1,4 +1,4 @@
-"""Each example that trains on the tape improves its figure in a quick run."""
+"""Each example that trains under `jit` improves its figure in a quick run."""
 
 import re
 import runpy
@@ -45,6 +45,7 @@ def figures(text):
         ("spatial_transformer", [(lt, 2.0), (gt, 0.6)], True),
         ("conv_draw", [(lt, 30)], True),
         ("imitation", [(lt, 0.3)], False),
+        ("cartpole", [(gt, 150)], False),
     ],
 )
 def test_each_figure_passes_its_milestone(name, milestones, draws, load, capsys):
