@@ -63,6 +63,10 @@ class Library:
         x[key] = values
         return x
 
+    def call_python(self, call: Any, values: Sequence[Any]) -> tuple[Any, ...]:
+        """The outputs of a `FlatCall`. A framework records it, with its backward."""
+        return call.run(values)
+
     # Only `jit`'s arrays, whose values are not known, need the rest.
 
     def compute(self, function: Any, operands: tuple[Any, ...], as_python: bool = False) -> Any:
@@ -72,10 +76,6 @@ class Library:
     def concrete(self, x: Any, use: str) -> Any:
         """`x` as an array whose values Python can read. `use` says why, for the error if it cannot."""
         return x
-
-    def call_python(self, name: str, function: Callable[..., Any], arguments: Any) -> Any:
-        """``function(*arguments)``, for a user's function that needs real arrays."""
-        return function(*arguments)
 
 
 def _packed(view: DeviceArray) -> Any:

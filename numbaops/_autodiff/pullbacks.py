@@ -8,7 +8,7 @@ import numpy as np
 from .._compiler.nested import children, map_leaves
 from .libraries import NUMPY, library_of
 from .sweep import Totals, accumulate, as_value, sweep
-from .tape import Abstract, Tape, full
+from .tape import Abstract, Tape, full, is_floating
 
 AnyFunction = Callable[..., Any]
 
@@ -20,6 +20,11 @@ def as_data(x: Any) -> Any:
     if type(x) is float:
         return np.float64(x)
     return np.asarray(x) if library_of(x) is NUMPY and hasattr(x, "__array__") else x
+
+
+def is_fixed(y: Any) -> bool:
+    """Whether `y` needs no copy to be safe from a later write."""
+    return isinstance(y, Abstract | np.generic) or not is_floating(y)
 
 
 def run(f: AnyFunction, inputs: Any) -> tuple[Tape, Any, Any]:

@@ -1,10 +1,9 @@
-"""`vjp`, `grad` and `value_and_grad`, and users' own forward and backward pairs."""
+"""`vjp`, `grad` and `value_and_grad`."""
 
 import functools
-import inspect
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, ParamSpec, TypeVar, overload
+from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 
@@ -14,14 +13,13 @@ from .._ops.elementwise.user import Elementwise
 from .callables import Gradient, GradientAndAux, ValueAndGradient
 from .derivatives import LINEAR
 from .guards import SAMPLED, Guard, changed, checksum
-from .mutable import Mutable, as_constant, expose, read, read_all, staged, tracing
+from .mutable import Mutable, as_constant, expose, read_all, staged, tracing
 from .primitives import astype, duplicate
-from .pullbacks import AnyFunction, as_data, gradients, run, tree_vjp
+from .pullbacks import AnyFunction, as_data, gradients, is_fixed, run, tree_vjp
 from .recording import apart_from_integers
 from .shapes import SHAPE_FUNCTIONS
-from .tape import Abstract, Traced, full, innermost, is_floating
+from .tape import Abstract, Traced, full, is_floating
 
-Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 _SHAPES_ALONE = frozenset(LINEAR) - {"where", "take_along_axis"}
@@ -146,11 +144,7 @@ def _function_vjp(f: AnyFunction, args: tuple[Any, ...], kwargs: dict[str, Any])
         return found[0] if count == 1 else found
 
     # The last steps may have saved the result.
-    return map_leaves(lambda y: expose(y) if _is_fixed(y) else duplicate(y), result), pullback
-
-
-def _is_fixed(y: Any) -> bool:
-    return isinstance(y, Abstract | np.generic) or not is_floating(y)
+    return map_leaves(lambda y: expose(y) if is_fixed(y) else duplicate(y), result), pullback
 
 
 @overload
@@ -233,79 +227,3 @@ def grad(f: AnyFunction, argnums: int | Sequence[int] = 0, has_aux: bool = False
         return (found, value[1]) if has_aux else found
 
     return gradient
-
-
-def differentiable(
-    forward: Callable[Parameters, Result], backward: AnyFunction
-) -> Callable[Parameters, Result]:
-    """Join your own `forward` and `backward` into a function that `grad` and `vjp` can go through.
-
-    `forward` takes plain arrays, and returns one or a tuple. ``backward(grad, *args, **kwargs)`` takes
-    the upstream gradient and then the same arguments, as an op's does. It returns the gradient of the
-    first argument, or a tuple for the leading ones. It has a second derivative if it is made of ops.
-
-    Examples
-    --------
-    >>> straight_through = differentiable(np.round, lambda grad, x: grad)
-    >>> value_and_grad(straight_through)(1.75)
-    (np.float64(2.0), np.float64(1.0))
-    """
-    name = getattr(forward, "__name__", "forward")
-
-    def on_values(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if (tape := innermost(args)) is None:
-            return map_leaves(lambda y: as_data(read(y)), forward(*args, **kwargs))
-        sources, values = [tape.slot_of(x) for x in args], tuple([tape.unwrap(x) for x in args])
-        guard, sampled = Guard(name), Guard(name, SAMPLED)
-        # The forward is the user's code: it may write to its arguments, and reuse its result's memory.
-        handed = tuple(
-            [x if slot is None else sampled.keep("an argument", x) for slot, x in zip(sources, values)]
-        )
-        kept = [guard.keep("an argument", x) if slot is None else x for slot, x in zip(sources, values)]
-        options = guard.keep("an argument", kwargs)
-        result = sampled.keep("its result", on_values(handed, kwargs))
-        parts = result if type(result) is tuple else (result,)
-        if any(isinstance(y, list | tuple | dict) for y in parts):
-            raise TypeError(f"{name} must return an array or a plain tuple of arrays, not {result!r}")
-        if any(isinstance(y, Traced) and y.tape.level >= tape.level for y in parts):
-            raise TypeError(f"{name} uses a traced array that is not one of its arguments")
-
-        def pullback(grad: Any) -> list[Any]:
-            guard.check()
-            sampled.check()
-            if type(grad) is tuple:
-                grad = tuple(
-                    full(y.shape, 0, y) if g is None and is_floating(y) else g for g, y in zip(grad, result)
-                )
-            given = backward(*map_leaves(expose, (grad, *kept)), **options)
-            found = [_as_gradient(g) for g in (given if isinstance(given, tuple | list) else [given])]
-            for i, (slot, x) in enumerate(zip(sources, values)):
-                shape = getattr(found[i], "shape", None) if i < len(found) else None
-                if slot is not None and shape != x.shape:
-                    gave = "no gradient" if shape is None else f"a gradient of shape {shape}"
-                    raise ValueError(f"{name}: backward gave {gave} for argument {i}, of shape {x.shape}")
-            return found
-
-        return tape.record(result, sources, pullback)
-
-    @functools.wraps(forward, updated=())
-    def paired_up(*args: Any, **kwargs: Any) -> Any:
-        if not any(isinstance(x, Mutable) for x in leaves((args, kwargs))):
-            return forward(*args, **kwargs)
-        args, kwargs = read_all((args, kwargs))
-        if innermost(leaves(kwargs)):
-            bound = inspect.signature(forward).bind(*args, **kwargs)
-            args, kwargs = bound.args, bound.kwargs
-            if innermost(leaves(kwargs)):
-                raise TypeError(f"{name}: a traced array must be given by position")
-        if innermost(leaves([x for x in args if not isinstance(x, Traced)])):
-            raise TypeError(f"{name}: a traced array must be an argument of its own, not in a container")
-        return map_leaves(expose, on_values(args, kwargs))
-
-    return paired_up
-
-
-def _as_gradient(y: Any) -> Any:
-    """What a user's backward returned, as a value. It may be a buffer that they use again."""
-    y = as_data(read(y))
-    return y if _is_fixed(y) else duplicate(y)

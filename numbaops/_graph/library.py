@@ -1,12 +1,13 @@
 """What the tape and NumPy's functions need from variables, as nodes of their graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from .._autodiff.flat_calls import merged
 from .._autodiff.libraries import Key, Library
-from .._compiler.nested import leaves, map_leaves
+from .._compiler.nested import leaves
 from .._runtime.arrays import Shape
 from . import arithmetic, indexing, routines, views
 from .graph import JOIN, OVERWRITE, Routine, Spec, Variable
@@ -95,20 +96,21 @@ class GraphLibrary(Library):
     def concrete(self, x: Any, use: str) -> Any:
         return x.recorder.concrete(x, use)
 
-    def call_python(self, name: str, function: Callable[..., Any], arguments: Any) -> Any:
-        recorder, template = _recorder(arguments), map_leaves(lambda x: None, arguments)
-        given = [recorder.lift(x) if isinstance(x, np.ndarray) else x for x in leaves(arguments)]
-        arrays = [x for x in given if type(x) is Variable]
-        kinds = [(x.is_weak, None) if type(x) is Variable else (None, x) for x in given]
+    def call_python(self, call: Any, values: Sequence[Any]) -> tuple[Any, ...]:
+        """Code that is made of ops is traced. Any other becomes a step that the interpreter runs."""
+        try:
+            return call.run(values)
+        except Exception:  # each library has its own error for a traced array. A real fault is raised again
+            recorder = _recorder(values)
+            positions = [k for k, x in enumerate(values) if type(x) in (Variable, np.ndarray)]
+            arrays = [recorder.lift(values[k]) for k in positions]
+            others, weak = merged(values, positions, [None] * len(arrays)), [x.is_weak for x in arrays]
 
-        def run(*values: Any) -> Any:
-            supplied = iter(values)
-            filled = iter(
-                [x if weak is None else routines.for_python(next(supplied), weak) for weak, x in kinds]
-            )
-            return routines.from_python(function(*map_leaves(lambda _: next(filled), template)))
+            def run(*given: Any) -> Any:
+                copies = list(map(routines.for_python, given, weak))
+                return routines.from_python(call.run(merged(others, positions, copies)))
 
-        return recorder.call(Routine(name, run, in_python=True), *arrays)[0]
+            return recorder.call(Routine(call.name, run, in_python=True), *arrays)[0]
 
 
 LIBRARY = GraphLibrary()

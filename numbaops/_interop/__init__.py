@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from .._autodiff import pairs
 from .._autodiff.libraries import FRAMEWORKS
 from .._autodiff.shapes import SHAPE_FUNCTIONS
 from .._dispatch.convert import foreign_handler, register_foreign
@@ -49,6 +50,10 @@ def _elementwise_for_dynamo(op: Any, is_backward: bool, args: Any, kwargs: Any) 
     return dynamo.call_elementwise(op, is_backward, args, kwargs)
 
 
+def _pair_for_dynamo(pair: Any, args: Any, kwargs: Any) -> Any:
+    return _for_dynamo(pair.handle)(*args, **kwargs)
+
+
 def install() -> None:
     """Connect the bridges, once all the ops exist."""
     _register(_is_tensor, "pytorch")
@@ -57,3 +62,4 @@ def install() -> None:
         trace_as(public, _for_dynamo(public.__name__))
     trace_as(foreign_handler, _handler_for_dynamo)
     trace_as(user.call, _elementwise_for_dynamo)
+    trace_as(pairs.call, _pair_for_dynamo)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from .._autodiff import pairs
 from .._autodiff.rules import rule_for
 from .._dispatch.records import FUNCTIONS, HANDLES, function_named
 from .._graph.evaluation import SIZED_BY_VALUES
@@ -21,8 +22,10 @@ _OPTIONS = {name: tuple(options(f)) for name, f in FUNCTIONS.items()}
 
 
 def _public(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    """Call the public function with this name, or the function of a user's op with this key."""
-    function = getattr(sys.modules["numbaops"], name, None) or function_named(name).public
+    """Call a public function by its name, a user's pair by its handle, or a user's op by its key."""
+    function = (
+        getattr(sys.modules["numbaops"], name, None) or HANDLES.get(name) or function_named(name).public
+    )
     return function(*args, **kwargs)
 
 
@@ -32,7 +35,10 @@ _between_graphs = torch.compiler.disable(_public)
 @torch.compiler.assume_constant_result  # so that it really runs, while Dynamo traces
 def _leave_alone(name: str) -> bool:
     """Keep Dynamo out of a public function's own code, which it would trace after a break in the graph."""
-    torch_compat.never_trace((FUNCTIONS[name].public if name in FUNCTIONS else user.call).__code__)
+    function: Any = (
+        FUNCTIONS[name].public if name in FUNCTIONS else pairs.call if name in HANDLES else user.call
+    )
+    torch_compat.never_trace(function.__code__)
     return True
 
 

@@ -16,6 +16,7 @@ from .staging import obstacle, options, stack_sequences, traced_option
 from .torch_autograd import Named, check_reverse_mode, is_dual, named_tensors, needing_gradients, record
 from .torch_memory import TO_NUMPY, run, tensors_in
 from .torch_operator import stage
+from .torch_pairs import call_python
 
 torch_compat.require()
 
@@ -26,7 +27,7 @@ def handle(function: Function, arguments: Arguments) -> Any:
     """Take over a call that holds a tensor."""
     tensors = named_tensors(arguments)
     _check_storage(function, tensors)
-    check_reverse_mode(function, tensors)
+    check_reverse_mode(function.name, tensors)
     if stacked := stack_sequences(function, arguments, torch.Tensor, _stack):
         return handle(function, arguments | stacked)
     wanted = needing_gradients(function, arguments, tensors)
@@ -42,18 +43,9 @@ def _check_storage(function: Function, tensors: Named) -> None:
             raise TypeError(f"{function.name}: {name} has {found}, which is not supported")
 
 
-def _is_tracing() -> bool:
-    """Whether PyTorch is recording a graph, or rewriting the operators that it sees."""
-    return (
-        torch.jit.is_tracing()
-        or "functionalize" in torch_compat.transforms()
-        or torch_compat.has_tracing_mode()
-    )
-
-
 def _needs_operator(function: Function, arguments: Arguments, tensors: Named) -> bool:
     """Whether PyTorch must see the call as an operator. Raises if a graph would silently miss a part."""
-    tracing = _is_tracing()
+    tracing = torch_compat.is_tracing()
     plain = all(type(x) in _PLAIN and not x.is_meta for _, x in tensors)
     if plain and not tracing and not torch_compat.has_dispatch_mode():
         return False
@@ -105,13 +97,16 @@ class _Torch(Library):
 
     def is_constant(self, x: Any) -> bool:
         differentiated = (x.requires_grad and torch.is_grad_enabled()) or is_dual(x)
-        return not (differentiated or torch_compat.is_wrapped(x) or _is_tracing())
+        return not (differentiated or torch_compat.is_wrapped(x) or torch_compat.is_tracing())
 
     def overwrite(self, x: Any, key: Key, values: Any) -> Any:
         device = tensors_in((x, values))[0].device
         return super().overwrite(
             torch.as_tensor(x, device=device), key, torch.as_tensor(values, device=device)
         )
+
+    def call_python(self, call: Any, values: Sequence[Any]) -> tuple[Any, ...]:
+        return call_python(call, values)
 
     def transpose(self, x: Any, axes: tuple[int, ...]) -> Any:
         return x.permute(axes)

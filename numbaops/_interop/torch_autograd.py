@@ -38,7 +38,7 @@ def is_dual(x: Any) -> bool:
     return unpack_dual(x).tangent is not None
 
 
-def check_reverse_mode(function: Function, tensors: Named) -> None:
+def check_reverse_mode(op: str, tensors: Named) -> None:
     """Refuse tensors that carry a tangent or a batch, which the kernels would not see."""
     for transform in reversed(torch_compat.transforms()):
         # Constants pass through vmap untouched. The other two wrap whatever is computed under them.
@@ -49,18 +49,18 @@ def check_reverse_mode(function: Function, tensors: Named) -> None:
                 or torch_compat.is_wrapped(x)
             ):
                 raise TypeError(
-                    f"{function.name}: {name} is under torch.func.{transform}, or a transform made of it, "
+                    f"{op}: {name} is under torch.func.{transform}, or a transform made of it, "
                     f"which is not supported: {_INSTEAD_OF_TRANSFORM[transform]}"
                 )
     for name, x in tensors:
         if torch_compat.is_batched_gradient(x):
             raise TypeError(
-                f"{function.name}: {name} is a batch of gradients, which is not supported: "
+                f"{op}: {name} is a batch of gradients, which is not supported: "
                 "leave out is_grads_batched=True or vectorize=True"
             )
         if name != "like" and is_dual(x):
             raise TypeError(
-                f"{function.name}: {name} is a dual tensor, but forward mode is not supported: "
+                f"{op}: {name} is a dual tensor, but forward mode is not supported: "
                 f"{_INSTEAD_OF_TRANSFORM['jvp']}, or pass {name}.detach()"
             )
 
@@ -138,7 +138,7 @@ def record(function: Function, arguments: Arguments, wanted: Named) -> Any:
 _SAVED_TENSOR = object()
 
 
-def _save(ctx: Any, tree: Any) -> None:
+def save(ctx: Any, tree: Any) -> None:
     """Keep `tree` for the backward. Autograd notices a write to a tensor, but NumPy arrays need a copy."""
 
     def held(x: Any) -> Any:
@@ -148,7 +148,7 @@ def _save(ctx: Any, tree: Any) -> None:
     ctx.held = map_leaves(held, tree)
 
 
-def _restore(ctx: Any) -> Any:
+def restore(ctx: Any) -> Any:
     tensors = iter(ctx.saved_tensors)
     return map_leaves(lambda x: next(tensors) if x is _SAVED_TENSOR else x, ctx.held)
 
@@ -165,7 +165,7 @@ class _Differentiable(torch.autograd.Function):
     def forward(ctx: Any, rule: Rule, arguments: Arguments, wanted: Any, kept: list[Any], *_: Any) -> Any:
         result, saved = rule.forward(arguments)
         kept.append(saved)
-        _save(ctx, (arguments, saved))
+        save(ctx, (arguments, saved))
         ctx.rule, ctx.wanted, ctx.several = rule, wanted, type(result) is tuple
         ctx.set_materialize_grads(False)
         if "grad" in wanted and isinstance(arguments["grad"], tuple | list):  # of an op with several results
@@ -176,7 +176,7 @@ class _Differentiable(torch.autograd.Function):
     def backward(ctx: Any, *grads: Any) -> tuple[Any, ...]:
         gradients: Arguments = {}
         if any(grad is not None for grad in grads):
-            arguments, saved = _restore(ctx)
+            arguments, saved = restore(ctx)
             gradients = _gradients(ctx.rule, grads if ctx.several else grads[0], arguments, saved, ctx.wanted)
         found = list(map(gradients.get, ctx.wanted))
         if type(gradients.get("grad")) is tuple:  # its items are the first inputs
@@ -197,7 +197,7 @@ class _Accumulation(torch.autograd.Function):
         rule.function.public(**(arguments | {ctx.target: updated}))
         ctx.alpha, ctx.beta = float(arguments["alpha"]), float(arguments.get("beta", 1))
         ctx.x_shape = arguments["x"].shape if "x" in wanted else None
-        _save(ctx, {name: arguments[name] for name in ("a", "b") if {"a", "b"} & {*wanted}})
+        save(ctx, {name: arguments[name] for name in ("a", "b") if {"a", "b"} & {*wanted}})
         return updated
 
     @staticmethod
@@ -207,5 +207,5 @@ class _Accumulation(torch.autograd.Function):
             gradients["x"] = (grad * ctx.alpha).sum_to_size(ctx.x_shape)
         elif factors := [name for name in ctx.wanted if name != ctx.target]:
             product = rule_for(FUNCTIONS["matmul"])
-            gradients |= _gradients(product, grad * ctx.alpha, _restore(ctx), None, factors)
+            gradients |= _gradients(product, grad * ctx.alpha, restore(ctx), None, factors)
         return None, None, None, *map(gradients.get, ctx.wanted)

@@ -70,6 +70,11 @@ def transforms() -> list[str]:
     return [_private("interpreter_key")(level).name.lower() for level in _private("interpreters")() or ()]
 
 
+def is_tracing() -> bool:
+    """Whether PyTorch is recording a graph, or rewriting the operators that it sees."""
+    return sys.modules["torch"].jit.is_tracing() or "functionalize" in transforms() or has_tracing_mode()
+
+
 def is_wrapped(tensor: Any) -> bool:
     """Whether a transform of ``torch.func`` has wrapped `tensor`, which then has no memory of its own."""
     return bool(_private("is_wrapped")(tensor))

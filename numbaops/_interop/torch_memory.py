@@ -22,7 +22,7 @@ def tensors_in(tree: Any) -> list[Any]:
     return [x for x in leaves(tree) if isinstance(x, torch.Tensor)] if nested else []
 
 
-def _shared(x: Any) -> Any:
+def shared(x: Any) -> Any:
     """The memory of a tensor, as an array that the kernels take."""
     if not isinstance(x, torch.Tensor):
         return x
@@ -31,7 +31,7 @@ def _shared(x: Any) -> Any:
     return x.detach().resolve_neg().numpy()
 
 
-def _as_tensor(x: Any, arguments: Arguments) -> Any:
+def as_tensor(x: Any, arguments: Any) -> Any:
     """A result as a tensor that shares its memory."""
     if isinstance(x, (np.ndarray, np.generic)):
         return torch.from_numpy(np.asarray(x))
@@ -42,14 +42,14 @@ def _as_tensor(x: Any, arguments: Arguments) -> Any:
 
 def run(function: Function, arguments: Arguments) -> Any:
     """Call the kernels now. Autograd learns which tensors were written to, and nothing else."""
-    shared = {name: map_leaves(_shared, x) for name, x in arguments.items()}
-    results = function.public(**with_host_seeds(function, shared))
+    views = {name: map_leaves(shared, x) for name, x in arguments.items()}
+    results = function.public(**with_host_seeds(function, views))
     # An array that comes back twice, or that is `out`, is one tensor: so autograd sees a later write to it.
     known: dict[int, Any] = {}
     for name in rule_for(function).writes(arguments):
-        known.update(zip(map(id, leaves(shared[name])), leaves(arguments[name])))
+        known.update(zip(map(id, leaves(views[name])), leaves(arguments[name])))
         torch.autograd.graph.increment_version(tensors_in(arguments[name]))
     return map_leaves(
-        lambda y: known[id(y)] if id(y) in known else known.setdefault(id(y), _as_tensor(y, arguments)),
+        lambda y: known[id(y)] if id(y) in known else known.setdefault(id(y), as_tensor(y, arguments)),
         results,
     )

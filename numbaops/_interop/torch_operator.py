@@ -62,7 +62,7 @@ def _call_without_data(name: str, layout: str, arrays: list[Any]) -> list[Any]:
 def _call_with_autograd(name: str, layout: str, arrays: list[Any]) -> list[Any]:
     function, arguments = function_named(name), unflatten(layout, arrays)
     tensors = named_tensors(arguments)
-    check_reverse_mode(function, tensors)  # an exported graph comes here without passing `handle`
+    check_reverse_mode(function.name, tensors)  # an exported graph comes here without passing `handle`
     if wanted := needing_gradients(function, arguments, tensors):
         return arrays_in(record(function, arguments, wanted), *_infer(name, layout, arrays), name)
     with torch_compat.below_autograd():

@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.custom_derivatives import SymbolicZero
 from jax.experimental.buffer_callback import buffer_callback
 
 from .._autodiff.libraries import Library
@@ -32,40 +31,30 @@ from .staging import (
     unflatten,
     with_host_seeds,
 )
+from .xla_arrays import canonical, check_fits, is_traced, overflows, shared, unless_zero
+from .xla_pairs import call_python
 
 
 def handle(function: Function, arguments: Arguments) -> Any:
     """Take over a call that holds a JAX array."""
-    if not _is_traced(arguments):
+    if not is_traced(arguments):
         return _run(function, arguments)
     if reason := obstacle(function, arguments):
         raise TypeError(f"{function.name}: {reason}, so JAX cannot trace it: call it on concrete arrays")
     for name in options(function):
-        if _is_traced(arguments[name]):
+        if is_traced(arguments[name]):
             raise traced_option(function, name)
     arguments = arguments | stack_sequences(function, arguments, jax.Array, _stack)
-    if any(_overflows(x) for name in function.arrays for x in leaves(arguments[name])):
+    if any(overflows(x) for name in function.arrays for x in leaves(arguments[name])):
         # So large an index is most likely out of range. A trial raises that as it is, not as JAX's error.
-        trial = map_leaves(lambda x: np.ones(x.shape, x.dtype) if _is_traced(x) else x, arguments)
-        function.public(**with_host_seeds(function, map_leaves(_on_host, trial)))
+        trial = map_leaves(lambda x: np.ones(x.shape, x.dtype) if is_traced(x) else x, arguments)
+        function.public(**with_host_seeds(function, map_leaves(shared, trial)))
     # As Python integers these keep their 64 bits.
-    arguments = map_leaves(lambda x: x.tolist() if _overflows(x) else x, arguments)
+    arguments = map_leaves(lambda x: x.tolist() if overflows(x) else x, arguments)
     layout, arrays = flatten_call(function, arguments)
     constants = {i: np.array(x) for i, x in enumerate(arrays) if _would_round(x)}
     operands = [None if i in constants else _as_jax(x) for i, x in enumerate(arrays)]
     return _differentiable(function, layout, constants)(*operands)
-
-
-def _is_traced(tree: Any) -> bool:
-    return any(isinstance(x, jax.core.Tracer) for x in leaves(tree))
-
-
-def _on_host(x: Any) -> Any:
-    return np.asarray(x) if isinstance(x, jax.Array) else x
-
-
-def _canonical(dtype: Any) -> Any:
-    return jax.dtypes.canonicalize_dtype(dtype)
 
 
 def _as_jax(x: Any) -> Any:
@@ -75,44 +64,26 @@ def _as_jax(x: Any) -> Any:
 
 def _would_round(x: Any) -> bool:
     """Whether `x` is NumPy's float64, which JAX would round to float32."""
-    return isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "f" and _canonical(x.dtype) != x.dtype
-
-
-def _overflows(x: Any) -> bool:
-    """Whether `x` holds NumPy integers that JAX would silently cut to 32 bits."""
-    if not isinstance(x, np.ndarray | np.generic) or x.dtype.kind not in "iu" or not x.size:
-        return False
-    limits = np.iinfo(_canonical(x.dtype.newbyteorder("=")))
-    return limits.bits < 8 * x.itemsize and not limits.min <= int(x.min()) <= int(x.max()) <= limits.max
-
-
-def _check_fits(what: str, tree: Any) -> None:
-    if any(map(_overflows, leaves(tree))):
-        raise ValueError(f"{what} holds an integer that does not fit in 32 bits: set jax_enable_x64")
+    return isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "f" and canonical(x.dtype) != x.dtype
 
 
 def _stack(sequence: Any) -> Any:
     """Nested sequences of JAX and NumPy arrays as one JAX array, with the dtype that NumPy would give."""
-    dtype = _canonical(np.result_type(*(x.dtype for x in leaves(sequence))))
+    dtype = canonical(np.result_type(*(x.dtype for x in leaves(sequence))))
     if dtype.kind != "f":
-        _check_fits("it", sequence)
+        check_fits("it", sequence)
     return jnp.array(sequence, dtype)
 
 
 def _representable(function: Function, results: Any) -> Any:
     """Drop what was saved if JAX would narrow its 64-bit numbers. The backward then recomputes it."""
-    if function.keeps and any(is_array(x) and _canonical(x.dtype) != x.dtype for x in leaves(results[1])):
+    if function.keeps and any(is_array(x) and canonical(x.dtype) != x.dtype for x in leaves(results[1])):
         return results[0], None
     return results
 
 
 def _run(function: Function, arguments: Arguments) -> Any:
     """Call the kernels on the memory of concrete arrays."""
-
-    def shared(x: Any) -> Any:
-        if not isinstance(x, jax.Array):
-            return x
-        return on_stream(x.block_until_ready(), 0) if _on_gpu(x) else np.asarray(x)
 
     written = rule_for(function).writes(arguments)
     for name in written:
@@ -121,17 +92,13 @@ def _run(function: Function, arguments: Arguments) -> Any:
     results = _representable(
         function, function.public(**with_host_seeds(function, map_leaves(shared, arguments)))
     )
-    _check_fits(f"{function.name}: its result", () if written else results)
+    check_fits(f"{function.name}: its result", () if written else results)
     return results if written else map_leaves(lambda y: jnp.asarray(y) if is_array(y) else y, results)
-
-
-def _on_gpu(x: Any) -> bool:
-    return any(device.platform == "gpu" for device in x.devices())
 
 
 def _stage(function: Function, arguments: Arguments) -> Any:
     """Add the call to the computation that JAX is tracing."""
-    if not _is_traced(arguments):
+    if not is_traced(arguments):
         return _run(function, arguments)
     layout, arrays = flatten(arguments)
     on_gpu = jax.default_backend() == "gpu"
@@ -140,7 +107,7 @@ def _stage(function: Function, arguments: Arguments) -> Any:
     templates = unflatten(full_layout, [jax.ShapeDtypeStruct(*spec) for spec in full_specs])
     results_layout, templates = flatten(_representable(function, templates), merge=True)
     # Results go straight into XLA's buffers, unless they must be narrowed. Saved arrays are copied.
-    direct = function.has_out and all(_canonical(y.dtype) == y.dtype for y in templates)
+    direct = function.has_out and all(canonical(y.dtype) == y.dtype for y in templates)
 
     # JAX would round NumPy's float64 arrays, so the callback holds them. None is no operand to JAX.
     constants = {
@@ -161,10 +128,10 @@ def _stage(function: Function, arguments: Arguments) -> Any:
         results = arrays_in(function.public(**given), full_layout, full_specs, function.name)
         for output, y in zip(outputs, results):
             if y is not output:
-                _check_fits(f"{function.name}: its result", y)
+                check_fits(f"{function.name}: its result", y)
                 assign(output, y)
 
-    shapes = [jax.ShapeDtypeStruct(y.shape, _canonical(y.dtype)) for y in templates]
+    shapes = [jax.ShapeDtypeStruct(y.shape, canonical(y.dtype)) for y in templates]
     return unflatten(results_layout, buffer_callback(callback, shapes, vmap_method="sequential")(*operands))
 
 
@@ -194,7 +161,7 @@ def _differentiable(function: Function, layout: str, constants: dict[int, Any]) 
 
     def backward(residuals: Any, upstream: Any) -> tuple[Any, ...]:
         arrays, saved, wanted = residuals
-        grad = map_leaves(_unless_zero, upstream[0] if function.keeps else upstream)
+        grad = map_leaves(unless_zero, upstream[0] if function.keeps else upstream)
         gradients: list[Any] = [None] * len(arrays)
         if wanted and any(g is not None for g in leaves(grad)):
             rule.check(wanted)
@@ -217,10 +184,6 @@ def _is_perturbed(argument: Any, marks: Any) -> bool:
     return any(is_array(x) and mark for x, mark in zip(leaves(argument), leaves(marks)))
 
 
-def _unless_zero(grad: Any) -> Any:
-    return None if grad is None or isinstance(grad, SymbolicZero) or grad.dtype == jax.dtypes.float0 else grad
-
-
 class _Jax(Library):
     xp = jnp
 
@@ -231,12 +194,15 @@ class _Jax(Library):
         return jax.lax.stop_gradient(x)
 
     def is_constant(self, x: Any) -> bool:
-        return not _is_traced(x)
+        return not is_traced(x)
 
     def concatenate(self, arrays: Sequence[Any], axis: int) -> Any:
         if all(x.dtype.kind in "iub" for x in arrays):
-            _check_fits("concatenate: arrays", arrays)
+            check_fits("concatenate: arrays", arrays)
         return jnp.concatenate(arrays, axis)
+
+    def call_python(self, call: Any, values: Sequence[Any]) -> tuple[Any, ...]:
+        return call_python(call, values)
 
     def duplicate(self, x: Any) -> Any:
         return x

@@ -1,0 +1,46 @@
+"""JAX's arrays: whether they are traced, their memory, and the 32 bits that they have by default."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax.custom_derivatives import SymbolicZero
+
+from .._compiler.nested import leaves
+from .staging import on_stream
+
+
+def is_traced(tree: Any) -> bool:
+    return any(isinstance(x, jax.core.Tracer) for x in leaves(tree))
+
+
+def canonical(dtype: Any) -> Any:
+    return jax.dtypes.canonicalize_dtype(dtype)
+
+
+def overflows(x: Any) -> bool:
+    """Whether `x` holds NumPy integers that JAX would silently cut to 32 bits."""
+    if not isinstance(x, np.ndarray | np.generic) or x.dtype.kind not in "iu" or not x.size:
+        return False
+    limits = np.iinfo(canonical(x.dtype.newbyteorder("=")))
+    return limits.bits < 8 * x.itemsize and not limits.min <= int(x.min()) <= int(x.max()) <= limits.max
+
+
+def check_fits(what: str, tree: Any) -> None:
+    if any(map(overflows, leaves(tree))):
+        raise ValueError(f"{what} holds an integer that does not fit in 32 bits: set jax_enable_x64")
+
+
+def _on_gpu(x: Any) -> bool:
+    return any(device.platform == "gpu" for device in x.devices())
+
+
+def unless_zero(grad: Any) -> Any:
+    return None if grad is None or isinstance(grad, SymbolicZero) or grad.dtype == jax.dtypes.float0 else grad
+
+
+def shared(x: Any) -> Any:
+    """The memory of a concrete JAX array, as an array that the kernels take."""
+    if not isinstance(x, jax.Array):
+        return x
+    return on_stream(x.block_until_ready(), 0) if _on_gpu(x) else np.asarray(x)
