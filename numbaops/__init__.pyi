@@ -16,11 +16,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ._types import (
-    AnyArrayLike, Array, ArrayLike, Booleans, Floats, Integers, NumPyArray, NumPyBooleans, NumPyFloats,
-    NumPyIntegers, Saved, Truth, Values,
+    AnyArrayLike, Array, ArrayLike, Booleans, Floats, Integers, NestedArrays, NumPyArray, NumPyBooleans,
+    NumPyFloats, NumPyIntegers, Saved, Truth, Values,
 )
+from ._autodiff.pairs import differentiable as differentiable
 from ._autodiff.shapes import stop_gradient as stop_gradient
-from ._autodiff.transforms import differentiable as differentiable
 from ._autodiff.transforms import grad as grad
 from ._autodiff.transforms import value_and_grad as value_and_grad
 from ._autodiff.transforms import vjp as vjp
@@ -71,7 +71,7 @@ def accuracy(scores: ArrayLike[Floats], target: ArrayLike[Floats], k: SupportsIn
 @overload
 def accuracy(scores: AnyArrayLike, target: AnyArrayLike, k: SupportsIndex = 1, ignore_index: SupportsIndex = -100, *, out: Array | None = None) -> NumPyFloats: ...
 
-def adam_step(param: Any, grad: Any, m: Any, v: Any, step: SupportsIndex, lr: SupportsFloat = 0.001, beta1: SupportsFloat = 0.9, beta2: SupportsFloat = 0.999, eps: SupportsFloat = 1e-08, weight_decay: SupportsFloat = 0.0, rows: Any = None) -> None:
+def adam_step(param: Any, grad: Any, m: Any, v: Any, step: SupportsIndex, lr: SupportsFloat = 0.001, beta1: SupportsFloat = 0.9, beta2: SupportsFloat = 0.999, eps: SupportsFloat = 1e-08, weight_decay: SupportsFloat = 0.0, rows: Any | None = None) -> None:
     """One step of AdamW, in place. `m` and `v` start at 0, and `step` counts from 1.
 
     ::
@@ -680,7 +680,7 @@ def clip_boxes_backward(grad: ArrayLike[Floats], boxes: ArrayLike[Floats], size:
 def clip_boxes_backward(grad: AnyArrayLike, boxes: AnyArrayLike, size: SupportsIndex | Sequence[SupportsIndex], *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def clip_grad_norm(grads: Any, max_norm: SupportsFloat) -> Floats:
+def clip_grad_norm(grads: NestedArrays[Floats], max_norm: SupportsFloat) -> Floats:
     """Scale `grads` in place so that their joint norm is at most `max_norm`. Returns the norm before.
 
     ::
@@ -1388,7 +1388,7 @@ def l1_loss_backward(grad: ArrayLike[Floats], pred: ArrayLike[Floats], target: A
 @overload
 def l1_loss_backward(grad: AnyArrayLike, pred: AnyArrayLike, target: AnyArrayLike, reduction: Literal['mean', 'sum', 'none'] = 'mean', ignore_nan: Truth = False, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
 
-def lamb_step(param: Any, grad: Any, m: Any, v: Any, step: SupportsIndex, lr: SupportsFloat = 0.001, beta1: SupportsFloat = 0.9, beta2: SupportsFloat = 0.999, eps: SupportsFloat = 1e-06, weight_decay: SupportsFloat = 0.0, bias_correction: Truth = True, adapt: Truth = True, rows: Any = None) -> None:
+def lamb_step(param: Any, grad: Any, m: Any, v: Any, step: SupportsIndex, lr: SupportsFloat = 0.001, beta1: SupportsFloat = 0.9, beta2: SupportsFloat = 0.999, eps: SupportsFloat = 1e-06, weight_decay: SupportsFloat = 0.0, bias_correction: Truth = True, adapt: Truth = True, rows: Any | None = None) -> None:
     """One step of LAMB, in place: `adam_step`, scaled by a trust ratio for each array.
 
     ::
@@ -2713,7 +2713,7 @@ def rsqrt_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[
 @overload
 def rsqrt_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
-def sgd_step(param: Any, grad: Any, velocity: Any = None, lr: SupportsFloat = 0.01, momentum: SupportsFloat = 0.0, weight_decay: SupportsFloat = 0.0, nesterov: Truth = False, rows: Any = None) -> None:
+def sgd_step(param: Any, grad: Any, velocity: Any | None = None, lr: SupportsFloat = 0.01, momentum: SupportsFloat = 0.0, weight_decay: SupportsFloat = 0.0, nesterov: Truth = False, rows: Any | None = None) -> None:
     """One step of stochastic gradient descent, in place. `velocity` starts at 0.
 
     ::

@@ -1,6 +1,6 @@
 """The types that the generated stubs use. Arrays are matched by structure, so no library is needed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypeAlias, final
 
 import numpy as np
@@ -48,6 +48,11 @@ ArrayLike: TypeAlias = Array[_First_co, _Second_co] | np.generic[Any] | float | 
 AnyArrayLike: TypeAlias = ArrayLike | npt.ArrayLike
 """Also whatever else NumPy can convert. Tensors match that too, which would hide their class from mypy,
 so each function takes this in a second overload."""
+
+NestedArrays: TypeAlias = (
+    ArrayLike[_First_co] | Sequence[ArrayLike[_First_co] | None] | Mapping[Any, ArrayLike[_First_co] | None]
+)
+"""An optimizer's containers. They may also be deeper, or any dataclass, so a second overload takes `Any`."""
 
 Truth: TypeAlias = bool | np.bool_
 Real: TypeAlias = float | np.floating[Any] | np.integer[Any]

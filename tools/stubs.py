@@ -28,8 +28,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ._types import (
-    AnyArrayLike, Array, ArrayLike, Booleans, Floats, Integers, NumPyArray, NumPyBooleans, NumPyFloats,
-    NumPyIntegers, Saved, Truth, Values,
+    AnyArrayLike, Array, ArrayLike, Booleans, Floats, Integers, NestedArrays, NumPyArray, NumPyBooleans,
+    NumPyFloats, NumPyIntegers, Saved, Truth, Values,
 )"""
 
 OPTIONS = {"int": "SupportsIndex", "float": "SupportsFloat", "bool": "Truth"}
@@ -79,11 +79,12 @@ def array_function(name: str, function: Any, signature: inspect.Signature) -> st
     sorts = [word for word in RESULTS if re.search(rf"\b{word}\b", repr(signature.return_annotation))]
     types = RESULTS | ({"Array": RESULTS["AnyArray"]} if "dtype" in signature.parameters else {})
     in_numpy = {sort: types[sort][1] for sort in sorts}
-    general = declaration(name, signature, {"ArrayLike": "AnyArrayLike"}, in_numpy)
+    general = declaration(name, signature, {"ArrayLike": "AnyArrayLike", "NestedArrays": "Any"}, in_numpy)
     if not sorts:
         return f"{general}\n{body}"
     variables = {sort: types[sort][0] for sort in sorts}
-    arrays = {word: f"{word}[{', '.join(variables.values())}]" for word in ("Array", "ArrayLike")}
+    arguments = ", ".join(variables.values())
+    arrays = {word: f"{word}[{arguments}]" for word in ("Array", "ArrayLike", "NestedArrays")}
     return f"@overload\n{declaration(name, signature, arrays, variables)}\n{body}\n@overload\n{general} ..."
 
 

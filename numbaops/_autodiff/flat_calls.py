@@ -50,7 +50,7 @@ def merged(values: Values, positions: Sequence[int], others: Values) -> list[Any
 
 
 def apply(call: FlatCall, values: Values) -> tuple[Any, ...]:
-    """The outputs of `call`, recorded by each tape, graph and framework that the immutable `values` are in."""
+    """The outputs of `call`, recorded by each tape, graph and framework that the immutable `values` use."""
     if (tape := innermost(values)) is not None:
         return _on_tape(tape, call, values) if call.has_rule else call.run(values)
     library = next((library for library in map(library_of, values) if library not in (NUMPY, CUDA)), NUMPY)

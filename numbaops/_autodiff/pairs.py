@@ -162,9 +162,8 @@ class _PairCall(FlatCall):
         parts = self.result_form if type(self.result_form) is tuple else (self.result_form,)
         for part in parts:
             if part is not None and type(part) is not int:
-                raise TypeError(
-                    f"{self.name} must return an array or a plain tuple of arrays, not a {type(part).__name__}"
-                )
+                found = type(part).__name__
+                raise TypeError(f"{self.name} must return an array or a plain tuple of arrays, not a {found}")
 
     def needed(self, outputs: Values) -> list[Any]:
         return list(outputs) if type(self.result_form) is tuple else self._saved(outputs)

@@ -42,7 +42,7 @@ def _parameter_type(kind: Any, several_results: bool) -> str:
     elif kind.several:
         text = "Sequence[ArrayLike | None]"
     elif kind.holds == "group":
-        return "Any"  # nested containers, which include any dataclass
+        text = "NestedArrays"
     else:
         text = "Array" if kind.in_place else "ArrayLike"
     return text + " | None" * kind.optional

@@ -73,7 +73,8 @@ def _in_simpler_ops(rewriter: Rewriter, node: Node) -> Variable | None:
     if op_of(node) != "batch_norm":
         return None
     x, *given, eps, _ = node.arguments
-    weight, bias, mean, var = values = list(map(known, given))
+    values: list[Any] = list(map(known, given))
+    weight, bias, mean, var = values
     if mean is None or type(eps) is RunTime or [v is None for v in values] != [v is None for v in given]:
         return None
     with np.errstate(all="ignore"):

@@ -74,11 +74,12 @@ def _with_packed_weight(rewriter: Rewriter, node: Node, is_channels_last: bool) 
     x, weight = rewriter.view(x, "reshape", _as_image(x.shape)), weight.reshape(_as_image(weight.shape))
     shape = tuple([_as_image(y.shape)[axis] for axis in _TO_LAST])
     pixels = rewriter.view(x, "transpose", _TO_LAST)
+    arguments: tuple[Any, ...]
     if is_depthwise:
         routine, arguments = DEPTHWISE_CONV, (pixels, rewriter.constant(packed_depthwise.pack(weight)))
     elif packed_winograd.suits(geometry, weight.shape, shape):
-        largest, *panels = packed_winograd.pack(weight)
-        routine, arguments = WINOGRAD_CONV, (pixels, largest, *map(rewriter.constant, panels))
+        largest, *forms = packed_winograd.pack(weight)
+        routine, arguments = WINOGRAD_CONV, (pixels, largest, *map(rewriter.constant, forms))
     else:
         stays = not is_channels_last and x.shape[1] < LANES  # so few channels are slow to transpose
         panels = rewriter.constant(packed.pack_filters(weight, groups))

@@ -62,7 +62,7 @@ def record(recorder: Recorder, function: Function, arguments: Arguments, call: C
     }
     _check_groups(paths, columns)
     variables = instances(Variable, tuple(columns.values()))
-    dtypes = [x.dtype for name in updates for x in columns[name]]
+    dtypes = [x.dtype for name in updates for x in instances(Variable, columns[name])]
     if not paths or FLOAT16 in dtypes or any(x.on_gpu for x in variables):
         result, values = call(recorder, function, arguments | columns, True)
     else:

@@ -55,7 +55,8 @@ def in_place(steps: list[Step]) -> list[Step]:
 
 def _last_check(steps: list[Step]) -> int:
     """The position of the last step that may refuse its input. No write to an argument moves before it."""
-    last, checked = -1, set()
+    last = -1
+    checked: set[Memory] = set()
     for position, step in enumerate(steps):
         if type(step) is Call and not step.routine.updates:
             integers = {x.memory for x in instances(View, step.arguments) if x.dtype.kind in "iu"}

@@ -28,7 +28,7 @@ def is_data(x: Any) -> bool:
     """Whether `x` is an array that a program can take as an argument."""
     if type(x) in (np.ndarray, np.memmap):
         return x.dtype.kind in "fiub" and x.dtype.isnative and x.itemsize <= 8
-    return hasattr(type(x), "__cuda_array_interface__") and foreign_rank(type(x)) is None
+    return hasattr(type(x), "__cuda_array_interface__") and foreign_rank(x.__class__) is None
 
 
 def is_on_outer_tape(x: Any) -> bool:

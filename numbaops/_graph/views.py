@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -95,7 +96,7 @@ def index(x: Any, key: tuple[Any, ...]) -> Any:
     return x[key if ... in key else (*key, ...)]
 
 
-FUNCTIONS = {
+FUNCTIONS: dict[str, Callable[[np.ndarray, Any], np.ndarray]] = {
     "reshape": lambda x, shape: x.reshape(shape, copy=False),
     "transpose": np.ndarray.transpose,
     "flip": np.flip,
@@ -106,7 +107,7 @@ FUNCTIONS = {
 
 @functools.lru_cache(maxsize=4096)
 def _derived(shape: Shape, strides: Shape, dtype: Any, name: str, option: Any) -> tuple[int, Shape, Shape]:
-    found = FUNCTIONS[name](np.asarray(geometry_at(_ORIGIN, shape, strides, dtype, True)), option)  # type: ignore[operator]
+    found = FUNCTIONS[name](np.asarray(geometry_at(_ORIGIN, shape, strides, dtype, True)), option)
     offset = found.__array_interface__["data"][0] - _ORIGIN if found.size else 0
     return offset, *view_of(Memory(0), 0, found)[2:4]
 

@@ -173,9 +173,9 @@ def test_an_optimizer_updates_a_list_of_parameters(torch):
 @shares_a_worker
 def test_autograd_notices_a_write_to_what_was_saved(torch):
     x = torch.tensor(X, requires_grad=True)
-    for spoil in lambda y: y.mul_(2), lambda y: nb.axpy(1.0, x, x):
+    for overwrite in lambda y: y.mul_(2), lambda y: nb.axpy(1.0, x, x):
         y = nb.softmax(x)
-        spoil(y)
+        overwrite(y)
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
             y.sum().backward()
 

@@ -34,7 +34,8 @@ MOVES += ", np.ones_like(a)"
         "np.pad(a, 1, 'reflect'), a[np.eye(3, 4) > 0], np.take_along_axis(a, np.array([[1], [0], [3]]), 1)",
         "a + b, a * b, a * 2, a * 0.5, a / b, np.maximum(a, b), abs(a), a ** 3, np.where(a > b, a, b)",
         "a.sum(), a.sum(0), a.mean(1), a.max(0), a.argmin(), a.cumsum(1), a.any(0), a.all(), a @ b.T",
-        "a.astype(np.float32), a.astype(np.int32), a.astype(bool), a.astype(np.float16), nb.relu(a), a == 0.1",
+        "a.astype(np.float32), a.astype(np.int32), a.astype(bool), a.astype(np.float16)",
+        "nb.relu(a), a == 0.1",
     ],
 )
 def test_an_expression_has_numpys_dtypes_and_values(source, dtype):

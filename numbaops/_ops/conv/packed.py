@@ -34,9 +34,9 @@ EPILOGUE_BYTES = 1 << 13  # results wait for their epilogue in the first-level c
 
 
 class Blocks(NamedTuple):
-    """An item is one panel of filters on one of `count` blocks of pixels."""
+    """An item is one panel of filters on one of some `runs` of pixels."""
 
-    count: int
+    runs: int
     by_panel: bool
     """Whether threads divide the panels between them, and not the pixels."""
 
@@ -132,15 +132,15 @@ def _convolve(
     inputs, outputs, pixels = x.shape[3] // groups, y.shape[3] // groups, y.size // y.shape[3]
     tiles, passes = ceil_div(pixels, TILE_ROWS), ceil_div(depth, DEPTH)
     results = strided_at(address_of(y), (pixels, y.shape[3]), y.strides[2:], y)
-    taps, corners = scratch(depth, np.int64), scratch(ceil_div(tiles, blocks.count) * TILE_ROWS, np.int64)
+    taps, corners = scratch(depth, np.int64), scratch(ceil_div(tiles, blocks.runs) * TILE_ROWS, np.int64)
     tap_offsets(geometry.down, geometry.across, inputs, x, taps)
     step, length = EPILOGUE_BYTES // (width * size * TILE_ROWS) * TILE_ROWS, ceil_div(depth, passes)
     known = top = rows = -1
     for item in range(lo, hi):
-        block, column = divmod(item, blocks.count)[::-1] if blocks.by_panel else divmod(item, count * groups)
+        block, column = divmod(item, blocks.runs)[::-1] if blocks.by_panel else divmod(item, count * groups)
         if block != known:
-            known, top = block, block * tiles // blocks.count * TILE_ROWS
-            rows = min((block + 1) * tiles // blocks.count * TILE_ROWS, pixels) - top
+            known, top = block, block * tiles // blocks.runs * TILE_ROWS
+            rows = min((block + 1) * tiles // blocks.runs * TILE_ROWS, pixels) - top
             _corner_offsets(geometry, x, y.shape[1:3], top, corners[:rows])
         index, group = divmod(column, groups)
         left, source = group * outputs + index * width, address_of(x) + group * inputs * x.strides[3]
@@ -216,7 +216,7 @@ def convolve(
     """The ``(N, H, W, out)`` result of this `shape`. `x` is ``(N, H, W, C)`` or ``(N, C, H, W)``."""
     y, x = empty(shape, x), _with_padding(geometry, shape[1:3], x, channels_last)
     blocks = _blocks(y.size // shape[3], x.shape[3], panels)
-    items = blocks.count * panels.shape[0] * panels.shape[1]
+    items = blocks.runs * panels.shape[0] * panels.shape[1]
     work = (y.size + 4 * shape[3]) * (panels.shape[2] + 16) // (FLOPS_PER_WORK * items)
     _convolve.over(items, work + 1, geometry, blocks, x, panels, bias, y, epilogue, other)
     return y

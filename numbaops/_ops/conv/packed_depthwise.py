@@ -57,7 +57,7 @@ def _taps_inside(axis: Axis, position: int, length: int) -> tuple[int, int, int]
 
 @specialized
 def _sliding(combine: Formula) -> Any:
-    """The kernel that takes ``totals = combine(totals, weight, values)`` at each tap."""
+    """A kernel of ``totals = combine(totals, weight, values)`` at each tap. Pooling has no weight."""
 
     @kernel
     def slide(
@@ -65,7 +65,7 @@ def _sliding(combine: Formula) -> Any:
         hi: int,
         geometry: Window,
         x: Array,
-        weight: Flat | None,
+        weight: Flat,
         initial: Array,
         y: Array,
         epilogue: int,
