@@ -17,6 +17,7 @@ from .._compiler.numba_compat import call_without_inlining, cgutils
 from .._compiler.static import type_of
 from .._dispatch.convert import interceptors
 from .from_compiled import OVERLAPS, wrapper_for
+from .matching import matcher_for, never
 from .program import Overlap
 from .trees import Foreign, Static, as_leaf, describe, flatten, named_leaves
 
@@ -50,6 +51,7 @@ class CompiledFunction:
         self.positional = {name: x for name, x in self._models.items() if name not in kwargs}
         self.keywords = [name for name in kwargs if type(named[name]) is not Static]
         self._static_keywords = {name: kwargs[name] for name in kwargs if name not in self.keywords}
+        self._match = never if kwargs else matcher_for(tuple(named.values()))
 
     def _completed(self, args: Any) -> Any:
         """`args`, with the static arguments put back if they were left out."""
@@ -66,9 +68,9 @@ class CompiledFunction:
         if kwargs or self._static_keywords:  # the key holds their order
             kwargs = self._static_keywords | kwargs
             kwargs = {name: kwargs[name] for name in (*self._models, *kwargs) if name in kwargs}
-        arguments: list[Any] = []
+        arguments = None if kwargs else self._match(args)
         try:
-            if self.jitted.key_of(args, kwargs, arguments) != self.key:
+            if arguments is None and self.jitted.key_of(args, kwargs, arguments := []) != self.key:
                 raise self._mismatch(args, kwargs)
             if self.jitted.is_disabled or (interceptors and threading.get_ident() in interceptors):
                 return self.jitted(*args, **kwargs)

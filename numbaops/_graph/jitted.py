@@ -13,6 +13,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 from .._dispatch.convert import interceptors
 from . import report
 from .compiled import CompiledFunction
+from .matching import Matcher, matcher_for, never
 from .program import Overlap
 from .specialization import Named, Specialization
 from .trees import Foreign, Static, Unsupported, describe, flatten, named_leaves
@@ -46,6 +47,8 @@ class Jitted(Generic[Parameters, Result]):
         )
         self._has_statics = bool(self._static_positions or self._static_names)
         self._programs: dict[tuple[Any, ...], Specialization] = {}
+        self._recent: tuple[Matcher, Any] = never, None
+        """The last program that was used again, which the next call is tried against first."""
         self._lock = threading.RLock()
         self._traces = 0
         self._last_traced: dict[str, str] = {}
@@ -57,16 +60,26 @@ class Jitted(Generic[Parameters, Result]):
         if interceptors and (trace := interceptors.get(threading.get_ident())):
             return trace.call_function(self.function, self.freeze, args, kwargs, self._is_local)  # type: ignore[attr-defined]
         try:
-            arguments: list[Any] = []
-            found = self._programs.get(key := self.key_of(args, kwargs, arguments))
-            if found is None or (found.has_state and not found.is_current(arguments)):
-                found = self._trace(key, args, kwargs, arguments)
+            match, found = self._recent
+            arguments = None if kwargs else match(args)
+            if arguments is None or (found.has_state and not found.is_current(arguments)):
+                found = self._look_up(args, kwargs, arguments := [])
             return found.build(found.program.run(arguments), arguments)
         except Foreign:
             pass
         except Overlap:
             self._warn("overlap", "an argument that it writes to overlaps another array, so it runs op by op")
         return self.function(*args, **kwargs)
+
+    def _look_up(self, args: Any, kwargs: Any, arguments: list[Any]) -> Specialization:
+        found = self._programs.get(key := self.key_of(args, kwargs, arguments))
+        if found is None or (found.has_state and not found.is_current(arguments)):
+            self._recent = never, None
+            return self._trace(key, args, kwargs, arguments)
+        if not (kwargs or self._has_statics):
+            found.match = found.match or matcher_for(args)
+            self._recent = found.match, found
+        return found
 
     def key_of(self, args: Any, kwargs: Any, arguments: list[Any]) -> tuple[Any, ...]:
         """What a program depends on in a call. Its run-time values go to `arguments`."""

@@ -10,6 +10,7 @@ from .._autodiff.mutable import Mutable
 from .._autodiff.tape import is_live, plain
 from .._compiler.nested import leaves, map_leaves
 from .graph import Variable
+from .matching import Matcher
 from .program import Program
 from .recorder import fingerprint
 from .references import searched
@@ -46,6 +47,8 @@ class Specialization:
             (positions.get(id(x)), array, fingerprint(array)) for x, array in trace.watched.items()
         ]
         self.has_state = bool(self.surroundings or self.watched)
+        self.match: Matcher | None = None
+        """It is written at the second call."""
 
     def is_current(self, arguments: list[Any]) -> bool:
         """Whether what the function closes over still suits the program. If so, `arguments` gets it too."""

@@ -293,7 +293,7 @@ def test_an_exported_module_trains(strict, torch):
 
 
 @shares_a_worker
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit.trace")
+@pytest.mark.filterwarnings("ignore:.*might cause the trace to be incorrect", "ignore:.*torch.jit.trace")
 @pytest.mark.parametrize("tracer", ["export", "make_fx", "jit", "functionalize"])
 def test_a_traced_graph_holds_the_call_or_refuses_it(tracer, torch):
     from torch.fx.experimental.proxy_tensor import make_fx

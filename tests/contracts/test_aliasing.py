@@ -107,6 +107,8 @@ def check_each_out_against_each_input(device, function, arguments, rng, placemen
         expected = results
         if placement == "broadcast":
             expected = fetched(device, function(**with_leaves(arguments, apart)))
+            if any(leaves(expected)[k].shape != y.shape for k, y in outputs):
+                continue  # the repeated rows change how many results there are, so `out` no longer fits
         returned = function(**with_leaves(arguments, shared), out=with_leaves(results, out))
         assert all(y is None or y is same for y, same in zip(out, leaves(returned)))
         try:

@@ -1,5 +1,6 @@
 """Each pass of `jit`, alone."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -8,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import numbaops as nb
-from numbaops._graph import fusion, planning
+from numbaops._graph import fusion, planning, products
 from numbaops._graph.graph import FULL, MAP
 from numbaops._graph.loops import with_sums_finished
 from numbaops._graph.lowering import IDENTITY, lower
@@ -187,3 +188,27 @@ def test_arrays_that_live_at_once_never_share_memory(described):
     for a, b in itertools.combinations(lives, 2):
         if lives[a][0] <= lives[b][1] and lives[b][0] <= lives[a][1]:
             assert a.offset + a.size <= b.offset or b.offset + b.size <= a.offset
+
+
+# Small layers
+
+
+def test_a_small_layers_bias_gets_a_sum_of_its_own():
+    def f(grad, x, weight, bias):
+        return nb.linear_backward(grad, x, weight, bias)
+
+    for inputs, expected in (6, ["sum_to", "linear_backward"]), (products.SMALL_WEIGHT, ["linear_backward"]):
+        arrays = normal(4, 3), normal(4, inputs), normal(3, inputs), normal(3)
+        assert names(products.with_biases_summed_apart(graph_of(f, *arrays))) == expected
+        check(f, *arrays)
+
+
+@pytest.mark.parametrize("layers, copies", [(3, 0), (9, 1)])
+def test_a_weight_that_many_layers_share_is_transposed_once(layers, copies):
+    def f(x, weight):
+        return [functools.reduce(nb.linear, [weight] * layers, x)]
+
+    arrays = normal(4, 6), normal(6, 6) / 3
+    steps = lower(products.with_shared_weights_transposed(graph_of(f, *arrays))).steps
+    assert labels(steps) == ["copy"] * copies + ["linear"] * layers
+    check(f, *arrays)
