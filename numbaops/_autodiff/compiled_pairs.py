@@ -13,10 +13,11 @@ from .._compiler.static import type_of
 from .pullbacks import AnyFunction
 
 
-def type_in_compiled_code(forward: AnyFunction, backward: AnyFunction, saves: bool) -> Any:
+def in_compiled_code(forward: AnyFunction, backward: AnyFunction, saves: bool) -> Any:
+    """The caller must keep the result, since its Numba type refers to it weakly."""
     dispatcher = _caller(forward, "[0]" * saves)
     dispatcher.compiled_backward = functools.cache(lambda: _caller(backward, ""))
-    return type_of(dispatcher)
+    return dispatcher
 
 
 def _caller(function: Any, suffix: str) -> Any:

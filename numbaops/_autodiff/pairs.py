@@ -10,10 +10,11 @@ from typing import Any, Generic, Literal, ParamSpec, TypeVar, overload
 from numba.extending import typeof_impl
 
 from .._compiler.nested import leaves, map_leaves
+from .._compiler.static import type_of
 from .._dispatch.convert import foreign_rank
 from .._dispatch.records import new_handle
 from .._lang.expressions import Symbol
-from .compiled_pairs import type_in_compiled_code
+from .compiled_pairs import in_compiled_code
 from .flat_calls import FlatCall, Values, apply
 from .mutable import Mutable, expose, read_all, staged, tracing
 from .pullbacks import AnyFunction, as_data
@@ -59,11 +60,11 @@ class Differentiable(Generic[Parameters, Result]):
         return f"<differentiable {self.__name__}>"
 
     @functools.cached_property
-    def numba_type(self) -> Any:
-        return type_in_compiled_code(self.forward, self.backward, self.saves)
+    def dispatcher(self) -> Any:
+        return in_compiled_code(self.forward, self.backward, self.saves)
 
 
-typeof_impl.register(Differentiable)(lambda pair, context: pair.numba_type)
+typeof_impl.register(Differentiable)(lambda pair, context: type_of(pair.dispatcher))
 
 
 def call(pair: Differentiable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -120,6 +121,9 @@ class _PairCall(FlatCall):
     def __init__(self, pair: Differentiable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         super().__init__(pair.__name__, self._forward)
         self.pair, self.template = pair, (args, kwargs)
+        self.functions = pair.forward, pair.backward
+        if trace := tracing():  # a replay cannot call the copies that a trace makes
+            self.functions = tuple(map(trace.substitution.original, self.functions))
         self.places: list[int | str] = []
         """For each value: the position of its argument, or why it can have no gradient."""
         for k, x in [*enumerate(args), (None, kwargs)]:
@@ -139,7 +143,7 @@ class _PairCall(FlatCall):
         return map_leaves(lambda x: next(remaining) if x is _ARRAY else x, self.template)
 
     def _forward(self, values: Values) -> tuple[Any, ...]:
-        given = _invoke(self.pair.forward, *self._arguments(values))
+        given = _invoke(self.functions[0], *self._arguments(values))
         result, saved = _split(self.pair, given) if self.pair.saves else (given, None)
         outputs: list[Any] = []
 
@@ -189,7 +193,7 @@ class _PairCall(FlatCall):
             grads, outputs, values = operands[:count], operands[count : 2 * count], operands[2 * count :]
             args, kwargs = self._arguments(values)
             saved = {"saved": _filled(self.saved_form, outputs)} if self.pair.saves else {}
-            given = _invoke(self.pair.backward, (_filled(self.result_form, grads), *args), kwargs | saved)
+            given = _invoke(self.functions[1], (_filled(self.result_form, grads), *args), kwargs | saved)
             found = dict(enumerate(given if isinstance(given, tuple | list) else [given]))
             return tuple([self._checked(found, self.places[k], values[k]) for k in wanted])
 

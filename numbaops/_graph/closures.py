@@ -16,13 +16,14 @@ import numpy as np
 from .._autodiff.mutable import Mutable
 from .._compiler.nested import children, leaves, map_leaves
 from .proxies import proxy_for
+from .recorder import fingerprint
 from .references import Survey, contents, global_names, is_data, is_on_outer_tape, searched
 from .trees import Foreign, as_leaf, named_leaves
+from .watching import Getter, Watcher
 
 MOST_COMPARED = 64
 """A container without arrays is compared part by part at each call, unless it has more parts than this."""
 
-Getter = Callable[[], Any]
 Arrays = dict[int, tuple[int, Any]]
 """By its ``id``: the number of each distinct array, and that array."""
 
@@ -51,6 +52,14 @@ class _Reading(NamedTuple):
     key: Any
     kept: list[Any]
     """The objects whose ``id`` is in the key."""
+
+
+def _constant(get: Getter, *kept: Any) -> _Reading:
+    return _Reading(get, _constant_key(value := get()), [value, *kept])
+
+
+def _parts_key(get: Getter) -> str:
+    return repr(list(map(_constant_key, searched(get(), MOST_COMPARED) or ())))
 
 
 class Surroundings:
@@ -104,6 +113,9 @@ class Substitution:
         """Each also says whether it has arrays."""
         self._replaced: list[tuple[str, Getter, list[Any]]] = []
         """Each name that was replaced, how the copy reads it, and the leaves that it began with."""
+        self._watcher = Watcher(self._survey, self._watch)
+        self._watched: list[tuple[list[Any], _Reading]] = []
+        """For each name that the watcher found: its arrays, and how to read it."""
 
     def add_package_of(self, f: Any) -> None:
         self._survey.add_package_of(f)
@@ -117,24 +129,49 @@ class Substitution:
         """What stands for `value`: itself, unless it leads to arrays."""
         if children(value) is None and not is_data(value):
             return self._leaf(name, value)
-        return self._read(name, lambda: value) if self._survey.reaches_arrays(value) else value
+        if self._survey.reaches_arrays(value):
+            return self._read(name, lambda: value)
+        self._watcher.add(value)
+        return value
+
+    def watch_containers(self, argument: Any) -> None:
+        """Watch what the methods of a dataclass among the arguments read."""
+        if (parts := children(argument)) is not None:
+            self._watcher.add(type(argument))
+            for part in parts:
+                self.watch_containers(part)
 
     def original(self, x: Any) -> Any:
         """What `x` stands for, or else `x`."""
         return next((old for old, new in self._replacements.values() if new is x), x)
 
-    def finish(self) -> Surroundings:
-        """Refuse the assignments that a replay could not repeat, and pass on those to other globals."""
+    def finish(self, is_read: Callable[[Any], bool]) -> Surroundings:
+        """Refuse the assignments that a replay could not repeat, and pass on those to other globals.
+
+        ``is_read(array)`` says whether the program reads a plain array where it lies.
+        """
         for name, get, given in self._replaced:
             if list(map(id, leaves(get()))) != list(map(id, given)):
                 _refuse_assignment(name)
         for scope in self._globals.values():
             scope.original.update({k: x for k, x in scope.items() if scope.initial.get(k, scope) is not x})
+        for arrays, reading in self._watched:
+            if not arrays or any(id(x) not in self._replacements for x in arrays):
+                self._constants.append(reading)
+            for x in arrays:
+                if id(x) not in self._replacements and type(x) is np.ndarray and not is_read(x):
+                    self._constants.append(_constant(functools.partial(fingerprint, x)))
         # What the function itself changes, such as a counter, is a side effect of the trace.
         return Surroundings(
             [x for x in self._constants if _constant_key(x.get()) == x.key],
             [x for x, has_arrays in self._trees if has_arrays or _tree_key(x.get(), {}) == x.key],
         )
+
+    def _watch(self, get: Getter) -> None:
+        found = searched(value := get(), MOST_COMPARED)
+        if found is not None and children(value) is not None:
+            get = functools.partial(_parts_key, get)
+        self._watched.append((list(filter(is_data, found or ())), _constant(get, *found or ())))
 
     def _read(self, name: str, get: Getter, get_copy: Getter | None = None) -> Any:
         """What stands for the value of a name, which each call will read again."""
@@ -145,9 +182,10 @@ class Substitution:
             reading = _Reading(get, _tree_key(value, self._arrays), [x for x in found if not is_data(x)])
             self._trees.append((reading, len(reading.kept) < len(found)))
         elif type(value) is not types.ModuleType:
-            self._constants.append(_Reading(get, _constant_key(value), [value]))
+            self._constants.append(_constant(get))
         if found is None:
             return value
+        self._watcher.add_containers(value)
         # The arrays come first, so that they are numbered as in the key.
         named = sorted(named_leaves(name, value), key=lambda pair: not is_data(pair[1]))
         new = {id(x): self._leaf(path, x) for path, x in named}
@@ -174,6 +212,7 @@ class Substitution:
         elif self._survey.is_own_object(x) and self._survey.reaches_arrays(x):
             new = self._proxy(name, x)
         else:
+            self._watcher.add(x)
             return x
         return self._noted(x, new if self._survey.reaches_arrays(x) else x)
 
@@ -200,6 +239,9 @@ class Substitution:
             )
             vars(copy).update(vars(f))
         self._noted(f, copy)  # before its parts, which may lead back to it
+        if is_own:
+            self._watcher.add_code(f.__code__)
+            self._watcher.add_attributes(f)
         for name, old, new in zip(f.__code__.co_freevars, shared, cells):
             if is_own:
                 value = self._read(name, functools.partial(contents, old), functools.partial(contents, new))

@@ -76,6 +76,11 @@ class Recorder:
             captured.settle()
         return self.graph
 
+    def reads(self, array: np.ndarray) -> bool:
+        """Whether the graph reads some of this plain array."""
+        held = [captured.array for captured in self._captures.values()]
+        return any(type(x) is np.ndarray and np.may_share_memory(x, array) for x in held)
+
     def input(self, shape: Shape, dtype: Any, on_gpu: bool = False, is_weak: bool = False) -> Variable:
         self.graph.inputs.append(x := Variable(shape, dtype, on_gpu, self))
         x.is_weak = is_weak

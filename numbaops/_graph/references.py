@@ -95,6 +95,9 @@ class Survey:
         generated = f.__code__.co_filename.startswith(f"<{_OURS}")
         return not generated and self._is_own_module(f.__globals__.get("__name__", "__main__"))
 
+    def is_own_class(self, cls: type) -> bool:
+        return self._is_own_module(cls.__module__)
+
     def is_own_object(self, x: Any) -> bool:
         """Whether `x` is no more than its attributes and the user's methods."""
         if type(x) is types.ModuleType:
@@ -124,6 +127,8 @@ class Survey:
             return [x.__func__, x.__self__]
         if type(x) is property:
             return [x.fget]
+        if type(x) is staticmethod:
+            return [x.__func__]
         if type(x) is types.FunctionType:
             held = [contents(cell) for cell in x.__closure__ or ()]
             if not self.is_own_function(x):  # such as the wrapper that `grad` makes

@@ -32,7 +32,7 @@ class Specialization:
             given = [leaves(x) for x in traced]
             keywords = dict(zip(list(named)[positional:], traced[positional:]))
             result = trace.call_function(f, freeze, traced[:positional], keywords)
-            self.surroundings = trace.substitution.finish()
+            self.surroundings = trace.substitution.finish(trace.reads)
             _check_containers(name, named, traced, given)
             self.result_kinds: list[Any] = []
             """For each leaf of the result: the number of its output or argument, or its constant value."""
@@ -75,6 +75,7 @@ def _traced(trace: Trace, name: str, tree: Any) -> Any:
 
 def _with_stand_ins(trace: Trace, name: str, tree: Any) -> Any:
     """A static argument, such as a model or a function, may lead to arrays as a closure does."""
+    trace.substitution.watch_containers(tree)
     return map_leaves(lambda x: x if isinstance(x, Mutable) else trace.substitution.of(name, x), tree)
 
 

@@ -250,3 +250,82 @@ def test_frozen_arrays_keep_their_values():
     layer.w += 1
     w += 1
     assert_same(f(X), 2 * X)
+
+
+@pytest.mark.parametrize("kind", ["object", "slots", "namespace", "class", "module", "function"])
+def test_a_setting_may_change_and_one_that_is_not_read_is_ignored(kind):
+    settings = {
+        "object": type("Settings", (), {})(),
+        "slots": type("Settings", (), {"__slots__": ("scales", "epoch")})(),
+        "namespace": types.SimpleNamespace(),
+        "class": type("Settings", (), {}),
+        "module": types.ModuleType("settings"),
+        "function": lambda: None,
+    }[kind]
+    settings.scales, settings.epoch = [2.0], 0
+    f, traces = counted(lambda x: x * settings.scales[0])
+    assert_same(f(X), 2 * X)
+    settings.epoch = 1
+    f(X)
+    assert len(traces) == 1
+    settings.scales[0] = 3.0
+    assert_same(f(X), 3 * X)
+
+
+def test_a_layer_without_arrays_may_leave_training():
+    class Doubling:
+        training = True
+
+        def __call__(self, x):
+            return 2 * x if self.training else x
+
+    model = Layer()
+    model.last = Doubling()
+    f = nb.jit(lambda x: model.last(model(x)))
+    assert_same(f(X), 4 * X)
+    model.last.training = False
+    assert_same(f(X), 2 * X)
+
+
+@pytest.mark.parametrize("route", ["class", "static", "classmethod", "super", "made", "record", "attribute"])
+def test_an_array_behind_a_class_may_change(route):
+    w = np.ones(3)
+
+    class Base:
+        shared = w
+
+        def twice(self):
+            return w * 2
+
+        @staticmethod
+        def static():
+            return w * 2
+
+        @classmethod
+        def bound(cls):
+            return cls.shared * 2
+
+    class Model(Base):
+        def twice(self):
+            return super().twice()
+
+    @dataclasses.dataclass
+    class Fields(Base):
+        def __post_init__(self):
+            self.extra = w
+
+    model, record = Model(), Fields()
+    f = nb.jit(
+        {
+            "class": lambda x: x * (Base.shared * 2),
+            "static": lambda x: x * model.static(),
+            "classmethod": lambda x: x * model.bound(),
+            "super": lambda x: x * model.twice(),
+            "made": lambda x: x * Model().twice(),
+            "record": lambda x: x * record.twice(),
+            "attribute": lambda x: x * (record.extra * 2),
+        }[route]
+    )
+    assert_same(f(X), 2 * X)
+    w += 1
+    assert_same(f(X), 4 * X)
