@@ -20,8 +20,10 @@ class FlatCall:
 
     has_rule = False
 
-    def __init__(self, name: str, run: Callable[[Values], tuple[Any, ...]]) -> None:
+    def __init__(self, name: str, run: Callable[[Values], tuple[Any, ...]], function: Any = None) -> None:
         self.name, self.run = name, run
+        self.function = function
+        """The user's function that `run` calls."""
 
     def check(self, wanted: Sequence[int]) -> None:
         """Raise unless the backward can give gradients for the values at these positions."""

@@ -119,11 +119,11 @@ class _PairCall(FlatCall):
     has_rule = True
 
     def __init__(self, pair: Differentiable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        super().__init__(pair.__name__, self._forward)
         self.pair, self.template = pair, (args, kwargs)
         self.functions = pair.forward, pair.backward
         if trace := tracing():  # a replay cannot call the copies that a trace makes
             self.functions = tuple(map(trace.substitution.original, self.functions))
+        super().__init__(pair.__name__, self._forward, self.functions[0])
         self.places: list[int | str] = []
         """For each value: the position of its argument, or why it can have no gradient."""
         for k, x in [*enumerate(args), (None, kwargs)]:
@@ -197,7 +197,7 @@ class _PairCall(FlatCall):
             found = dict(enumerate(given if isinstance(given, tuple | list) else [given]))
             return tuple([self._checked(found, self.places[k], values[k]) for k in wanted])
 
-        return apply(FlatCall(self.name, backward), [*grads, *self._saved(outputs), *values])
+        return apply(FlatCall(self.name, backward, self.functions[1]), [*grads, *self._saved(outputs), *values])
 
     def _checked(self, found: dict[int, Any], position: Any, x: Any) -> Any:
         gradient = as_data(found.get(position))

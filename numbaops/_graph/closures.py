@@ -145,6 +145,16 @@ class Substitution:
         """What `x` stands for, or else `x`."""
         return next((old for old, new in self._replacements.values() if new is x), x)
 
+    def check_replayable(self, name: str, f: Any) -> None:
+        """Refuse a function that a replay would call through Python, if it could see stale values."""
+        for x in self._survey.reached(f):
+            stand_in = self._replacements.get(id(x), (None, None))[1]
+            if type(x) is Mutable.kind or (type(stand_in) is Mutable.kind and stand_in.storage.version):
+                raise TypeError(
+                    f"{name}: jit cannot trace it, and it closes over an array that is traced or has been "
+                    "written to: pass that array as an argument"
+                )
+
     def finish(self, is_read: Callable[[Any], bool]) -> Surroundings:
         """Refuse the assignments that a replay could not repeat, and pass on those to other globals.
 

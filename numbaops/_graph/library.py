@@ -101,7 +101,8 @@ class GraphLibrary(Library):
         try:
             return call.run(values)
         except Exception:  # each library has its own error for a traced array. A real fault is raised again
-            recorder = _recorder(values)
+            recorder: Any = _recorder(values)
+            recorder.substitution.check_replayable(call.name, call.function)
             positions = [k for k, x in enumerate(values) if type(x) in (Variable, np.ndarray)]
             arrays = [recorder.lift(values[k]) for k in positions]
             others, weak = merged(values, positions, [None] * len(arrays)), [x.is_weak for x in arrays]

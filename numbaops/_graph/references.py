@@ -6,6 +6,7 @@ import functools
 import sys
 import sysconfig
 import types
+from collections.abc import Container, Iterator
 from typing import Any
 
 import numpy as np
@@ -106,15 +107,20 @@ class Survey:
         is_namespace = type(x) in (types.SimpleNamespace, argparse.Namespace)
         return is_namespace or (bool(bases) and all(map(self._is_own_module, bases)))
 
-    def reaches_arrays(self, value: Any) -> bool:
+    def reached(self, value: Any, skipped: Container[int] = ()) -> Iterator[Any]:
+        """`value` and all that it leads to, except by way of the objects whose ``id`` is `skipped`."""
         pending, seen = [value], {}
         while pending:
-            if id(x := pending.pop()) in seen or id(x) in self._without_arrays:
-                continue
+            if id(x := pending.pop()) not in seen and id(x) not in skipped:
+                yield seen.setdefault(id(x), x)
+                pending += self._referents(x)
+
+    def reaches_arrays(self, value: Any) -> bool:
+        seen = {}
+        for x in self.reached(value, self._without_arrays):
             if is_data(x) or is_on_outer_tape(x):
                 return True
             seen[id(x)] = x
-            pending += self._referents(x)
         self._without_arrays |= seen
         return False
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numba import TypingError
 
 from .._autodiff.libraries import FRAMEWORKS
 from .._autodiff.mutable import Mutable, as_constant, expose, read_all
@@ -56,6 +57,11 @@ class Trace(Recorder):
         try:
             yield
         except Exception as error:
+            if isinstance(error, TypingError) and "Tracer" in str(error):
+                error.add_note(
+                    "an @njit function cannot take a traced array: wrap it as differentiable(f, backward), "
+                    "where backward may be None if no gradient is needed"
+                )
             if frame := _users_frame(error):
                 error.add_note(
                     f"while jit traced {self.name}, at {frame.filename}:{frame.lineno}: {frame.line}"

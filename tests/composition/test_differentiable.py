@@ -206,6 +206,36 @@ def test_jit_traces_a_pair_of_ops_and_calls_any_other():
     assert "opaque" in jitted.explain(W, 3) and "lambda>:" not in jitted.explain(W, 3).partition("\n")[2]
 
 
+def test_jit_refuses_an_opaque_pair_that_would_read_a_stale_array():
+    bias = np.ones(4)
+    pair = nb.differentiable(lambda x: special.gammaln(x) + bias, None)
+
+    def written(x):
+        bias[...] += 1
+        return pair(x)
+
+    def traced(x):
+        return nb.differentiable(lambda y: special.gammaln(y) + x, None)(x)
+
+    def written_later(x):
+        y = pair(x)
+        bias[...] += 1
+        return y
+
+    for f in written, traced:
+        with pytest.raises(TypeError, match="pass that array as an argument"):
+            nb.jit(f)(W)
+    assert_close(nb.jit(written_later)(W), special.gammaln(W) + 1)
+    assert_close(bias, np.full(4, 2.0))
+
+
+def test_jit_says_how_to_call_a_compiled_function():
+    kernel = numba.njit(lambda x: x + 1)
+    with pytest.raises(numba.TypingError, match=r"wrap it as differentiable\(f, backward\)"):
+        nb.jit(lambda x: kernel(x))(W)
+    assert_close(nb.jit(nb.differentiable(kernel, None))(W), W + 1)
+
+
 def test_jit_reads_a_pairs_plain_argument_at_every_call():
     model = type("Model", (), {"w": W.copy()})
     jitted = nb.jit(lambda x: x + PAIRS["kernels"](model.w, model.w))
@@ -259,7 +289,7 @@ def test_a_pair_is_a_method_and_is_freed():
     model = type("Model", (), {"k": 3, "f": nb.differentiable(lambda self, x: self.k * x, None)})
     assert model().f(2) == 6
     freed = weakref.ref(model.f)
-    del model
+    del model.f
     gc.collect()
     assert freed() is None
 
