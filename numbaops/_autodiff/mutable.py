@@ -73,15 +73,21 @@ class Mutable:
             window.version = storage.version
         return window.value
 
-    def view(self, layout: np.ndarray, derive: Callable[[Any], Any], key: Key | None = None) -> "Mutable":
-        """The view with this `layout`, whose value is ``derive(self.read())``: ``self[key]``, if given."""
+    def view(
+        self, layout: np.ndarray, derive: Callable[[Any], Any] | None, key: Key | None = None
+    ) -> "Mutable":
+        """The view with this `layout`, whose value is ``derive(self.read())``: ``self[key]``, if given.
+
+        Without `derive`, its elements are gathered when it is read.
+        """
         view = object.__new__(self.kind)
         view.storage, view.shape, view.dtype, view.is_scalar = self.storage, layout.shape, self.dtype, False
         view.window = window = Window(layout, key if self.window is None else None)
         is_current = not self.storage.private and (
             self.window is None or self.window.version == self.storage.version
         )
-        if is_current or (key is None and self.window is None and layout.size >= self.layout.size):
+        is_whole = key is None and self.window is None and layout.size >= self.layout.size
+        if derive is not None and (is_current or is_whole):
             window.value, window.version = derive(self.read()), self.storage.version
         return view
 

@@ -13,6 +13,7 @@ from .._lang import trace
 from .._lang.expressions.numpy_functions import UFUNCS
 from .._ops.elementwise.define import derived_op
 from . import integers, primitives, shapes
+from .copies import on_copies
 from .layouts import follow_layout
 from .libraries import NUMPY, library_of
 from .mutable import Mutable, as_constant, expose, read, staged, tracing
@@ -396,7 +397,7 @@ def call_numpy(function: Any, args: Any, kwargs: dict[str, Any], method: str = "
     if implementation is None or (unsupported and function not in _TAKE_DTYPE):
         name = public_name(function) + f".{method}" * bool(method)
         if not any(is_live(x) for x in map(read, leaves((args, kwargs)))):
-            return _on_constants(name, getattr(function, method) if method else function, args, kwargs)
+            return on_copies(name, getattr(function, method) if method else function, args, kwargs, known)
         if name.startswith("scipy") and hasattr(
             ops, ours := _OUR_NAMES.get(function.__name__, function.__name__)
         ):
@@ -417,21 +418,3 @@ def call_numpy(function: Any, args: Any, kwargs: dict[str, Any], method: str = "
     else:
         _target(public_name(function), out).assign((...,), result)
     return out
-
-
-def _on_constants(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Any function works on arrays that hold no traced value yet. It gets copies, in case it writes."""
-    copies: dict[int, tuple[Mutable, Any]] = {}
-
-    def copied(x: Any) -> Any:
-        if not isinstance(x, Mutable):
-            return x
-        return copies.setdefault(
-            id(x), (x, primitives.duplicate(known(x, f"An argument of {name}, which jit cannot trace,")))
-        )[1]
-
-    result = function(*map_leaves(copied, args), **map_leaves(copied, kwargs))
-    for array, value in copies.values():
-        if type(value) is np.ndarray and value.tobytes() != known(array, name).tobytes():
-            array.write(value)
-    return result

@@ -197,7 +197,9 @@ class _PairCall(FlatCall):
             found = dict(enumerate(given if isinstance(given, tuple | list) else [given]))
             return tuple([self._checked(found, self.places[k], values[k]) for k in wanted])
 
-        return apply(FlatCall(self.name, backward, self.functions[1]), [*grads, *self._saved(outputs), *values])
+        return apply(
+            FlatCall(self.name, backward, self.functions[1]), [*grads, *self._saved(outputs), *values]
+        )
 
     def _checked(self, found: dict[int, Any], position: Any, x: Any) -> Any:
         gradient = as_data(found.get(position))

@@ -83,6 +83,7 @@ class Tracer(Mutable):
 
     ndim = property(lambda self: len(self.shape))
     size = property(lambda self: math.prod(self.shape))
+    real = property(lambda self: self)
     T = property(lambda self: shapes.transpose(self))
     mT = property(lambda self: self.swapaxes(-1, -2))
 
@@ -108,6 +109,7 @@ class Tracer(Mutable):
     sum, mean, max, min, var, std = map(_method, (np.sum, np.mean, np.max, np.min, np.var, np.std))
     argmax, argmin, cumsum, clip, dot = map(_method, (np.argmax, np.argmin, np.cumsum, np.clip, np.dot))
     squeeze, swapaxes, any, all, take = map(_method, (np.squeeze, np.swapaxes, np.any, np.all, np.take))
+    diagonal = _method(np.diagonal)
     astype, ravel, flatten = numpy_api.astype, numpy_api.ravel, numpy_api.flatten
 
     def copy(self, order: str = "C") -> Any:

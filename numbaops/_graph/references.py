@@ -109,14 +109,15 @@ class Survey:
 
     def reached(self, value: Any, skipped: Container[int] = ()) -> Iterator[Any]:
         """`value` and all that it leads to, except by way of the objects whose ``id`` is `skipped`."""
-        pending, seen = [value], {}
+        pending = [value]
+        seen: dict[int, Any] = {}
         while pending:
             if id(x := pending.pop()) not in seen and id(x) not in skipped:
                 yield seen.setdefault(id(x), x)
                 pending += self._referents(x)
 
     def reaches_arrays(self, value: Any) -> bool:
-        seen = {}
+        seen: dict[int, Any] = {}
         for x in self.reached(value, self._without_arrays):
             if is_data(x) or is_on_outer_tape(x):
                 return True

@@ -253,6 +253,32 @@ def test_an_argument_whose_class_changes_its_meaning_is_refused(x):
         nb.grad(lambda x: nb.sum(x[0]))(x)
 
 
+@pytest.mark.parametrize("start", [lambda a: a, lambda a: a.T, lambda a: a[::-1, 1:]])
+@pytest.mark.parametrize(
+    "view",
+    [np.rot90, np.atleast_3d, lambda a: np.vsplit(a, [1])[1], lambda a: a.diagonal(), lambda a: a.real],
+)
+def test_any_view_of_a_new_array_sees_later_writes(view, start):
+    def f(x):
+        a = np.zeros_like(x)
+        seen = view(start(a))
+        a += x * x
+        return weighted(seen)
+
+    assert_gradient_is_the_slope(f, X)
+    assert_close(nb.jit(nb.value_and_grad(f))(X), (f(X), nb.grad(f)(X)))
+
+
+def test_a_write_through_any_view_reaches_the_new_array():
+    def f(x):
+        a = np.zeros_like(x)
+        np.fill_diagonal(a, 2)
+        np.fliplr(a)[0] = x[1]
+        return weighted(a * x)
+
+    assert_gradient_is_the_slope(f, X)
+
+
 def _rows(x):
     return sum((x[i] * x[i]).sum() for i in range(len(x)))
 
