@@ -70,9 +70,9 @@ def _add_into(x):
     ("f", "message"),
     [
         (np.linalg.svd, "numpy.linalg.svd"),
-        (np.arctan, "numpy.arctan"),
+        (np.sinc, "numpy.sinc"),
         (scipy.special.gamma, "^scipy.special.gamma"),
-        (scipy.special.expit, "^scipy.special.expit .* numbaops.sigmoid"),
+        (scipy.special.gammaln, "^scipy.special.gammaln "),
         (lambda x: x.ravel("F", 1), r"^ravel\(\) takes"),
         (lambda x: np.expand_dims(x, 0).sum(0, np.float32), r"^sum\(\) takes"),
         (pickle.dumps, "Pickling .* copy.deepcopy"),
@@ -87,7 +87,7 @@ def _add_into(x):
         (lambda x: np.zeros((3, 4)).__setitem__(0, x[0]), "np.zeros_like"),
         (np.add.reduce, "numpy.add.reduce"),
         (np.asarray, "Conversion"),
-        (lambda x: nb.sum([x, x]), "Conversion"),
+        (lambda x: nb.sum([x, x]), "sum: x is a sequence of traced arrays"),
         (lambda x: x[0] + (x[0, 0], 1, 2, 3), "add: b is a sequence of traced arrays"),
         (lambda x: nb.sgd_step([x], [X]), "sgd_step: param"),
         (nb.differentiable(lambda x: [x], None), "plain tuple"),
@@ -106,6 +106,12 @@ def _add_into(x):
 def test_a_gradient_is_never_dropped_silently(f, message):
     with pytest.raises(TypeError, match=message):
         nb.grad(f)(POSITIVE)
+
+
+@pytest.mark.parametrize("ufunc", [np.arctan, scipy.special.expit])
+def test_a_ufunc_without_an_op_gets_the_slope_of_its_formula(ufunc):
+    slope = (ufunc(np.float64(POSITIVE) + 1e-6) - ufunc(np.float64(POSITIVE) - 1e-6)) / 2e-6
+    assert np.allclose(nb.grad(lambda x: ufunc(x).sum())(POSITIVE), slope)
 
 
 def test_gradients_have_the_form_of_the_inputs():
