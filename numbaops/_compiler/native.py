@@ -284,8 +284,10 @@ def identity_of(item: Any) -> Any:
 
 
 def _optimize(module: Any, symbol: str) -> Any:
+    # Internal names would stay in the object. The loader would then take them for a later module's weak
+    # functions of the same names, although the optimiser has changed how they are called.
     for item in (*module.functions, *module.global_variables):
         if not item.is_declaration and item.name not in (symbol, f"{symbol}_entry"):
-            item.linkage = binding.Linkage.internal
+            item.linkage = binding.Linkage.private
     run_optimizer(module)
     return module

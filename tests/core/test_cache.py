@@ -158,3 +158,16 @@ def test_an_edit_of_an_elementary_function_reaches_a_warm_cache(filled, tmp_path
     with (package / "_lang" / "maths" / "logistic.py").open("a") as file:
         file.write("\ntanh = real_formula(lambda x: x)\n")
     assert run(TANH, folder=tmp_path, PYTHONPATH=tmp_path, NUMBA_CACHE_DIR=cache) == "6553600.0 True"
+
+
+def test_a_compiled_front_keeps_its_helpers_to_itself(tmp_path):
+    """A user's function links helpers of the same names, which are called in another way."""
+    script = """
+        from numbaops._compiler import cache
+        x = np.ones((2, 3), np.float32)
+        nb.jit(lambda x, beta: nb.smooth_l1_loss(x, x, beta=beta))(x, 0.5)
+        stored = [path.read_bytes() for path in cache.directory().glob("numbaops_call_front_*")]
+        print(len(stored) > 0, any(b"_ZN8numbaops" in code for code in stored))
+        print(numba.njit(lambda x: nb.binary_cross_entropy_with_logits(x, x))(x) < 1)
+    """
+    assert run(script, NUMBA_CACHE_DIR=tmp_path).split() == ["True", "False", "True"]
