@@ -1,18 +1,16 @@
 """With ``freeze``: doing once the work that depends only on frozen arrays."""
 
 import dataclasses
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .._dispatch.records import function_named
-from .._lang.expressions import Expression
 from .calls import routine_for
 from .graph import ARRAY, FULL, MAP, VIEW, Graph, Held, Node, RunTime, Variable
 from .layout import with_weights_packed
-from .rewriting import Rewriter, known, op_of, rewritten
+from .rewriting import ADD, MULTIPLY, SUBTRACT, Rewriter, known, op_of, rewritten
 from .routines import ASTYPE
 from .simplify import without_dead_nodes
 
@@ -57,13 +55,6 @@ def with_channels_folded(graph: Graph) -> Graph:
     return rewritten(rewritten(graph, _in_simpler_ops), _fold_into_weights)
 
 
-def _applying(function: Any) -> Expression:
-    return Expression(2, ((function, (0, 1)),), (2,))
-
-
-_ADD, _SUBTRACT, _MULTIPLY = map(_applying, (operator.add, operator.sub, operator.mul))
-
-
 def _in_simpler_ops(rewriter: Rewriter, node: Node) -> Variable | None:
     """A product by a frozen matrix becomes `linear`, and batch norm with frozen statistics, arithmetic."""
     (y,) = node.results
@@ -81,7 +72,7 @@ def _in_simpler_ops(rewriter: Rewriter, node: Node) -> Variable | None:
         scale = ((1 if weight is None else weight) / np.sqrt(np.add(var, eps, dtype=float))).astype(y.dtype)
     if not np.isfinite(scale).all():
         return None
-    for expression, factor in (_SUBTRACT, mean), (_MULTIPLY, scale), (_ADD, bias):
+    for expression, factor in (SUBTRACT, mean), (MULTIPLY, scale), (ADD, bias):
         if factor is not None:
             column = rewriter.constant(factor.reshape(-1, *[1] * (len(y.shape) - 2)))
             x = rewriter.add(MAP, ("batch_norm", expression, x, column), y.shape, y.dtype)
@@ -89,10 +80,10 @@ def _in_simpler_ops(rewriter: Rewriter, node: Node) -> Variable | None:
 
 
 def _fold_into_weights(rewriter: Rewriter, node: Node) -> Variable | None:
-    if node.op != MAP or node.arguments[1] not in (_ADD, _SUBTRACT, _MULTIPLY):
+    if node.op != MAP or node.arguments[1] not in (ADD, SUBTRACT, MULTIPLY):
         return None
     (y,), (_, expression, x, operand) = node.results, node.arguments
-    if known(operand) is None and expression != _SUBTRACT:
+    if known(operand) is None and expression != SUBTRACT:
         x, operand = operand, x
     if op_of(x.node) not in _OUTPUT_AXIS or rewriter.uses[x] != 1 or x.shape != y.shape:
         return None
@@ -103,7 +94,7 @@ def _fold_into_weights(rewriter: Rewriter, node: Node) -> Variable | None:
         return None
     with np.errstate(all="ignore"):
         bias = expression.instructions[0][0](bias, factor)
-        scaled = (weight.T * factor).T if expression == _MULTIPLY else weight
+        scaled = (weight.T * factor).T if expression == MULTIPLY else weight
     # A weight that overflowed or became 0 would turn infinities into NaN.
     is_faithful = scaled is weight or (np.isfinite(scaled).all() and ((scaled == 0) == (weight == 0)).all())
     if not (is_faithful and np.isfinite(bias).all()):

@@ -1,15 +1,39 @@
-"""Rewrites of dense layers that pay where they are small, and so mostly overhead."""
+"""Rewrites of matrix products: of their scales, and of dense layers that are mostly overhead."""
 
 import collections
 import dataclasses
+import operator
 
 from .._dispatch.records import function_named
+from .._ops.linalg.products import scaled_product
 from .._runtime.arrays import SKIP
 from .calls import routine_for
-from .graph import Graph, Node, Variable
-from .rewriting import Rewriter, op_of, rewritten
+from .graph import MAP, Graph, Node, Routine, Variable
+from .rewriting import MULTIPLY, Rewriter, applying, known, op_of, rewritten
 
 SMALL_WEIGHT = 1 << 13  # elements: a product reads so few in place, if they run along its outputs
+
+SCALED_MATMUL = Routine("scaled matmul", scaled_product, strided=(0, 1))
+_DIVIDE = applying(operator.truediv)
+
+
+def with_scales_in_products(graph: Graph) -> Graph:
+    """A product applies the constant factor that follows it, as attention's does, while it stores."""
+
+    def rule(rewriter: Rewriter, node: Node) -> Variable | None:
+        if node.op != MAP or node.arguments[1] not in (MULTIPLY, _DIVIDE):
+            return None
+        (y,), (_, expression, x, operand) = node.results, node.arguments
+        if op_of(x.node) != "matmul" and expression == MULTIPLY:
+            x, operand = operand, x
+        if op_of(x.node) != "matmul" or rewriter.uses[x] != 1 or x.shape != y.shape:
+            return None
+        if (factor := known(operand)) is None or factor.size != 1 or not 1e-30 < abs(factor.item()) < 1e30:
+            return None
+        alpha = factor.item() if expression == MULTIPLY else 1 / factor.item()
+        return rewriter.add(SCALED_MATMUL, (*x.node.arguments[:2], alpha, None), y.shape, y.dtype)
+
+    return rewritten(graph, rule) if any(op_of(node) == "matmul" for node in graph.nodes) else graph
 
 
 def with_biases_summed_apart(graph: Graph) -> Graph:
@@ -45,5 +69,5 @@ def with_shared_weights_transposed(graph: Graph) -> Graph:
     return rewritten(graph, rule) if max(uses.values(), default=0) >= 4 else graph
 
 
-def with_small_layers_rewritten(graph: Graph) -> Graph:
-    return with_shared_weights_transposed(with_biases_summed_apart(graph))
+def with_products_rewritten(graph: Graph) -> Graph:
+    return with_shared_weights_transposed(with_biases_summed_apart(with_scales_in_products(graph)))

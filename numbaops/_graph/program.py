@@ -19,7 +19,7 @@ from .graph import Graph, Held, Variable
 from .loops import with_sums_finished
 from .lowering import lower
 from .on_gpu import Frame, is_on_gpu
-from .products import with_small_layers_rewritten
+from .products import with_products_rewritten
 from .replay import FLOAT, INTEGER, NEEDS_COPY, OVERLAP, READ, RESULT, WRITTEN, replay_objects
 from .simplify import simplified
 from .steps import Loop, Step
@@ -46,7 +46,7 @@ class Program:
         graph = simplified(graph)
         if freeze:
             graph = simplified(frozen(graph, lambda part: Program(part, []).run([])))
-        lowered = lower(with_small_layers_rewritten(graph))
+        lowered = lower(with_products_rewritten(graph))
         self.inputs, self.outputs = lowered.inputs, lowered.outputs
         self.steps = planning.in_place(sorted(with_sums_finished(fused(lowered.steps)), key=_phase))
         self.arena_size, self.gpu_arena_size = planning.place(self.steps), planning.place(self.steps, True)

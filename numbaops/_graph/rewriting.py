@@ -2,14 +2,23 @@
 
 import collections
 import dataclasses
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from .._lang.expressions import Expression
 from . import views
 from .graph import ARRAY, FULL, VIEW, Graph, Held, Node, Routine, Variable
 from .simplify import without_dead_nodes
+
+
+def applying(function: Any) -> Expression:
+    return Expression(2, ((function, (0, 1)),), (2,))
+
+
+ADD, SUBTRACT, MULTIPLY = map(applying, (operator.add, operator.sub, operator.mul))
 
 
 class Rewriter:

@@ -190,7 +190,27 @@ def test_arrays_that_live_at_once_never_share_memory(described):
             assert a.offset + a.size <= b.offset or b.offset + b.size <= a.offset
 
 
-# Small layers
+# Products
+
+
+@pytest.mark.parametrize(
+    "source, expected",
+    [
+        ("a @ b * 0.3", ["scaled matmul"]),
+        ("-2 * (a @ b)", ["scaled matmul"]),
+        ("a @ b / 3", ["scaled matmul"]),
+        ("3 / (a @ b)", ["matmul", "divide"]),
+        ("a @ b * 0", ["matmul", "multiply"]),
+        ("a @ b / 1e-320", ["matmul", "divide"]),
+        ("(c := a @ b) + c * 2", ["matmul", "multiply", "add"]),
+    ],
+)
+@pytest.mark.parametrize("shapes", [((2, 4, 6), (2, 6, 5)), ((3, 40), (40,)), ((70, 2, 2), (2, 2))])
+def test_a_product_takes_its_constant_factor(source, expected, shapes):
+    f, (a, b) = eval(f"lambda a, b: [{source}]"), [normal(*shape) for shape in shapes]
+    a.flat[0] = np.inf
+    assert labels(lower(products.with_scales_in_products(graph_of(f, a, b))).steps) == expected
+    check(f, a, b)
 
 
 def test_a_small_layers_bias_gets_a_sum_of_its_own():

@@ -39,6 +39,15 @@ def _as_stack(c: Array, a: Array, b: Array) -> Array:
     return c.reshape(product_shape(a.shape, b.shape))
 
 
+@inline
+def scaled_product(a: Array, b: Array, alpha: float, out: Array | None) -> Array:
+    """``alpha * (a @ b)``."""
+    c = result(out, product_shape(a.shape, b.shape), a)
+    left, right = as_left(a), as_right(b)
+    stacked_product(left, right, _as_stack(c, left, right), alpha, 0.0)
+    return c
+
+
 @op
 def matmul(a: StridedFloats, b: StridedFloats, *, out: Out = None) -> Array:
     """The matrix product ``a @ b``, by NumPy's rules: batches broadcast, and a vector is a row or a column.
@@ -50,10 +59,7 @@ def matmul(a: StridedFloats, b: StridedFloats, *, out: Out = None) -> Array:
     >>> matmul([[1.0, 2.0], [3.0, 4.0]], [1.0, 1.0])
     array([3., 7.])
     """
-    c = result(out, product_shape(a.shape, b.shape), a)
-    left, right = as_left(a), as_right(b)
-    stacked_product(left, right, _as_stack(c, left, right), 1.0, 0.0)
-    return c
+    return scaled_product(a, b, 1.0, out)
 
 
 @inline
