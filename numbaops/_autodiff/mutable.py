@@ -5,6 +5,7 @@ and reads them again if there has been a write since. To know that, each view ha
 uninitialised NumPy array of one byte an element, on which NumPy itself works out the strides.
 """
 
+import operator
 import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -27,15 +28,24 @@ class Storage(Buffer):
         self.layout: Any = None
 
 
+def _fixed(name: str, method: str) -> Any:
+    def refuse(x: Any, value: Any) -> None:
+        raise AttributeError(f"the {name} of a traced array cannot be assigned: use x = x.{method}(...)")
+
+    return property(operator.attrgetter(f"_{name}"), refuse)
+
+
 class Mutable:
     """An array that owns its storage. `tracer.Tracer` adds the manners of a NumPy array."""
 
-    __slots__ = "dtype", "is_scalar", "shape", "storage", "window"
+    __slots__ = "_dtype", "_shape", "is_scalar", "storage", "window"
     kind: type["Mutable"]
     """The subclass that is made."""
 
+    shape, dtype = _fixed("shape", "reshape"), _fixed("dtype", "astype")
+
     def __init__(self, value: Any, is_scalar: bool = False) -> None:
-        self.storage, self.shape, self.dtype = Storage(value), tuple(value.shape), value.dtype
+        self.storage, self._shape, self._dtype = Storage(value), tuple(value.shape), value.dtype
         self.is_scalar = is_scalar
         """Whether NumPy would have a scalar here, which ``+=`` replaces and does not write to."""
         self.window: Window | None = None
@@ -81,7 +91,8 @@ class Mutable:
         Without `derive`, its elements are gathered when it is read.
         """
         view = object.__new__(self.kind)
-        view.storage, view.shape, view.dtype, view.is_scalar = self.storage, layout.shape, self.dtype, False
+        view.storage, view.is_scalar = self.storage, False
+        view._shape, view._dtype = layout.shape, self.dtype
         view.window = window = Window(layout, key if self.window is None else None)
         is_current = not self.storage.private and (
             self.window is None or self.window.version == self.storage.version

@@ -22,7 +22,8 @@ def never(args: tuple[Any, ...]) -> None:
 def matcher_for(args: tuple[Any, ...]) -> Matcher:
     """It is `never` unless `args` hold only NumPy's arrays, Python's own containers and its simple values."""
     scope: dict[str, Any] = {"ndarray": np.ndarray}
-    lines, leaves, pending, count = [], [], [("x0", args)], 1
+    pending: list[tuple[str, Any]] = [("x0", args)]
+    lines, leaves, count = [], [], 1
 
     def constant(value: Any) -> str:
         scope[name := f"c{len(scope)}"] = value

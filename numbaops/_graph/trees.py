@@ -47,10 +47,11 @@ def flatten(items: Any, key: list[Any], leaves: list[Any]) -> None:
             key += cls, len(x)
             flatten(x, key, leaves)
         elif cls is dict:
-            key += cls, *x, len(x)
+            key += cls, *x, *map(type, x), len(x)
             flatten(x.values(), key, leaves)
         elif (parts := children(x)) is not None:
-            key += cls, *(x if isinstance(x, dict) else ()), len(parts), *_other_attributes(x, len(parts))
+            names = map(_typed, x) if isinstance(x, dict) else ()
+            key += cls, *names, len(parts), *_other_attributes(x, len(parts))
             flatten(parts, key, leaves)
         elif (leaf := as_leaf(x)) is None:
             key.append(_typed(x.value if cls is Static else x))

@@ -311,3 +311,9 @@ def test_a_loop_over_rows_makes_a_fixed_number_of_whole_arrays(f, monkeypatch):
         monkeypatch.setattr(owner, name, counted(getattr(owner, name)))
     assert_gradient_is_the_slope(f, x)
     assert 1 <= sizes.count(x.size) <= 5
+
+
+@pytest.mark.parametrize("name, value", [("shape", (2, 2)), ("dtype", np.int64)])
+def test_a_traced_array_keeps_its_shape_and_dtype(name, value):
+    with pytest.raises(AttributeError, match=f"the {name} of a traced array cannot be assigned"):
+        nb.grad(lambda x: setattr(x * 1, name, value))(np.ones(4))

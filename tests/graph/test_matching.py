@@ -55,3 +55,8 @@ def test_a_call_after_a_match_sees_each_change():
         np.testing.assert_array_equal(jitted(params), 2 * params["a"] - params["b"])
     scale = 3.0
     np.testing.assert_array_equal(jitted(params), 3 * a - 5)
+
+
+def test_equal_keys_of_other_types_trace_again():
+    jitted = nb.jit(lambda params: params)
+    assert [type(*jitted({key: np.ones(1)})) for key in (1, True, 1.0)] == [int, bool, float]
