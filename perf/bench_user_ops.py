@@ -1,6 +1,5 @@
 """Ops that a user writes with `elementwise`, beside our own `gelu`."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from .calls import asv_suite
 from .lazy import F, jax, jnp, nb
 from .peers import compiled
-from .rows import Row, label, normal, op, uniform
+from .rows import Row, UserOp, label, normal, op, uniform
 
 SHAPE = 8, 128, 4096
 BYTES = 20 * 8 * 128 * 4096
@@ -20,12 +19,6 @@ def snake(x: Any, alpha: Any) -> Any:
 
 def mish(x: Any) -> Any:
     return x * np.tanh(nb.softplus(x))
-
-
-@functools.cache
-def as_op(formula: Any) -> Any:
-    """Decorate at the first call, so that the peers' processes never import numbaops."""
-    return nb.elementwise(formula)
 
 
 def torch_snake(x: Any, alpha: Any) -> Any:
@@ -41,7 +34,7 @@ ROWS = [
         f"Snake {label(*SHAPE)}, a gain per channel",
         "elementwise",
         [normal(*SHAPE), uniform(SHAPE[1], 1, low=0.5, high=2.0)],
-        lambda x, alpha: as_op(snake)(x, alpha),
+        UserOp(snake),
         torch=torch_snake,
         torch_compile=compiled(torch_snake),
         jax=lambda x, alpha: x + jnp.sin(alpha * x) ** 2 / alpha,
@@ -51,7 +44,7 @@ ROWS = [
         f"Mish {label(*SHAPE)}",
         "elementwise",
         [normal(*SHAPE)],
-        lambda x: as_op(mish)(x),
+        UserOp(mish),
         torch=torch_mish,
         torch_compile=compiled(torch_mish),
         jax=lambda x: jax.nn.mish(x),

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .lazy import jax, jnp, nb, torch
-from .rows import LIBRARIES, Op, Row
+from .rows import LIBRARIES, Op, Row, UserOp
 
 Call = Callable[[], Any]
 
@@ -57,7 +57,9 @@ def prepare(row: Row, library: str) -> Call:
     if is_torch or library == "jax":
         inputs = map_arrays(inputs, torch.from_numpy if is_torch else jnp.array)
     function, kwargs = getattr(row, library), {}
-    if isinstance(function, Op):
+    if isinstance(function, UserOp):
+        function = nb.elementwise(function.formula)
+    elif isinstance(function, Op):
         function, inputs, kwargs = (
             getattr(nb, function.name),
             [*inputs, *function.args],

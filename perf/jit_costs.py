@@ -171,7 +171,7 @@ def scalar_loops(name: str, rounds: int) -> list[Cost]:
     out = np.empty_like(x)
     calls = (
         loop_over(getattr(scalar, name)),
-        partial(getattr(nb, name), x, out),
+        partial(getattr(nb, name), x, out=out),
         loop_over(getattr(math, name)),
     )
     turns = [[_steady(call, 10) for call in calls] for _ in range(rounds)]

@@ -26,6 +26,12 @@ class Op(NamedTuple):
     kwargs: dict[str, Any]
 
 
+class UserOp(NamedTuple):
+    """A formula for `numbaops.elementwise`. Only our own process imports numbaops to decorate it."""
+
+    formula: Callable[..., Any]
+
+
 def op(name: str, /, *args: Any, **kwargs: Any) -> Op:
     """Spell ``numbaops.<name>(*inputs, *args, **kwargs)``."""
     return Op(name, args, kwargs)
@@ -47,7 +53,7 @@ class Row:
     name: str
     group: str
     inputs: Sequence[Maker]
-    numbaops: Op | Spelling
+    numbaops: Op | UserOp | Spelling
     _: KW_ONLY
     torch: Spelling | None = None  # torchvision too
     torch_compile: Spelling | None = None

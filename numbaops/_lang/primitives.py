@@ -184,5 +184,11 @@ def when(condition: Value, then: Callable[[], Any], otherwise: Any) -> Any:
 
 
 def rarely(condition: Value, slow: Callable[[], Value], usual: Value) -> Value:
-    """``select(condition, slow(), usual)``, where `slow` runs only if some lane needs it."""
+    """``select(condition, slow(), usual)``, where `slow` runs only if some lane needs it.
+
+    It must be the last step of a formula that is a primitive of expressions: see `interleaving`.
+    """
+    if hasattr(condition.builder, "rare_cases"):
+        condition.builder.rare_cases.append((condition, slow, usual))
+        return usual
     return when(any_lane(condition), lambda: select(condition, slow(), usual), usual)

@@ -18,9 +18,12 @@ from ..._lang import (
     lane_sum,
     lanes,
     like,
+    load_vectors,
     masked,
+    span,
     specialized,
 )
+from ..._lang.expressions import RUN, is_long_chain, on_run
 from ..._lang.streaming import end_streaming, hinders_streaming, stream_store, streams
 from ..._runtime.arrays import Shape
 from ..._runtime.kernels import kernel
@@ -52,6 +55,30 @@ def _store(y: Array, value: Number, streaming: bool, j: Span) -> None:
     stream_store(y, j, value, streaming)
 
 
+@inline
+def _load_run(x: Array, j: Span) -> tuple[Number, ...]:
+    return load_vectors(x, j, LANES, RUN)
+
+
+@inline
+def _store_run(y: Array, values: tuple[Number, ...], streaming: bool, j: Any) -> None:
+    for k in range(RUN):
+        stream_store(y, j + k * LANES, values[k], streaming)
+
+
+def _on_runs(function: Formula) -> Any:
+    """`tupled` for a run of vectors in each input and output, or None if runs would be no faster."""
+    expression = getattr(function, "expression", None)
+    if expression is None or not is_long_chain(expression):
+        return None
+
+    @formula
+    def apply(runs: tuple[Any, ...], parameters: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(zip(*on_run(expression, [(*values, *parameters) for values in zip(*runs)])))
+
+    return apply
+
+
 @formula
 def _any(flags: tuple[Number, ...]) -> Number:
     return functools.reduce(either, flags)
@@ -68,7 +95,8 @@ def _streams(y: Array | None, inputs: Any, pitch: int) -> bool:
 
 @specialized
 def same_shape_kernel(function: Formula) -> Any:
-    apply = tupled(function)
+    apply, apply_to_runs = tupled(function), _on_runs(function)
+    has_runs = apply_to_runs is not None
 
     @kernel
     def map_same_shape(
@@ -76,7 +104,13 @@ def same_shape_kernel(function: Formula) -> Any:
     ) -> None:
         """An item is a vector."""
         streaming = each(_streams, (outputs,), inputs, LANES)
-        for j in lanes(lo * LANES, min(hi * LANES, inputs[0].size)):
+        start, stop = lo * LANES, min(hi * LANES, inputs[0].size)
+        if has_runs:
+            while start + RUN * LANES <= stop:
+                j, start = span(start, LANES), start + RUN * LANES
+                runs = apply_to_runs(each(_load_run, (inputs,), j), parameters)
+                each(_store_run, (outputs, runs, streaming), j)
+        for j in lanes(start, stop):
             each(_store, (outputs, apply(each(_load, (inputs,), j), parameters), streaming), j)
         end_streaming()
 
@@ -97,14 +131,25 @@ def _read(x: Array | None, start: int, mask: int, row: int, length: int, j: Any)
     return x[j + (start + row * length)] if mask & 1 else broadcast(x[start + row])
 
 
+@formula
+def _repeated(x: Number) -> tuple[Number, ...]:
+    return (broadcast(x),) * RUN
+
+
+@inline
+def _read_run(x: Array, start: int, mask: int, row: int, length: int, j: Any) -> tuple[Number, ...]:
+    row *= mask >> 1 & 1
+    return _load_run(x, j + (start + row * length)) if mask & 1 else _repeated(x[start + row])
+
+
 @inline
 def _zero(y: Array | None) -> Number:
     return None if y is None else broadcast(like(0, y))
 
 
 @inline
-def _sums_columns(mask: int) -> bool:
-    """Whether an output runs along the innermost axis, and is summed over the next."""
+def _repeats_down(mask: int) -> bool:
+    """Whether an array runs along the innermost axis but not the next, so that an output sums its columns."""
     return mask & ALONG_BOTH == ALONG_ROW
 
 
@@ -116,10 +161,24 @@ def _write(
         return None
     if not mask & 1:
         return total + masked(j, value, 0.0)
-    if _sums_columns(mask):
+    if _repeats_down(mask):
         y[j + place.block] = value if place.opens_block else value + y[j + place.block]
     else:
         stream_store(y, j + place.row, value, streaming)
+    return total
+
+
+@inline
+def _write_run(
+    y: Array | None, mask: int, streaming: bool, total: Number, values: Any, place: Place, j: Any
+) -> Number:
+    if y is None:
+        return None
+    if mask & ALONG_BOTH == ALONG_BOTH:
+        _store_run(y, values, streaming, j + place.row)
+        return total
+    for k in range(RUN):
+        total = _write(y, mask, streaming, total, values[k], place, j + k * LANES)
     return total
 
 
@@ -131,7 +190,8 @@ def _write_total(y: Array | None, mask: int, total: Number, index: int) -> None:
 
 @specialized
 def _broadcast_kernel(function: Formula) -> Any:
-    apply = tupled(function)
+    apply, apply_to_runs = tupled(function), _on_runs(function)
+    has_runs = apply_to_runs is not None
 
     @kernel
     def map_broadcast(
@@ -142,26 +202,42 @@ def _broadcast_kernel(function: Formula) -> Any:
         parameters: Any,
         outputs: tuple[Flat, ...],
     ) -> None:
-        """An item is a chunk of each row in a block of rows."""
+        """An item is a chunk of each row in a block of rows, or as many chunks in the order of memory."""
         length, rows = layout.lengths[:2]
         blocks, chunks = ceil_div(rows, ROWS), ceil_div(length, CHUNK)
         streaming = each(_streams, (outputs,), inputs, length)
-        block, chunk = divmod(lo, chunks)
+        downwards = chunks == 1 or _any(each(_repeats_down, (layout.inputs + layout.outputs,)))
+        block, part = divmod(lo, chunks)
         plane, top, starts = 0, 0, layout.inputs
         for item in range(lo, hi):
-            if item == lo or chunk == 0:  # the chunks of a long row share these divisions
+            if item == lo or part == 0:  # the chunks of a long row share these divisions
                 plane, top = block // blocks, block % blocks * ROWS
                 starts = positions(layout.lengths, layout.inputs, plane * rows * length)
-            for row in range(top, min(top + ROWS, rows)):
+            count = min(ROWS, rows - top)
+            row, chunk = (top, part) if downwards else divmod(top * chunks + part * count, chunks)
+            for _ in range(count):
                 place, totals = (
                     Place((plane * rows + row) * length, block * length, row == top),
                     each(_zero, (outputs,)),
                 )
-                for j in lanes(chunk * CHUNK, min(chunk * CHUNK + CHUNK, length)):
+                start, stop = chunk * CHUNK, min(chunk * CHUNK + CHUNK, length)
+                if has_runs:
+                    while start + RUN * LANES <= stop:
+                        j, start = span(start, LANES), start + RUN * LANES
+                        read = each(_read_run, (inputs, starts, layout.inputs), row, length, j)
+                        runs = apply_to_runs(read, parameters)
+                        totals = each(
+                            _write_run, (outputs, layout.outputs, streaming, totals, runs), place, j
+                        )
+                for j in lanes(start, stop):
                     values = apply(each(_read, (inputs, starts, layout.inputs), row, length, j), parameters)
                     totals = each(_write, (outputs, layout.outputs, streaming, totals, values), place, j)
                 each(_write_total, (outputs, layout.outputs, totals), (plane * rows + row) * chunks + chunk)
-            block, chunk = (block + 1, 0) if chunk + 1 == chunks else (block, chunk + 1)
+                if downwards:
+                    row += 1
+                else:
+                    row, chunk = (row + 1, 0) if chunk + 1 == chunks else (row, chunk + 1)
+            block, part = (block + 1, 0) if part + 1 == chunks else (block, part + 1)
         end_streaming()
 
     return map_broadcast
@@ -172,7 +248,7 @@ def plane_size(mask: int, length: int, rows: int) -> int:
     """How many values `map_broadcast` leaves of the two innermost axes, in an output with this `mask`."""
     if narrow.suits(length, rows):
         return narrow.plane_size(mask, length, rows)
-    if _sums_columns(mask):
+    if _repeats_down(mask):
         return length * ceil_div(rows, ROWS)
     return rows * (length if mask & 1 else ceil_div(length, CHUNK))
 

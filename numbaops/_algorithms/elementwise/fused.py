@@ -21,6 +21,7 @@ from ..._compiler.numba_compat import cgutils
 from ..._compiler.python_entry import OBJECT, WORD
 from ..._compiler.value import Value, llvm_type
 from ..._lang import LANES, Expression, lane_numbers, lane_sum, mask_of, select, smaller, span
+from ..._lang.expressions import RUN, is_long_chain, on_run
 from ..._lang.expressions.graph import numba_dtype
 from ..._lang.masked_memory import masked_read, masked_write, store_first
 from ..._lang.spans import Span, pointers
@@ -33,6 +34,7 @@ ADJACENT, REPEATED, APART = range(3)
 ITEM = 8192  # elements
 COLUMNS = 1024  # the longest chunk whose column sums are kept on the stack
 LEAST_ROWS = 32  # in a block whose columns are summed
+LEAST_FOR_RUNS, MOST_IN_RUNS = 1 << 12, 64  # vectors and instructions, beyond which runs compile too slowly
 
 
 class Operand(NamedTuple):
@@ -80,15 +82,18 @@ def fused_launch(
     packed = struct.pack(f"{len(words)}q{len(scales)}d", *words, *scales)
     vectors = math.prod(outer) * tiling.rows * (ceil_div(tiling.length, LANES) + 1)
     work = vectors * LANES * (len(operands) + len(expression.instructions) // 2) // 2
-    task = functools.partial(fused_task, expression, operands, len(outer))
+    in_runs = vectors >= LEAST_FOR_RUNS and len(expression.instructions) <= MOST_IN_RUNS
+    in_runs = in_runs and tiling.chunk >= RUN * LANES and is_long_chain(expression)
+    task = functools.partial(fused_task, expression, operands, len(outer), in_runs)
     return Launch(task, packed, tuple(places), math.prod(outer) * tiling.blocks * tiling.chunks, work)
 
 
 @functools.cache
-def fused_task(expression: Expression, operands: tuple[Operand, ...], rank: int) -> int:
-    return generated_task(
-        "fused", (expression, operands, rank), lambda task: _Writer(task, expression, operands, rank).write()
-    )
+def fused_task(
+    expression: Expression, operands: tuple[Operand, ...], rank: int, in_runs: bool = False
+) -> int:
+    form = expression, operands, rank, in_runs
+    return generated_task("fused", form, lambda task: _Writer(task, *form).write())
 
 
 class _Cursor:
@@ -159,8 +164,10 @@ class _Cursor:
 class _Writer:
     """Writes a task whose packed arguments are those of `fused_launch`."""
 
-    def __init__(self, task: Any, expression: Expression, operands: tuple[Operand, ...], rank: int) -> None:
-        self.task, self.expression = task, expression
+    def __init__(
+        self, task: Any, expression: Expression, operands: tuple[Operand, ...], rank: int, in_runs: bool
+    ) -> None:
+        self.task, self.expression, self.in_runs = task, expression, in_runs
         self.builder = builder = ir.IRBuilder(task.append_basic_block())
         packed, read = builder.inttoptr(task.args[0], WORD.as_pointer()), iter(range(1 << 30))
 
@@ -228,7 +235,8 @@ class _Writer:
         slots = {
             x: cgutils.alloca_once(builder, llvm_type(x.stored, True)) for x in self.inputs if x not in values
         }
-        with self.loop(left, right, LANES) as (start, _):
+        first = self.write_runs(rows, values, left, right) if self.in_runs else left
+        with self.loop(first, right, LANES) as (start, _):
             j = span(self.word(start), right - self.word(start))
             with builder.if_else(j.full.llvm, likely=True) as branches:
                 for branch, whole in zip(branches, (True, False)):
@@ -242,8 +250,29 @@ class _Writer:
             with builder.if_else(j.full.llvm, likely=True) as branches:
                 for branch, whole in zip(branches, (True, False)):
                     with branch:
-                        for y, value in zip(self.outputs, results):
-                            if y.is_summed:
-                                y.add(j.start - left, j, value, whole)
-                            else:
-                                y.store(rows[y], j, value, whole)
+                        self.write_results(rows, left, j, results, whole)
+
+    def write_runs(self, rows: dict[_Cursor, Value], repeated: Any, left: Value, right: Value) -> Value:
+        """The whole runs of vectors at the start of a row. Gives where they end."""
+
+        def read(x: _Cursor, j: Span) -> Value:
+            if x in repeated:
+                return repeated[x]
+            return Value(self.builder, x.stored, x.load(rows[x], j, True)).astype(x.dtype)
+
+        end = left + (right - left) // (RUN * LANES) * (RUN * LANES)
+        with self.loop(left, end, RUN * LANES) as (start, _):
+            spans = [span(self.word(start) + k * LANES, left.constant(LANES)) for k in range(RUN)]
+            run = [[read(x, j) for x in self.inputs] for j in spans]
+            for j, results in zip(spans, on_run(self.expression, run, left.broadcast())):
+                self.write_results(rows, left, j, results, True)
+        return end
+
+    def write_results(
+        self, rows: dict[_Cursor, Value], left: Value, j: Span, values: Any, whole: bool
+    ) -> None:
+        for y, value in zip(self.outputs, values):
+            if y.is_summed:
+                y.add(j.start - left, j, value, whole)
+            else:
+                y.store(rows[y], j, value, whole)

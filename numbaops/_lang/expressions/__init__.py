@@ -2,4 +2,5 @@
 
 from .derivatives import backward_expression, with_gradient
 from .graph import Cast, Constant, Expression, Symbol, as_formula, capture, trace
+from .interleaving import RUN, is_long_chain, on_run
 from .storage import from_data, to_data

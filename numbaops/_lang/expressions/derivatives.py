@@ -12,6 +12,7 @@ from typing import Any
 from .. import maths
 from ..maths import exp, sigmoid, sigmoid_slope, sqrt
 from ..primitives import copysign, floor, larger, rint, select, smaller
+from ..tracing import formula
 from . import primitives
 from .graph import BOOL, Expression, Primitive, Symbol, capture
 
@@ -34,6 +35,12 @@ def logaddexp_gradients(grad: Any, a: Any, b: Any) -> Gradients:
     gap = select((a == b) & (abs(a) == math.inf), 0.0, a - b)
     grad = select((a == -math.inf) & (b == -math.inf), 0.0, grad)
     return grad * sigmoid(gap), grad * sigmoid(-gap)
+
+
+@formula
+def unless_zero(grad: Any, product: Any) -> Any:
+    """`product`, which is a multiple of `grad`. It is 0 where `grad` is, even if the factor is not finite."""
+    return select(grad == 0, 0.0, product)
 
 
 def _routed(condition: Any, grad: Any) -> Gradients:
@@ -73,7 +80,8 @@ SLOPES: dict[Primitive, Callable[[Any], Any]] = {
     primitives.arcsin: lambda x: maths.rsqrt((1 - x) * (1 + x)),
     primitives.arccos: lambda x: -maths.rsqrt((1 - x) * (1 + x)),
     primitives.arctan: lambda x: 1 / (1 + x * x),
-    maths.tanh: maths.tanh_slope,
+    maths.tanh: maths.slope_beside_tanh,
+    maths.slope_beside_tanh: lambda x: -2 * maths.tanh(x) * maths.slope_beside_tanh(x),
     maths.tanh_slope: lambda x: -2 * maths.tanh(x) * maths.tanh_slope(x),
     maths.arctanh: maths.arctanh_slope,
     maths.arctanh_slope: lambda x: 2 * x * maths.arctanh_slope(x) ** 2,
@@ -82,7 +90,8 @@ SLOPES: dict[Primitive, Callable[[Any], Any]] = {
     maths.erf_slope: lambda x: -2 * x * maths.erf_slope(x),
     sigmoid: sigmoid_slope,
     sigmoid_slope: lambda x: -sigmoid_slope(x) * maths.tanh(0.5 * x),
-    maths.softplus: sigmoid,
+    maths.softplus: maths.sigmoid_beside_softplus,
+    maths.sigmoid_beside_softplus: sigmoid_slope,
     maths.softplus_slope: sigmoid_slope,
     maths.log_sigmoid: maths.log_sigmoid_slope,
     maths.log_sigmoid_slope: lambda x: -sigmoid_slope(x),
@@ -119,6 +128,10 @@ ROUTING: dict[Primitive, Callable[..., Gradients]] = {
     operator.sub: lambda grad, a, b: (grad, -grad),
     operator.neg: lambda grad, x: (-grad,),
     select: lambda grad, condition, a, b: (None, *_routed(condition, grad)),
+    unless_zero: lambda grad, factor, product: (
+        None,
+        select((factor == 0) & (product != product), 0.0, grad),
+    ),
     larger: lambda grad, a, b: _routed(a > b, grad),
     smaller: lambda grad, a, b: _routed(a < b, grad),
     maths.relu: lambda grad, x: (select(x <= 0, 0.0, grad),),
@@ -158,8 +171,8 @@ def _gradients(y: Symbol, grad: Symbol) -> Gradients:
     if y.primitive in ROUTING:
         return ROUTING[y.primitive](grad, *y.operands)
     rule = y.primitive.gradients if type(y.primitive) is WithGradient else SCALING[y.primitive]
-    # A zero gradient stays zero, even where the slope is infinite or NaN, as in a branch not taken.
-    return tuple(g if g is None else select((grad == 0) & (g != g), 0.0, g) for g in rule(grad, *y.operands))
+    # In a branch that is not taken, the slope may be infinite or NaN.
+    return tuple(g if g is None else unless_zero(grad, g) for g in rule(grad, *y.operands))
 
 
 def _backward(outputs: Sequence[Symbol], grads: Sequence[Symbol], inputs: Sequence[Symbol]) -> list[Symbol]:

@@ -304,5 +304,5 @@ def as_formula(expression: Expression, name: str) -> Formula:
     def evaluate(*values: Any) -> Any:
         return expression(*values)
 
-    evaluate.__name__ = name
+    evaluate.__name__, vars(evaluate)["expression"] = name, expression
     return formula(evaluate)

@@ -5,7 +5,7 @@ With ``exp(x) = 2^n A / B`` from `exp_fraction`, ``sigmoid(x) = 2^n A / (2^n A +
 
 from ..._compiler.value import Value
 from ..floats import ldexp, power_of_two, scale_down
-from ..primitives import copysign, fma, larger, select, smaller
+from ..primitives import copysign, fma, larger, rarely, select, smaller
 from ..tracing import Number, formula
 from .coefficients import TANH
 from .common import by_width, clamp, fitted, real_formula
@@ -86,6 +86,13 @@ def softplus_slope(x: Number) -> Number:
     return sigmoid(x)
 
 
+@formula
+def sigmoid_beside_softplus(x: Number) -> Number:
+    """`sigmoid`, from the exponential that `softplus` computes. The optimiser then shares that."""
+    odds = exp_nonpositive(-abs(x))
+    return select(x > 0, 1.0, odds) / (1.0 + odds)
+
+
 @real_formula
 def log_sigmoid(x: Number) -> Number:
     """``log(sigmoid(x))``, which is ``-softplus(-x)``."""
@@ -98,17 +105,34 @@ def log_sigmoid_slope(x: Number) -> Number:
     return sigmoid(-x)
 
 
-@real_formula
-def tanh(x: Number) -> Number:
-    """The hyperbolic tangent."""
+_TANH_LIMIT = 20.0
+
+
+def _tanh_parts(x: Value) -> tuple[Number, Number, Number, Number]:
+    """The numerator and the denominator of `tanh`, and the ``2^n`` and ``tanh(r)`` that they are made of."""
     # The addition theorem on x = n ln(2)/2 + r, where tanh(n ln(2)/2) = (2^n - 1) / (2^n + 1).
-    x = clamp(x, -20.0, 20.0)
+    x = clamp(x, -_TANH_LIMIT, _TANH_LIMIT)
     n = nearest_integer(x, 2 * LOG2_E)
     r = fma(n, -LN2 / 2, x)
     t = r * fitted(r * r, TANH, 1.0)
     scale = power_of_two(n)
     plus, minus = 1.0 + scale, 1.0 - scale
-    return fma(plus, t, -minus) / fma(-minus, t, plus)
+    return fma(plus, t, -minus), fma(-minus, t, plus), scale, t
+
+
+@real_formula
+def tanh(x: Number) -> Number:
+    """The hyperbolic tangent."""
+    above, below, _, _ = _tanh_parts(x)
+    return above / below
+
+
+@formula
+def slope_beside_tanh(x: Number) -> Number:
+    """`tanh_slope`, from what `tanh` computes: ``below² - above²`` is ``4 2^n (1 - tanh(r)²)``."""
+    _, below, scale, t = _tanh_parts(x)
+    usual = scale * fma(-4.0 * t, t, 4.0) / (below * below)
+    return rarely(abs(x) > _TANH_LIMIT, lambda: tanh_slope(x), usual)
 
 
 @formula
