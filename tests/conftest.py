@@ -1,12 +1,16 @@
 """Hypothesis profiles, and the fixtures that run a test over every case or on both devices."""
 
+import functools
 import gc
 import os
+from unittest import mock
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 import numbaops as nb
+from numbaops._graph.program import Program
 
 from .cases import all_cases
 
@@ -29,6 +33,23 @@ def pytest_generate_tests(metafunc):
         # One worker takes all the tests of an op, and so compiles its kernels once.
         params = [pytest.param(case, marks=pytest.mark.xdist_group(case.family)) for case in cases]
         metafunc.parametrize("case", params, ids=[f"{case.family}-{case.name}" for case in cases])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def poisoned_results():
+    """Fill a program's results with NaN first: reused memory often holds the right values already."""
+
+    def poisoned(shape, dtype, empty):
+        result = empty(shape, dtype)
+        result.reshape(-1).view(np.uint8).fill(0xFF)
+        return result
+
+    def initialize(program, *args, original=Program.__init__):
+        original(program, *args)
+        program._empty = functools.partial(poisoned, empty=program._empty)
+
+    with mock.patch.object(Program, "__init__", initialize):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,9 @@
 
 import functools
 import itertools
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -129,6 +132,12 @@ def test_sums_over_different_axes_share_a_loop(shape):
 
     assert len(fusion.fuse_loops(lowered(f, np.zeros(shape)))) == 1
     check(f, normal(*shape))
+
+
+def test_fused_sums_are_stored_by_a_processor_without_masked_stores():
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    test = f"{__file__}::{test_sums_over_different_axes_share_a_loop.__name__}"
+    assert subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=environment).returncode == 0
 
 
 def test_fused_sums_have_the_same_bits_on_any_number_of_threads():

@@ -10,7 +10,7 @@ in 64 bits, so the order of its terms depends on the shape alone.
 import functools
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -192,6 +192,13 @@ class _Writer:
     def loop(self, start: Value, stop: Value, step: int = 1) -> Any:
         return cgutils.for_range_slice(self.builder, start.llvm, stop.llvm, WORD(step))
 
+    def cases(self, j: Span) -> Iterator[bool]:
+        """Whether `j` is a whole vector: the caller writes its code once into each branch."""
+        with self.builder.if_else(j.full.llvm, likely=True) as branches:
+            for branch, whole in zip(branches, (True, False)):
+                with branch:
+                    yield whole
+
     def write(self) -> None:
         with self.loop(self.word(self.task.args[1]), self.word(self.task.args[2])) as (item, _):
             rest, coordinates = self.word(item), []
@@ -226,7 +233,8 @@ class _Writer:
         for y in self.column_sums:
             with self.loop(left, right, LANES) as (start, _):
                 j = span(self.word(start), right - self.word(start))
-                y.store(planes[y] + block * y.row_stride, j, y.total(j.start - left), False)
+                for whole in self.cases(j):
+                    y.store(planes[y] + block * y.row_stride, j, y.total(j.start - left), whole)
 
     def write_row(self, rows: dict[_Cursor, Value], left: Value, right: Value) -> None:
         """Only the loads and the stores are written twice: for whole vectors, and for a row's last."""
@@ -238,19 +246,15 @@ class _Writer:
         first = self.write_runs(rows, values, left, right) if self.in_runs else left
         with self.loop(first, right, LANES) as (start, _):
             j = span(self.word(start), right - self.word(start))
-            with builder.if_else(j.full.llvm, likely=True) as branches:
-                for branch, whole in zip(branches, (True, False)):
-                    with branch:
-                        for x, slot in slots.items():
-                            builder.store(x.load(rows[x], j, whole), slot)
+            for whole in self.cases(j):
+                for x, slot in slots.items():
+                    builder.store(x.load(rows[x], j, whole), slot)
             values |= {
                 x: Value(builder, x.stored, builder.load(at)).astype(x.dtype) for x, at in slots.items()
             }
             results = self.expression(*[values[x] for x in self.inputs], model=left.broadcast())
-            with builder.if_else(j.full.llvm, likely=True) as branches:
-                for branch, whole in zip(branches, (True, False)):
-                    with branch:
-                        self.write_results(rows, left, j, results, whole)
+            for whole in self.cases(j):
+                self.write_results(rows, left, j, results, whole)
 
     def write_runs(self, rows: dict[_Cursor, Value], repeated: Any, left: Value, right: Value) -> Value:
         """The whole runs of vectors at the start of a row. Gives where they end."""
