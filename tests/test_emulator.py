@@ -1,5 +1,6 @@
 """The emulator runs correct kernels correctly, and catches each kind of planted fault."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -113,6 +114,21 @@ def test_float64_promotion_needs_a_reason(with_cubins):
         launch(promotion, 1, 1, x)
     launch(excused_promotion, 1, 1, x)
     assert download(x) == 1
+
+
+def test_the_float64_product_inside_a_sine_excuses_no_other(with_cubins):
+    @cuda.jit
+    def sine(x):
+        x[0] = math.sin(x[0])
+
+    @cuda.jit
+    def promoted_sine(x):
+        x[0] = 0.1 * math.sin(x[0])
+
+    x = device([0])
+    launch(sine, 1, 1, x)
+    with pytest.raises(KernelError, match="computes in float64"):
+        launch(promoted_sine, 1, 1, x)
 
 
 def test_spills_and_oversized_shared_memory_are_rejected(with_cubins):

@@ -155,9 +155,6 @@ def test_every_function_survives_a_pickle():
     assert copy is not chosen and copy.record is chosen.record
 
 
-def test_every_function_runs_on_a_gpu(gpu, monkeypatch):
-    from numbaops._algorithms.elementwise.cuda import FLOAT64_REASONS
-
-    monkeypatch.setitem(FLOAT64_REASONS, "map_chosen", FLOAT64_REASONS["map_sin"])
+def test_every_function_runs_on_a_gpu(gpu):
     arguments = table(A[::5], B[::5], np.float32)
     assert_rows_agree(through_device(chosen)(*arguments), truth(*arguments), 4e-6, 4e-7)

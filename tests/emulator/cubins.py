@@ -14,6 +14,8 @@ from .errors import KernelError, is_excused
 
 ARCHITECTURES = "sm_80", "sm_90"
 _OLDEST = (8, 0)
+# libdevice's float32 sine and cosine reduce a huge angle with one float64 product, by π / 2^65.
+_ANGLE_REDUCTION = re.compile(r"cvt\.rn\.f64\.s64.*\s+mul\.f64.* 0d3BF921FB54442D19;\s+cvt\.rn\.f32\.f64.*")
 
 
 @functools.cache
@@ -21,7 +23,7 @@ def prove(kernel, signature):
     """Fail unless this specialisation assembles, without spills or stray float64 arithmetic."""
     name = f"{kernel.py_func.__name__}{signature}"
     ptx = compile_ptx(kernel, signature)
-    promoted = re.search(r".*\.f64.*", ptx)
+    promoted = re.search(r".*\w\.f64.*", _ANGLE_REDUCTION.sub("", ptx))
     if promoted and not any(map(_has_float64, signature)) and not is_excused(kernel, "FLOAT64_REASONS"):
         raise KernelError(f"{name} computes in float64 without a float64 argument: {promoted[0].strip()}")
     for architecture in ARCHITECTURES:

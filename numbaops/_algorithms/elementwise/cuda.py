@@ -10,9 +10,6 @@ from ..._runtime.cuda import cuda, grid_range, launch_flat
 from ..._runtime.cuda.runtime import map_leaves
 from .layout import BroadcastLayout, positions, tupled
 
-_TRIGONOMETRIC = "libdevice reduces a huge angle with one float64 product"
-FLOAT64_REASONS = {f"map_{name}": _TRIGONOMETRIC for name in ("sin", "cos", "sin_backward", "cos_backward")}
-
 
 @formula
 def _repeated(index: Number, arrays: tuple[Any, ...]) -> tuple[Number, ...]:
