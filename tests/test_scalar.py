@@ -79,6 +79,7 @@ TRUTH = {
     "sinpi": sinpi,
     "cospi": lambda x: sinpi(0.5 - abs(x)),
     "tanh_slope": lambda x: np.cosh(x) ** -2,
+    "slope_beside_tanh": lambda x: np.cosh(x) ** -2,
     "arctanh_slope": lambda x: 1 / ((1 - x) * (1 + x)),
     "erf_slope": lambda x: 2 / np.sqrt(PI) * np.exp(-x * x),
     "log1p_slope": lambda x: 1 / (1 + x),
@@ -86,6 +87,7 @@ TRUTH = {
     "sigmoid_slope": lambda x: sigmoid(x) * sigmoid(-x),
     "log_sigmoid_slope": lambda x: sigmoid(-x),
     "softplus_slope": sigmoid,
+    "sigmoid_beside_softplus": sigmoid,
     "silu_slope": lambda x: sigmoid(x) * (1 + finite(x) * sigmoid(-x)),
     "elu_slope": lambda x: np.where(x > 0, 1, 0.75 * np.exp(x)),
     "gelu_slope": lambda x: erfc(-x / np.sqrt(L(2))) / 2 + finite(x) * np.exp(-x * x / 2) / np.sqrt(2 * PI),
@@ -191,7 +193,7 @@ def test_every_function_has_a_truth():
 @pytest.mark.parametrize("name", TRUTH)
 def test_error_is_within_the_contract(name, dtype):
     error, x = worst_error(name, dtype, POINTS // 25 if name in JUDGED_BY_MPMATH else POINTS)
-    assert error <= (8 if name.endswith("_slope") else 4), f"at {x!r}"
+    assert error <= (8 if "slope" in name else 4), f"at {x!r}"
 
 
 @both_dtypes

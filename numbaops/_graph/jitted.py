@@ -144,7 +144,7 @@ class Jitted(Generic[Parameters, Result]):
             warnings.warn(
                 f"jit of {self.__name__}: {message}",
                 RuntimeWarning,
-                stacklevel=3 if topic == "overlap" else 5,
+                stacklevel=3 if topic == "overlap" else 6,
             )
 
     def specialization(self, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], Specialization, list[Any]]:

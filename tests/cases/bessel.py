@@ -24,7 +24,7 @@ CASES = [
             ({"order": -0.5}, ValueError, "order is -0.5"),
             ({"order": np.nan}, ValueError, "order is nan"),
             ({"order": uniform(3)}, TypeError, "order must be a real number"),
-            ({"x": np.array([1.0, -2.0])}, ValueError, "x holds -2.0"),
+            ({"x": np.array([1.0, -2.0])}, ValueError, r"x holds -2(\.0)?,"),
         ],
     )
     for name in ("log_bessel_ive", "bessel_ratio")

@@ -13,7 +13,7 @@ TANH = """
     from numbaops._compiler.native import Compiled
     built, build = [], Compiled.build
     Compiled.build = lambda *args: built.append(1) or build(*args)
-    print(nb.tanh(np.full(1 << 17, 50, np.float32)).sum(), bool(built))
+    print(nb.tanh(np.full(1 << 17, 50, np.float32)).sum().item(), bool(built))
 """
 COLD, WARM = "131072.0 True", "131072.0 False"
 

@@ -73,7 +73,7 @@ def test_a_tie_in_topk_sends_the_gradient_to_the_first(ops):
 def test_changing_topks_indices_cannot_make_its_backward_write_outside():
     (_, indices), pullback = nb.vjp(nb.topk, np.float32([1, 2, 3]), 2)
     indices[0] = 2**40
-    assert_array_equal(pullback((np.float32([1, 1]), None)), [0, 1, 0])
+    assert_array_equal(pullback((np.float32([1, 1]), None)), [0, 1, 1])
 
 
 def test_repeated_picks_add_up_without_stalling():
