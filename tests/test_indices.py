@@ -28,5 +28,5 @@ def test_the_first_bad_index_is_named(place):
 
 
 def test_compiled_code_names_the_bad_index():
-    with pytest.raises(IndexError, match="^embedding: ids holds 7"):
+    with pytest.raises(IndexError, match=r"^embedding: ids holds 7"):
         numba.njit(lambda ids, weight: nb.embedding(ids, weight))(np.array([[1, 7]]), np.ones((5, 2)))

@@ -16,6 +16,7 @@ from .exponential import (
     exp_fraction,
     exp_limit,
     exp_nonpositive,
+    ln2_remainder,
     nearest_integer,
     reduce_by_ln2,
 )
@@ -132,6 +133,9 @@ def slope_beside_tanh(x: Number) -> Number:
     """`tanh_slope`, from what `tanh` computes: ``below² - above²`` is ``4 2^n (1 - tanh(r)²)``."""
     _, below, scale, t = _tanh_parts(x)
     usual = scale * fma(-4.0 * t, t, 4.0) / (below * below)
+    if not x.is_single:
+        # The reduction leaves out the rounding of ln 2. A saturated tanh does not feel that; its slope does.
+        usual = fma(usual, abs(x) * (2 * LOG2_E * ln2_remainder(x)), usual)
     return rarely(abs(x) > _TANH_LIMIT, lambda: tanh_slope(x), usual)
 
 
