@@ -85,17 +85,27 @@ def place(steps: list[Step], on_gpu: bool = False) -> int:
         if home.slot is None and home.held is None and home.on_gpu == on_gpu:
             life = lives.setdefault(home, [first, last])
             life[:] = min(life[0], first), max(life[1], last)
+    # Large gradients are born late, when the arena is in fragments. Backwards in time, they come first.
+    backwards = {memory: [-last, -first] for memory, (first, last) in lives.items()}
+    size, offsets = min(_fitted(lives), _fitted(backwards), key=lambda plan: plan[0])
+    for memory, offset in offsets.items():
+        memory.offset = offset
+    return size
+
+
+def _fitted(lives: dict[Memory, list[int]]) -> tuple[int, dict[Memory, int]]:
+    """The arena's size and the offsets, if each takes the best gap at the start of its life."""
     born, dying = defaultdict(list), defaultdict(list)
     for memory, (first, last) in lives.items():
         born[first].append(memory)
         dying[last].append(memory)
-    arena = _Arena()
-    for position in range(len(steps)):
+    arena, offsets = _Arena(), {}
+    for position in sorted(born.keys() | dying.keys()):
         for memory in sorted(born[position], key=lambda memory: -memory.size):
-            memory.offset = arena.take(_padded(memory.size))
+            offsets[memory] = arena.take(_padded(memory.size))
         for memory in dying[position]:
-            arena.give_back(memory.offset, _padded(memory.size))
-    return arena.size
+            arena.give_back(offsets[memory], _padded(memory.size))
+    return arena.size, offsets
 
 
 def _padded(size: int) -> int:

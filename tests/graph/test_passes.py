@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import re
 import subprocess
 import sys
 
@@ -173,6 +174,18 @@ def test_an_argument_that_is_still_read_is_written_last():
         w[...] = w * w[::-1]
 
     assert labels(planned(f, X)) == ["multiply", "copy"]
+
+
+def test_a_training_steps_gradients_take_the_place_of_its_activations():
+    def loss(weights, x):
+        return nb.sum(functools.reduce(lambda h, w: nb.relu(nb.linear(h, w)), weights, x))
+
+    def step(weights, x):
+        nb.sgd_step(weights, nb.grad(loss)(weights, x), lr=0.1)
+
+    weights, x = [np.zeros((128, 196)), np.zeros((128, 128)), np.zeros((4, 128))], np.zeros((32, 196))
+    arena = re.search(r"arena of ([\d,]+) bytes", nb.jit(step).explain(weights, x))[1].replace(",", "")
+    assert int(arena) < sum(w.nbytes for w in weights) + 2 * np.zeros((32, 128)).nbytes
 
 
 def test_a_chain_of_routines_needs_two_temporaries():
