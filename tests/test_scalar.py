@@ -212,6 +212,7 @@ def test_zero_keeps_its_sign(name, dtype):
         *[(name, np.inf, 1) for name in ("sigmoid", "tanh", "erf", *ZEROS_OF_SLOPES)],
         *[(name, 0, 1) for name in ("exp", "exp_nonpositive", "cos", "erfc", "tanh_slope")],
         *[(name, 0, 0.5) for name in ("sigmoid", *ZEROS_OF_SLOPES)],
+        *[("exp_nonpositive", mask, 0) for mask in (-1e4, -1e9, np.finfo(np.float32).min)],
         ("log", 1, 0),
         ("log2", 1024, 10),
         ("softplus", 100, 100),

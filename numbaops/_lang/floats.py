@@ -24,7 +24,8 @@ def rounder(x: Value) -> float:
     return 1.5 * 2.0 ** _layout(x)[0]
 
 
-def _has_avx512(x: Value) -> bool:
+def has_avx512(x: Value) -> bool:
+    """Whether `x` is a vector in AVX-512's registers. `ldexp` then takes any `n`."""
     return x.is_vector and not x.on_gpu and has_feature("avx512f")
 
 
@@ -49,7 +50,7 @@ def _avx512(name: str, operands: list[Value], *immediates: int) -> Value:
 @formula
 def power_of_two(n: Number) -> Number:
     """``2**n`` for a float `n` that holds an integer. The result must be a normal number."""
-    return ldexp(1.0, n) if _has_avx512(n) else _lifted_power(n, 0)
+    return ldexp(1.0, n) if has_avx512(n) else _lifted_power(n, 0)
 
 
 def _lifted_power(n: Value, lift: int) -> Number:
@@ -64,7 +65,7 @@ def ldexp(x: Number, n: Number) -> Number:
     `n` is a float that holds an integer, of at most 250 in magnitude (2040 in float64).
     """
     x, n = unify(x, n)
-    if _has_avx512(x):
+    if has_avx512(x):
         return _avx512("scalef", [x, n])
     fraction, bias = _layout(x)
     both = bits(n + (rounder(n) + 2 * bias))  # two factors, as one would leave the normal range
@@ -78,7 +79,7 @@ def scale_down(x: Number, n: Number) -> Number:
 
     It needs ``-190 <= n <= 60`` (from -1150 in float64), and a result below 2⁶⁰.
     """
-    if _has_avx512(x):
+    if has_avx512(x):
         return ldexp(x, n)
     lift = 64 if x.is_single else 128  # into the normal range
     return x * _lifted_power(n, lift) * 2.0**-lift
@@ -90,7 +91,7 @@ def frexp(x: Number) -> tuple[Number, Number]:
 
     `e` is -inf for zero, inf for infinity, and NaN for a negative or NaN `x`.
     """
-    if _has_avx512(x):
+    if has_avx512(x):
         mantissa = _avx512("getmant", [x], _AROUND_ONE_OR_NAN)
         return mantissa, _avx512("getexp", [x]) - _avx512("getexp", [mantissa])
     fraction, bias = _layout(x)

@@ -3,8 +3,8 @@
 import math
 
 from ..._compiler.value import Value
-from ..floats import ldexp, power_of_two, rounder, scale_down
-from ..primitives import copysign, fma, larger, smaller
+from ..floats import has_avx512, ldexp, power_of_two, rounder, scale_down
+from ..primitives import copysign, fma, larger, select, smaller
 from ..tracing import Number, formula
 from .coefficients import COTH, EXP, EXPM1
 from .common import by_width, clamp, exact_product, fitted, real_formula
@@ -58,6 +58,10 @@ def exp(x: Number) -> Number:
 @formula
 def exp_nonpositive(x: Number) -> Number:
     """`exp` for ``x <= 0``, -inf and NaN."""
+    if has_avx512(x):
+        # Masked scores are common, and Intel's scaling takes a hundred cycles where it underflows.
+        n, r = reduce_by_ln2(x)
+        return ldexp(select(x < -exp_limit(x), 0.0, fitted(r, EXP, 1.0)), n)
     n, r = reduce_by_ln2(larger(-exp_limit(x), x))
     return scale_down(fitted(r, EXP, 1.0), n)
 
