@@ -10,6 +10,7 @@ import numpy as np
 
 from .._compiler.nested import map_leaves
 from .._compiler.objects import array_fields, array_steps, has_type, is_ndarray, tuple_items
+from .._dispatch.convert import is_masked
 from .._lang import LANES, Number, array_at, broadcast, compiled, formula, inline, lane, lanes
 from .libraries import NUMPY, library_of
 from .tape import Abstract
@@ -115,7 +116,7 @@ class Guard:
             return x
         if isinstance(x, list | tuple | dict):
             return map_leaves(lambda leaf: self.keep(what, leaf), x)
-        if isinstance(x, Abstract | np.generic | np.ma.MaskedArray | type) or not hasattr(x, "shape"):
+        if isinstance(x, Abstract | np.generic | type) or is_masked(type(x)) or not hasattr(x, "shape"):
             return x
         if (library := library_of(x)) is not NUMPY:  # reading a checksum back would stall a GPU
             return library.duplicate(x) if self.limit == EVERY_BYTE else x

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._compiler.nested import map_leaves
-from .._dispatch.convert import interceptors
+from .._dispatch.convert import interceptors, is_masked
 from . import primitives
 from .libraries import NUMPY, Key, library_of
 from .primitives import Buffer
@@ -235,7 +235,7 @@ def expose(x: Any) -> Any:
 
 def as_constant(x: Any) -> Any:
     """`x`, unless it is an array whose class gives it a meaning that the ops would ignore."""
-    if isinstance(x, np.ma.MaskedArray):
+    if is_masked(type(x)):
         _refuse("a masked array would lose its mask: use x.filled(0), and where() with its mask")
     if isinstance(x, np.matrix):
         _refuse("* and ** on a numpy.matrix would lose their meaning: use np.asarray(x), and @")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._compiler.nested import children, map_leaves
+from .._dispatch.convert import is_masked
 from .libraries import NUMPY, library_of
 from .sweep import Totals, accumulate, as_value, sweep
 from .tape import Abstract, Tape, full, is_floating
@@ -15,7 +16,7 @@ AnyFunction = Callable[..., Any]
 
 def as_data(x: Any) -> Any:
     """A leaf of an input or a gradient as an array, if it is data at all."""
-    if type(x) is np.ndarray or isinstance(x, Abstract | np.generic | np.ma.MaskedArray):
+    if type(x) is np.ndarray or isinstance(x, Abstract | np.generic) or is_masked(type(x)):
         return x
     if type(x) is float:
         return np.float64(x)

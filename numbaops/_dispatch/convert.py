@@ -76,13 +76,18 @@ def _item_classes(sequence: Any) -> set[type]:
     return classes
 
 
+def is_masked(cls: type) -> bool:
+    """Whether `cls` is a masked array. Other classes do not pay for importing ``numpy.ma``."""
+    return hasattr(cls, "_baseclass") and issubclass(cls, np.ma.MaskedArray)
+
+
 def as_array(name: str, value: Any) -> Array:
     """`value` as a plain NumPy array or a `DeviceArray`, without a copy where it has a buffer."""
     if type(value) is not ndarray and type(value) is not DeviceArray:
         if value is None:
             fail(TypeError, "{} must be an array, not None", name)
         classes = _item_classes(value) if isinstance(value, (tuple, list)) else (type(value),)
-        if any(hasattr(cls, "_baseclass") and issubclass(cls, np.ma.MaskedArray) for cls in classes):
+        if any(map(is_masked, classes)):
             found = "holds" if isinstance(value, (tuple, list)) else "is"
             fail(
                 TypeError, "{} {} a masked array, whose mask would be lost: use its filled(...)", name, found
