@@ -102,11 +102,11 @@ def vjp(f: AnyFunction, /, *args: Any, **kwargs: Any) -> tuple[Any, AnyFunction]
                 lambda x: x.kind(x.read()) if isinstance(x, Mutable) else x, (args, kwargs)
             )
             break
-    held = () if record.key in _SHAPES_ALONE else (args, *kwargs.values())
-    expected = checksum.entry(id(held), SAMPLED)
+    held = None if record.forward.key in _SHAPES_ALONE else (args, *kwargs.values())
+    expected = held and checksum.entry(id(held), SAMPLED)
 
     def pullback(grad: Any, out: Any = None) -> Any:
-        if checksum.entry(id(held), SAMPLED) != expected:
+        if held and checksum.entry(id(held), SAMPLED) != expected:
             changed(record.name, "an argument or the result")
         return backward(grad, *args, out=out, **kwargs)
 
