@@ -136,6 +136,14 @@ def reports_zero(x: Flat) -> int:
 
 
 @compiled
+def may_be_scaled(scale: Flat) -> int:
+    for i in range(scale.size):
+        if scale[i] != 1:
+            return 1
+    return 0
+
+
+@compiled
 def may_have_overflowed(x: Flat) -> int:
     for j in lanes(x.size):
         if any_lane(~is_finite(x[j])):

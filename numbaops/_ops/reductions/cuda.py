@@ -86,6 +86,11 @@ def reports_zero(x: Array) -> bool:
     return False
 
 
+def may_be_scaled(scale: Array) -> bool:
+    """Looking would make the host wait, so a GPU always applies the scale."""
+    return True
+
+
 def may_have_overflowed(x: Array) -> bool:
     """Looking would make the host wait, so a GPU always computes what would replace an overflow."""
     return True

@@ -93,7 +93,12 @@ def mended_average(plain: Number, half: Number) -> Number:
 
 
 @formula
-def average_gradients(x: Number, own_weight: Number, share: Number, y: Number, scale: Number) -> State:
+def average_gradients(x: Number, own_weight: Number, share: Number, y: Number) -> State:
+    return own_weight * share, (x - y) * share
+
+
+@formula
+def scaled_average_gradients(x: Number, own_weight: Number, share: Number, y: Number, scale: Number) -> State:
     return own_weight * scale * share, (x - y) * scale * share
 
 

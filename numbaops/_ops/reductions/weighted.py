@@ -33,7 +33,14 @@ from ..._dispatch.front import (
 from ..._lang import times
 from ..._runtime import duplicate
 from .axes import Axes, aligned, device, reduced_axes
-from .formulas import average_gradients, halved_term, mended_average, plain_average, quotient
+from .formulas import (
+    average_gradients,
+    halved_term,
+    mended_average,
+    plain_average,
+    quotient,
+    scaled_average_gradients,
+)
 from .sums import averaged, broadcast_back
 
 
@@ -197,7 +204,10 @@ def average_backward(
     placed, target = _placed(weights, placing), _weights_target(dweights, placing)
     (y, weight, scale), share = _saved_or_weighted(saved, x, placed, axes, placing), empty(axes.kept, x)
     map_elements(quotient, axes.kept, (upstream, weight), (), (share,))
-    map_elements(average_gradients, x.shape, (x, placed, share, y, scale), (), (dx, target))
+    if device(x).may_be_scaled(scale):
+        map_elements(scaled_average_gradients, x.shape, (x, placed, share, y, scale), (), (dx, target))
+    else:  # reading a fifth operand costs a quarter of the time
+        map_elements(average_gradients, x.shape, (x, placed, share, y), (), (dx, target))
     _deliver_weights(target, placing, dweights)
     return dx, dweights
 
