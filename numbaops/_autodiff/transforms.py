@@ -102,8 +102,8 @@ def vjp(f: AnyFunction, /, *args: Any, **kwargs: Any) -> tuple[Any, AnyFunction]
                 lambda x: x.kind(x.read()) if isinstance(x, Mutable) else x, (args, kwargs)
             )
             break
-    held = None if record.forward.key in _SHAPES_ALONE else (args, *kwargs.values())
-    expected = held and checksum.entry(id(held), SAMPLED)
+    held = () if record.key in _SHAPES_ALONE else (args, *kwargs.values())
+    expected = checksum.entry(id(held), SAMPLED) if held else 0
 
     def pullback(grad: Any, out: Any = None) -> Any:
         if held and checksum.entry(id(held), SAMPLED) != expected:
