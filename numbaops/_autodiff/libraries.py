@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._compiler.halves import is_float
 from .._dispatch.records import FUNCTIONS
 from .._runtime.arrays import Shape, empty, fill, gpu
 from .._runtime.device_array import DeviceArray
@@ -19,7 +20,7 @@ class Library:
     xp: Any = np
 
     def is_floating(self, x: Any) -> bool:
-        return bool(x.dtype.kind == "f")
+        return is_float(x.dtype)
 
     def full(self, shape: Shape, value: float, like: Any) -> Any:
         return np.full(shape, value, like.dtype)

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from .._compiler.halves import is_bfloat16
 from .._compiler.nested import map_leaves
 from .._dispatch.convert import interceptors, is_masked
 from . import primitives
@@ -163,7 +164,7 @@ class Mutable:
             values = primitives.duplicate(values)
         else:
             values = np.array(as_constant(values), copy=None if isinstance(like, Abstract) else True)
-            if values.dtype.kind not in "fiub":
+            if values.dtype.kind not in "fiub" and not is_bfloat16(values.dtype):
                 raise TypeError(f"only real numbers can be assigned to a traced array, not {values.dtype}")
             values = library_of(like).upload(values, like)
         own = tuple(values.shape)

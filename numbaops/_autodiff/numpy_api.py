@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from .._compiler.halves import is_float, is_real
 from .._compiler.nested import leaves, map_leaves
 from .._lang import trace
 from .._lang.expressions.numpy_functions import UFUNCS
@@ -86,12 +87,13 @@ def promoted(*operands: Any) -> tuple[Any, ...]:
     operands = tuple([staged(as_constant(x)) for x in operands])
     arrays = [x for x in operands if not is_python_number(x)]
     dtypes = [getattr(x, "dtype", None) for x in arrays]
-    if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+    if not all(isinstance(dtype, np.dtype) and is_real(dtype) for dtype in dtypes):
         return operands
-    common = np.result_type(*dtypes, 1.0)
+    common = np.result_type(*dtypes)
+    common = common if is_float(common) else np.dtype(np.float64)
 
     def cast(x: Any) -> Any:
-        if is_python_number(x) or x.dtype.kind == "f":
+        if is_python_number(x) or is_float(x.dtype):
             return x
         return astype(x, common) if isinstance(x, Mutable) else library_of(x).astype(x, common)
 
@@ -197,7 +199,7 @@ def astype(x: Mutable, dtype: Any, order: str = "K", *, copy: bool = True) -> An
     """A conversion to integers or booleans has no slope, and gives a constant."""
     if not copy and x.dtype == dtype:
         return x
-    if isinstance(x.dtype, np.dtype) and np.dtype(dtype).kind not in "fiub":
+    if isinstance(x.dtype, np.dtype) and np.dtype(dtype).kind not in "fiub" and not is_float(np.dtype(dtype)):
         if is_live(x.read()):
             refuse(f"astype({np.dtype(dtype)})", "Only real floats have gradients: keep to those")
         return known(x, f"An array that becomes {np.dtype(dtype)}").astype(dtype)

@@ -50,8 +50,11 @@ class Rule(NamedTuple):
 
 @functools.cache
 def rule_for(function: Function) -> Rule:
-    smooth = ("floats", "targets")
-    data = frozenset(name for name, kind in function.arrays.items() if kind.holds in smooth)
+    data = frozenset(
+        name
+        for name, kind in function.arrays.items()
+        if kind.holds in ("floats", "targets") or kind.dtype == "float64"
+    )
     if (record := function.record) is not None and record.backward is not None:
         if function is not record.backward:
             backward = functools.partial(derivatives.first, record)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._compiler.halves import is_bfloat16
 from .._dispatch.records import FUNCTIONS
 from .libraries import library_of
 
@@ -79,7 +80,7 @@ def is_live(x: Any) -> bool:
 
 def is_floating(x: Any) -> bool:
     if type(x) is np.ndarray:
-        return x.dtype.kind == "f"
+        return x.dtype.kind == "f" or is_bfloat16(x.dtype)
     return type(x) is Traced or (hasattr(x, "dtype") and library_of(x).is_floating(x))
 
 

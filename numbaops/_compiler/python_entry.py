@@ -13,6 +13,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 
+from .halves import BFLOAT16, FLOAT16
 from .numba_compat import as_dtype, cgutils
 from .signatures import borrowed_array
 from .value import I32, call
@@ -25,6 +26,7 @@ _HEAD = object.__basicsize__
 _TYPE, _LENGTH, _ITEMS = _HEAD - 8, _HEAD, tuple.__basicsize__
 _DATA, _NDIM, _SHAPE, _STRIDES, _DTYPE, _FLAGS = (_HEAD + 8 * field for field in (0, 1, 2, 3, 5, 6))
 _TYPE_NUMBER = _HEAD + 12
+_USER_DEFINED = 256  # the first number of a dtype that is not NumPy's own. Only bfloat16 reaches a kernel
 _C_CONTIGUOUS, _TUPLE_SUBCLASS, _METH_FASTCALL = 1, 1 << 26, 0x80
 
 _OBJECTS = {"ndarray": np.ndarray, "int": int, "float": float, "bool": bool, "None": None, "True": True}
@@ -129,7 +131,10 @@ class Entry:
 
     def _unbox_array(self, obj: Any, typ: Any, view: str) -> Any:
         number = self._field(self._field(obj, _DTYPE, OBJECT), _TYPE_NUMBER, I32)
-        self._expect(number, I32(as_dtype(typ.dtype).num))
+        if typ.dtype == BFLOAT16:
+            self._expect(self.builder.icmp_unsigned(">=", number, I32(_USER_DEFINED)), cgutils.true_bit)
+        else:
+            self._expect(number, I32((np.dtype("f2") if typ.dtype == FLOAT16 else as_dtype(typ.dtype)).num))
         if view != "strided":
             self._expect_bit(self._field(obj, _FLAGS, I32), _C_CONTIGUOUS)
         ndim, lengths = self._field(obj, _NDIM, I32), self._field(obj, _SHAPE, OBJECT)

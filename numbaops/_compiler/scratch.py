@@ -13,6 +13,7 @@ from llvmlite import binding, ir
 from numba import types
 
 from .extend import Resolved, primitive
+from .halves import working
 from .host import PAGE, RETAINED_BYTES
 from .inline import inline
 from .native import compiled
@@ -161,10 +162,10 @@ def _as_c_function(context: Any, module: Any, function: Any, signature: Any) -> 
 def scratch(shape: Any, like: Any) -> Resolved:
     """An uninitialised, aligned array that lasts until the calling function returns.
 
-    `like` is an array or a NumPy scalar type, and gives the dtype.
+    `like` is an array or a NumPy scalar type, and gives the dtype: float32 for half precision.
     """
     lengths = list(shape) if isinstance(shape, types.BaseTuple) else [shape]
-    typ = types.Array(like.dtype, len(lengths), "C")
+    typ = types.Array(working(like.dtype), len(lengths), "C")
 
     def emit(context: Any, builder: Any, values: list[Any]) -> Any:
         take = _as_c_function(context, builder.module, _take, ir.FunctionType(OBJECT, [WORD]))

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Protocol, TypeAlias, get_args
 import numpy as np
 from numba import types
 
-from .numba_compat import cgutils, from_dtype, populate_array, struct_value
+from .halves import element_type, is_bfloat16
+from .numba_compat import cgutils, populate_array, struct_value
 
 
 class _Array(Protocol):
@@ -71,7 +72,7 @@ def plain(value: Any) -> Any:
         items = [plain(item) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
     if isinstance(value, np.ndarray):
-        return np.asarray(value).view(value.dtype.str)
+        return np.asarray(value).view(value.dtype if is_bfloat16(value.dtype) else value.dtype.str)
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -81,7 +82,7 @@ def type_of_argument(value: Any) -> Any:
         return types.BaseTuple.from_types([type_of_argument(item) for item in value], type(value))
     if isinstance(value, np.ndarray):
         layout = "C" if value.flags.c_contiguous else "A"
-        return types.Array(from_dtype(value.dtype), value.ndim, layout)
+        return types.Array(element_type(value.dtype), value.ndim, layout)
     if type(value) is int and not -(2**63) <= value < 2**63:
         raise ValueError(f"{value} does not fit in 64 bits")
     scalars = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}

@@ -6,7 +6,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from .extend import Resolved, primitive
+from .extend import Resolved, compiles, primitive
+from .halves import Half, is_half
 from .host import IS_ARM, IS_X86
 from .native import call_task, propagate
 from .numba_compat import cgutils
@@ -36,6 +37,16 @@ def view_as(array: Any, shape: Any) -> Resolved:
         return view
 
     return (typ, emit) if array.is_c_contig else None
+
+
+def in_half_precision(array: Any) -> bool:
+    """Whether `array` holds float16 or bfloat16. In compiled code this is a constant."""
+    return is_half(array.dtype)
+
+
+@compiles(in_half_precision)
+def _in_half_precision(array: Any) -> Resolved:
+    return types.boolean, lambda c, *_: c.get_constant(types.boolean, isinstance(array.dtype, Half))
 
 
 @primitive

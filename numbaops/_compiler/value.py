@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_cast, models, register_model
 
+from .halves import Half, working
 from .host import LANES
 from .numba_compat import Conversion, cgutils
 
@@ -30,7 +31,7 @@ class Vector(types.Type):
         """Let an accumulator start as a plain number: ``total = 0.0``, then ``total += x[j]``."""
         if isinstance(other, Vector):
             return Vector(_wider(self.dtype, other.dtype))
-        return self if isinstance(other, types.Number | types.Boolean) else None
+        return self if isinstance(other, types.Number | types.Boolean | Half) else None
 
 
 def llvm_type(dtype: Any, vector: bool = False) -> Any:
@@ -49,9 +50,17 @@ class _VectorModel(models.PrimitiveModel):
 
 @lower_cast(types.Number, Vector)
 @lower_cast(types.Boolean, Vector)
+@lower_cast(Half, Vector)
 @lower_cast(Vector, Vector)
 def _cast_to_vector(context: Any, builder: Any, source: Any, target: Vector, value: Any) -> Any:
     return Value.of(builder, source, value).astype(target.dtype).broadcast().llvm
+
+
+@lower_cast(Half, types.Number)
+@lower_cast(Half, Half)
+@lower_cast(types.Number, Half)
+def _cast_half(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return Value.of(builder, source, value).astype(target).llvm
 
 
 def _rank(dtype: Any) -> tuple[int, int]:
@@ -99,7 +108,9 @@ class Value:
 
     @staticmethod
     def of(builder: Any, typ: Any, llvm: Any) -> Value:
-        """Wrap a value of the Numba type `typ`."""
+        """Wrap a value of the Numba type `typ`. A half-precision one becomes float32."""
+        if isinstance(typ, Half):
+            return Value(builder, typ, llvm).astype(working(typ))
         return Value(builder, typ.dtype if isinstance(typ, Vector) else types.unliteral(typ), llvm)
 
     @property
@@ -150,6 +161,10 @@ class Value:
         """Convert as C does. A float must be within the range of an integer `dtype`."""
         if dtype == self.dtype:
             return self
+        if isinstance(self.dtype, Half):
+            return self.dtype.widen(self.view(types.uint16)).astype(dtype)
+        if isinstance(dtype, Half):
+            return dtype.narrow(self if self.is_float else self.astype(types.float32)).view(dtype)
         if dtype == types.boolean:
             return self != 0
         grows = _rank(dtype)[1] - _rank(self.dtype)[1]

@@ -10,14 +10,15 @@ import numpy as np
 from numpy import ndarray
 
 from .._compiler.errors import fail
+from .._compiler.halves import is_float, is_half, is_real
 from .._compiler.nested import children, leaves
 from .._compiler.signatures import Array
 from .._runtime.arrays import SKIP, empty, gpu
 from .._runtime.copying import copy_on_host
 from .._runtime.device_array import DeviceArray
+from .dtypes import FLOAT32, INT64, call_dtypes, holds_data
 from .kinds import ArrayKind
 
-FLOAT16, FLOAT32, FLOAT64, INT64, BOOL = map(np.dtype, (np.float16, np.float32, np.float64, np.int64, bool))
 _WEAK = float, int, bool
 _UNREADABLE = TypeError, ValueError, RuntimeError
 
@@ -98,7 +99,7 @@ def as_array(name: str, value: Any) -> Array:
         except _UNREADABLE as error:  # a subclass, such as JAX's, may not take a message
             kind = next(kind for kind in _UNREADABLE if isinstance(error, kind))
             fail(kind, "{} cannot be read as an array: {}", name, error)
-    if value.dtype.kind not in "fiub" or value.dtype.itemsize > 8:
+    if not is_real(value.dtype):
         fail(TypeError, "{} has dtype {}, but must hold real numbers of up to 64 bits", name, value.dtype)
     return value
 
@@ -150,7 +151,8 @@ class Call:
         self.device: Array | None = None
         self.on_host = ""  # the name of a host array, for the error if devices are mixed
         self.unwraps = True
-        self.width = self.fixed_width = 0
+        self.has_numbers = False
+        self.data: list[tuple[ArrayKind, Any]] = []
         self.inputs: list[Array] = []
         self.targets: list[Any] = []
         self.staged: list[tuple[Array, Array]] = []
@@ -168,16 +170,15 @@ class Call:
                 )
             return tuple(self.read(name, _OPTIONAL_FLOATS, item) for item in value)
         if type(value) in _WEAK and kind.holds == "floats" and not kind.in_place:
+            self.has_numbers = True
             return value
         array = self._place(name, value, writable(name, value) if kind.in_place else as_array(name, value))
-        floating = array.dtype.kind == "f"
         if kind.in_place:
-            if not floating:
+            if not is_float(array.dtype):
                 fail(TypeError, "{} is updated in place, so it must hold floats, not {}", name, array.dtype)
-            self.fixed_width = max(self.fixed_width, array.itemsize)
             self.targets.append(array)
-        elif kind.holds == "floats" or (kind.holds == "targets" and floating):
-            self.width = max(self.width, array.itemsize if floating else 8)
+        if holds_data(kind, array.dtype):
+            self.data.append((kind, array.dtype))
         elif kind.holds == "indices" and array.dtype.kind not in "iu" and array.size:
             fail(TypeError, "{} must hold integers, not {}", name, array.dtype)
         return array
@@ -194,9 +195,11 @@ class Call:
             )
         return array
 
-    def settle(self) -> None:
-        width = self.fixed_width or self.width or 8
-        self.dtype, self.half = (FLOAT64 if width == 8 else FLOAT32), width == 2
+    def settle(self, function: Any = None, has_out: bool = False) -> None:
+        # A number becomes float32, which a front would then expect of `out` too.
+        may_keep = function is not None and self.device is None and not (has_out and self.has_numbers)
+        self.dtypes = call_dtypes(function, self.data, may_keep)
+        self.half = self.dtypes.result if is_half(self.dtypes.result) else None
 
     def convert(self, name: str, kind: ArrayKind, array: Any) -> Any:
         if array is None or kind.holds in ("place", "group"):
@@ -207,10 +210,9 @@ class Call:
             array = np.array(float(array))
         if self.device is not None and type(array) is ndarray:
             array = gpu().upload(array.astype(array.dtype.newbyteorder("=")), self.device)
-        dtype = BOOL if kind.holds == "mask" else self.dtype
-        if kind.holds == "indices" or (kind.holds == "targets" and array.dtype.kind != "f"):
-            dtype = INT64
-            if type(array) is ndarray and array.dtype.str[1:] == "u8" and array.size and array.max() >= 2**63:
+        dtype = self.dtypes.of(name, kind, array.dtype)
+        if dtype == INT64 and type(array) is ndarray and array.dtype.str[1:] == "u8":
+            if array.size and array.max() >= 2**63:
                 fail(IndexError, "{} holds {}, which is out of range", name, array.max())
         clean = in_dtype(array, dtype, kind.contiguous)
         if kind.in_place:
@@ -238,11 +240,11 @@ class Call:
         unwraps, array = self.unwraps, self._place("out", out, writable("out", out))
         self.unwraps = unwraps
         self.targets.append(array)
-        dtype = np.dtype(array.dtype.char if array.dtype != INT64 else INT64)
-        if self.half and dtype.kind == "f":
-            if dtype != FLOAT16:
-                fail(TypeError, "out has dtype {}, but the result has dtype float16", dtype)
-            dtype = FLOAT32
+        dtype = np.dtype(array.dtype.type if array.dtype != INT64 else INT64)
+        if self.half is not None and is_float(dtype):
+            if dtype != self.half:
+                fail(TypeError, "out has dtype {}, but the result has dtype {}", dtype, self.half)
+            dtype = dtype if self.dtypes.kept else FLOAT32
         # An elementwise kernel may overwrite an input that it reads once. It reads a broadcast input, one
         # that is smaller than the largest, many times.
         in_place = elementwise and all(x.size <= array.size for x in self.inputs)
@@ -267,8 +269,8 @@ class Call:
             return out
         if type(array) is not ndarray and type(array) is not DeviceArray:
             return array
-        if self.half and array.dtype == FLOAT32:
-            array = _copy(array, FLOAT16)
+        if self.half is not None and array.dtype == FLOAT32:
+            array = _copy(array, self.half)
         if type(array) is DeviceArray:
             return gpu().export(array) if self.unwraps else array
         return array if array.ndim else array[()]

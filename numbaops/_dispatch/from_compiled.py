@@ -143,8 +143,8 @@ def _array_source(key: str, kind: ArrayKind, typ: Any) -> str:
         fail(TypeError, "{} is updated in place, so it must be a writable array of floats, not {}", key, typ)
     if kind.holds == "indices" and not isinstance(element, types.Integer):
         fail(TypeError, "{} must hold integers, not {}", key, element)
-    integers = kind.holds == "indices" or (kind.holds == "targets" and not isinstance(element, types.Float))
-    dtype = "np.int64" if integers else "np.bool_" if kind.holds == "mask" else "common"
+    is_data = kind.holds == "floats" or (kind.holds == "targets" and isinstance(element, types.Float))
+    dtype = "common" if is_data else f"np.{kind.dtype.replace('bool', 'bool_')}"
     return f"{'clean' if kind.contiguous else 'clean_strided'}({key}, {dtype})"
 
 

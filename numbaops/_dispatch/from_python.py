@@ -15,7 +15,7 @@ import numpy as np
 from .._compiler import float_mode
 from .._compiler.errors import Rejected
 from .._compiler.host import LANES
-from . import convert
+from . import convert, dtypes
 
 _TEMPLATE = """
 def call({parameters}):
@@ -58,7 +58,7 @@ def call({parameters}):
     return _body({arguments})
 """
 
-NAMES = """BOOL FLOAT32 FLOAT64 INT64 Rejected SUBNORMAL all_clean array common empty float foreign
+NAMES = """BOOL FLOAT32 FLOAT64 INT64 UINT8 Rejected SUBNORMAL all_clean array common empty float foreign
     foreign_handler front general get_ident in_default_mode interceptors kept kernel list may_share_memory
     ndarray plan planned rejected results scalars this_function tuple type""".split()
 """The names that the generated code uses, besides those that start with an underscore."""
@@ -115,10 +115,8 @@ def _parameter_lists(function: Any) -> dict[str, str]:
 def _body(function: Any) -> Any:
     """Generate the function that checks the arguments and calls the front."""
     scope = {
-        **{
-            name: getattr(convert, name)
-            for name in ("FLOAT32", "FLOAT64", "INT64", "BOOL", "foreign_handler", "interceptors")
-        },
+        **{name: getattr(dtypes, name) for name in ("FLOAT32", "FLOAT64", "INT64", "UINT8", "BOOL")},
+        **{name: getattr(convert, name) for name in ("foreign_handler", "interceptors")},
         **{name: getattr(np, name) for name in ("ndarray", "array", "empty", "may_share_memory")},
         **{name: getattr(function, name) for name in ("front", "general", "kernel", "plan")},
         **{name: getattr(float_mode, name) for name in ("SUBNORMAL", "in_default_mode")},
@@ -158,7 +156,7 @@ def _data(function: Any) -> list[str]:
 
 def _is_clean(function: Any, key: str) -> str:
     kind = function.arrays[key]
-    has_dtype = f"{key}.dtype is " + {"floats": "common", "mask": "BOOL"}.get(kind.holds, "INT64")
+    has_dtype = f"{key}.dtype is {kind.dtype.upper() or 'common'}"
     if kind.holds == "targets":
         has_dtype = f"({has_dtype} or {key}.dtype is common)"
     if key == _data(function)[0]:

@@ -20,9 +20,12 @@ from .._runtime.arrays import (
     placed,
     reshaped,
     result,
+    round_into,
     saved_parts,
     several,
     upstream,
+    wide_empty,
+    widened,
     zeros,
 )
 from .._runtime.shapes import (
@@ -39,6 +42,8 @@ from .._runtime.shapes import (
     without_axes,
 )
 from .kinds import (
+    Bytes,
+    Doubles,
     DType,
     Flag,
     Floats,
@@ -49,6 +54,7 @@ from .kinds import (
     Ints,
     Like,
     Mask,
+    MaskOrFloats,
     Out,
     Pair,
     Reals,
@@ -56,6 +62,7 @@ from .kinds import (
     Saved,
     Seed,
     StridedFloats,
+    StridedInPlace,
     Targets,
 )
 from .ranges import check_at_least_zero, check_fraction, check_magnitude

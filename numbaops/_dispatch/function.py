@@ -39,6 +39,7 @@ class Function:
         plan: Plan | None = None,
         formula: Callable[..., Any] | None = None,
         key: str = "",
+        halves: bool = False,
     ) -> None:
         self.key = key or name
         """What tables and graphs know it by. A user's op may have any name, but its key is unique."""
@@ -47,6 +48,8 @@ class Function:
         self.formula = formula
         """For an elementwise op: the front, less ``out``, as a function of one element's symbols."""
         self.front, self.name, self.elementwise, self.kernel = front, name, elementwise, kernel
+        self.halves = halves or elementwise
+        """Whether its CPU kernels convert float16 and bfloat16 themselves, as they load and store."""
         self.plan = plan and functools.lru_cache(maxsize=256)(functools.partial(in_default_mode, plan))
         self.saves, self.keeps = saves, keeps
         """Whether the front returns ``(result, saved)``, and whether the caller gets both."""
@@ -75,7 +78,7 @@ class Function:
         call, out = convert.Call(), arguments["out"] if self.has_out else None
         for key, kind in self.arrays.items():
             arguments[key] = call.read(key, kind, arguments[key])
-        call.settle()
+        call.settle(self, out is not None)
         for key, kind in self.arrays.items():
             arguments[key] = call.convert(key, kind, arguments[key])
         if out is not None or call.targets:

@@ -18,7 +18,9 @@ from .._compiler.signatures import Array
 class ArrayKind:
     """An array parameter. It may be on any device, in any layout."""
 
-    holds: Literal["floats", "indices", "targets", "mask", "place", "group"]
+    holds: Literal["floats", "indices", "targets", "mask", "fixed", "place", "group"]
+    dtype: str = ""
+    """What it is converted to, unless it is data."""
     contiguous: bool = True
     in_place: bool = False
     several: bool = False
@@ -134,19 +136,30 @@ REALS = OptionKind(_sequence(_real), listed="reals", accepts="float | Sequence[f
 OUT = OptionKind(_unchanged, "True")
 
 Floats = Annotated[Array, ArrayKind("floats")]
-"""Data. All of a call's data arrives C-contiguous, with one dtype: float32 or float64."""
+"""Data. All of a call's data arrives C-contiguous, with one dtype: float32 or float64.
+
+Only an op with ``halves=True`` also gets float16 and bfloat16: see `dtypes`.
+"""
 StridedFloats = Annotated[Array, ArrayKind("floats", contiguous=False)]
 """Data that keeps its strides, which are multiples of its item size."""
 InPlace = Annotated[Array, ArrayKind("floats", in_place=True)]
 """Data that the op updates. It sets the call's dtype, and no other argument overlaps it."""
+StridedInPlace = Annotated[Array, ArrayKind("floats", contiguous=False, in_place=True)]
+"""`InPlace` data that keeps its strides."""
 Grads = Annotated[Any, ArrayKind("floats", several=True)]
 """The upstream gradient of an op with several results: a tuple of `Floats` and Nones."""
-Indices = Annotated[Array, ArrayKind("indices")]
+Indices = Annotated[Array, ArrayKind("indices", "int64")]
 """C-contiguous int64."""
-Targets = Annotated[Array, ArrayKind("targets")]
+Targets = Annotated[Array, ArrayKind("targets", "int64")]
 """`Indices` if given integers, else `Floats`."""
-Mask = Annotated[Array, ArrayKind("mask")]
+Mask = Annotated[Array, ArrayKind("mask", "bool")]
 """C-contiguous booleans."""
+MaskOrFloats = Annotated[Array, ArrayKind("targets", "bool", contiguous=False)]
+"""`StridedFloats` if given floats, else booleans with any strides."""
+Doubles = Annotated[Array, ArrayKind("fixed", "float64")]
+"""C-contiguous float64, whatever the dtype of the data."""
+Bytes = Annotated[Array, ArrayKind("fixed", "uint8")]
+"""C-contiguous uint8: the memory of a packed weight."""
 Group = Annotated[Any, ArrayKind("group")]
 """An array or nested containers of arrays, which arrives as it was given: see `groups`."""
 Like = Annotated[Any, ArrayKind("place", optional=True)]

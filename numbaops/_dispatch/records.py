@@ -93,17 +93,19 @@ def op(front: Front | None = None, **options: Any) -> Any:
     keeps it. With ``elementwise=True``, the kernels allow ``out`` to be exactly one of the inputs, and
     ``formula=`` lets `jit` fuse the op: see `Function.formula`.
 
+    With ``halves=True``, which ``elementwise=True`` implies, float16 and bfloat16 reach the CPU's kernels.
+
     Small calls on the host may bypass the front. An op that is one formula of its arrays names its
     `same_shape_kernel` as ``kernel=``, and an op of one array may have a `Plan` as ``plan=``.
     """
     return functools.partial(op, **options) if front is None else add_op(front, **options).forward.public
 
 
-def forward_of(public: Public, front: Front | None = None) -> Public:
+def forward_of(public: Public, front: Front | None = None, **options: Any) -> Public:
     """Make ``op_forward``, giving ``(result, saved)``. Pass a `front` if the op's own saves nothing."""
     record = OPS[public]
     name = f"{record.name}_forward"
-    record.saving = _function(front or record.forward.front, name, record, saves=True, keeps=True)
+    record.saving = _function(front or record.forward.front, name, record, saves=True, keeps=True, **options)
     record.saving.public.__doc__ = (
         f"`{record.name}`, as ``(result, saved)``. Pass ``saved=`` to its backward."
     )
@@ -131,6 +133,6 @@ def backward_of(
     return lambda front: add_backward(OPS[public], front, gradients, skips, **options)
 
 
-def public_function(front: Front) -> Public:
+def public_function(front: Front, **options: Any) -> Public:
     """Make a public function, but no op, of a front: for instance one gradient of an op alone."""
-    return _function(front, front.__name__).public
+    return _function(front, front.__name__, **options).public

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._compiler.halves import is_float, working
 from .._lang.expressions import Expression, Symbol, capture
 from .._lang.expressions.numpy_functions import UFUNCS, clip
 from .graph import FULL, Spec, Variable
@@ -67,7 +68,7 @@ def compute(recorder: Recorder, function: Any, given: tuple[Any, ...], as_python
     operands = [recorder.lift(x) for x in given]
     if as_python and not function.__name__.startswith("bitwise"):
         operands = [recorder.astype(x, np.int64) if x.dtype.kind == "b" else x for x in operands]
-    if function is np.power and _common(operands).kind != "f":
+    if function is np.power and not is_float(_common(operands)):
         return _integer_power(recorder, operands[0], operands[1], as_python)
     if function is np.where:
         dtypes = np.dtype(bool), *[_common(operands[1:])] * 3
@@ -81,15 +82,11 @@ def compute(recorder: Recorder, function: Any, given: tuple[Any, ...], as_python
         dtypes = function.resolve_dtypes((*map(_python_type, operands), *[None] * function.nout))
     taken, given_back = dtypes[: len(operands)], dtypes[len(operands) :]
     taken = _without_overflow(function, operands, taken, given_back)
-    working = [np.dtype(np.float32) if dtype == np.float16 else dtype for dtype in (*taken, *given_back)]
-    inputs = [
-        recorder.astype(recorder.astype(x, own), wide) for x, own, wide in zip(operands, taken, working)
-    ]
-    expression = _expression(function, tuple([dtype.name for dtype in working]), len(inputs))
+    used = [working(dtype) for dtype in (*taken, *given_back)]
+    inputs = [recorder.astype(recorder.astype(x, own), wide) for x, own, wide in zip(operands, taken, used)]
+    expression = _expression(function, tuple([dtype.name for dtype in used]), len(inputs))
     shape = np.broadcast_shapes(*[x.shape for x in inputs])
-    found = recorder.map(
-        function.__name__, expression, inputs, [Spec(shape, t) for t in working[len(inputs) :]]
-    )
+    found = recorder.map(function.__name__, expression, inputs, [Spec(shape, t) for t in used[len(inputs) :]])
     results = [recorder.astype(y, dtype) for y, dtype in zip(found, given_back)]
     for y in results:
         y.is_weak = as_python

@@ -7,9 +7,10 @@ import numpy as np
 
 from .._autodiff.rules import Arguments, rule_for
 from .._compiler.errors import Rejected, fail
+from .._compiler.halves import is_float, is_half
 from .._compiler.nested import leaves
 from .._dispatch import kinds
-from .._dispatch.convert import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64
+from .._dispatch.dtypes import FLOAT32, FLOAT64, INT64, CallDtypes, call_dtypes, holds_data
 from .._dispatch.function import Function
 from .._dispatch.symbols import apply_formula
 from .._lang.expressions import Expression, Symbol, capture
@@ -48,20 +49,19 @@ def record(recorder: Recorder, function: Function, arguments: Arguments) -> Any:
         arrays = {
             name: _read(recorder, name, kind, arguments[name]) for name, kind in function.arrays.items()
         }
-        dtype = _common_dtype(function, arrays)
-        working = FLOAT32 if dtype == FLOAT16 else dtype
+        dtypes = _dtypes(function, arrays)
         converted = {
-            name: _converted(recorder, function.arrays[name], x, working) for name, x in arrays.items()
+            name: _converted(recorder, dtypes, name, function.arrays[name], x) for name, x in arrays.items()
         }
     except Rejected as rejected:
         raise rejected.named(function.name) from None
     results, updated = record_converted(recorder, function, converted | options)
     for name, value in zip(rule_for(function).updates, updated):
         optimizers.rebind(arguments[name], recorder.astype(value, arguments[name].dtype))
-    if dtype != FLOAT16:
+    if not is_half(dtypes.result):
         return results
     narrow = functools.partial(
-        replaced, Variable, lambda y: recorder.astype(y, dtype) if y.dtype == working else y
+        replaced, Variable, lambda y: recorder.astype(y, dtypes.result) if y.dtype == FLOAT32 else y
     )
     return (narrow(results[0]), results[1]) if function.keeps else narrow(results)
 
@@ -105,7 +105,7 @@ def _option(recorder: Any, function: Function, name: str, x: Any) -> Any:
         if kind.convert is kinds.REAL.convert:
             return RunTime(recorder.astype(x, FLOAT64))
         if name in _RUN_TIME_INTEGERS:
-            if x.dtype.kind == "f":
+            if is_float(x.dtype):
                 fail(TypeError, "{} must be an integer, not a {}", name, x.dtype)
             return RunTime(x if x.dtype == np.uint64 else recorder.astype(x, INT64))
     if type(x) is Variable and x.shape and kind.convert is kinds.REAL.convert:
@@ -133,32 +133,25 @@ def _read(recorder: Recorder, name: str, kind: kinds.ArrayKind, x: Any) -> Any:
         found = "number" if type(x) is Variable else type(x).__name__
         fail(TypeError, "{} is written to, so it must be an array, not a {}", name, found)
     array = recorder.lift(x, name)
-    if kind.in_place and array.dtype.kind != "f":
+    if kind.in_place and not is_float(array.dtype):
         fail(TypeError, "{} is updated in place, so it must hold floats, not {}", name, array.dtype)
     if kind.holds == "indices" and array.dtype.kind not in "iu" and array.size:
         fail(TypeError, "{} must hold integers, not {}", name, array.dtype)
     return array
 
 
-def _holds_data(kind: kinds.ArrayKind, x: Variable) -> bool:
-    return kind.holds == "floats" or (kind.holds == "targets" and x.dtype.kind == "f")
+def _dtypes(function: Function, arrays: Arguments) -> CallDtypes:
+    """A formula's conversions are loops, which fuse with it."""
+    given = [
+        (kind, x) for name, kind in function.arrays.items() for x in instances(Variable, (arrays[name],))
+    ]
+    data = [(kind, x.dtype) for kind, x in given if holds_data(kind, x.dtype) and not x.is_weak]
+    return call_dtypes(function, data, function.formula is None and not any(x.on_gpu for _, x in given))
 
 
-def _common_dtype(function: Function, arrays: Arguments) -> np.dtype[Any]:
-    """The rule of `convert.Call`: that of the arrays that are updated, or else of the widest data."""
-    widths: dict[bool, list[int]] = {True: [], False: []}
-    for name, kind in function.arrays.items():
-        for x in instances(Variable, (arrays[name],)):
-            if _holds_data(kind, x) and not x.is_weak:
-                widths[kind.in_place].append(x.dtype.itemsize if x.dtype.kind == "f" else 8)
-    return np.dtype(f"f{max(widths[True] or widths[False] or [8])}")
-
-
-def _converted(recorder: Recorder, kind: kinds.ArrayKind, given: Any, dtype: Any) -> Any:
+def _converted(recorder: Recorder, dtypes: CallDtypes, name: str, kind: kinds.ArrayKind, given: Any) -> Any:
     def convert(x: Variable) -> Variable:
         x = optimizers.original(x) if kind.in_place else x
-        if kind.holds == "place":
-            return x
-        return recorder.astype(x, dtype if _holds_data(kind, x) else BOOL if kind.holds == "mask" else INT64)
+        return x if kind.holds == "place" else recorder.astype(x, dtypes.of(name, kind, x.dtype))
 
     return replaced(Variable, convert, given)

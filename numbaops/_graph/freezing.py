@@ -11,7 +11,6 @@ from .calls import routine_for
 from .graph import ARRAY, FULL, MAP, VIEW, Graph, Held, Node, RunTime, Variable
 from .layout import with_weights_packed
 from .rewriting import ADD, MULTIPLY, SUBTRACT, Rewriter, known, op_of, rewritten
-from .routines import ASTYPE
 from .simplify import without_dead_nodes
 
 Evaluate = Callable[[Graph], list[np.ndarray]]
@@ -32,7 +31,7 @@ def with_constants_folded(graph: Graph, evaluate: Evaluate) -> Graph:
     folded: list[Variable] = []
     stored: set[Variable] = set()
     for node in graph.nodes:
-        is_opaque = getattr(node.op, "in_python", False) and node.op != ASTYPE
+        is_opaque = getattr(node.op, "in_python", False)
         if is_opaque or node.results[0].on_gpu or not constant.issuperset(node.inputs):
             continue
         if node.op != ARRAY or node.arguments[0].is_frozen:

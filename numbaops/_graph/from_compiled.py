@@ -10,6 +10,7 @@ import numpy as np
 from numba import types
 
 from .._compiler.errors import fail, fail_in
+from .._compiler.halves import is_half
 from .._compiler.nested import children
 from .._compiler.system import address_of_copy, keep_alive
 from .._dispatch.compiled_arrays import clean, deliver
@@ -156,8 +157,8 @@ class _Source:
         dtype = np.asarray(model).dtype
         if not isinstance(typ, (types.Integer, types.Float) if dtype.kind == "f" else types.Integer):
             _mismatch(name, typ, describe(model))
-        if dtype == np.float16:
-            _mismatch(name, typ, "float16, which @njit code lacks")
+        if is_half(dtype):
+            _mismatch(name, typ, f"{dtype}, which @njit code lacks")
         value = self.read(f"{self.constant(dtype.type)}({source})")
         if dtype.kind != "f" and not np.can_cast(str(typ), dtype):
             message = f"{name} does not fit in {dtype}, which it was compiled for"
@@ -194,8 +195,8 @@ class _Source:
         """`kinds` has one entry for each leaf of `result`."""
         outputs, written = [], self.program.written
         for k, (shape, dtype) in enumerate(self.program.results):
-            if dtype == np.float16:
-                fail(TypeError, "it returns float16, which @njit code lacks")
+            if is_half(dtype):
+                fail(TypeError, "it returns {}, which @njit code lacks", dtype)
             typ = self.constant(dtype.type)
             on_stack = f"array_at(address_of_copy(0), 1, {typ})"
             outputs.append(

@@ -10,9 +10,10 @@ import numpy as np
 from numba import types
 
 from .._compiler import signatures
+from .._compiler.halves import element_type
 from .._compiler.inline import compiled_as
 from .._compiler.native import Compiled
-from .._compiler.numba_compat import from_dtype, load_allocator
+from .._compiler.numba_compat import load_allocator
 from .._compiler.static import Static, type_of
 from .._compiler.tuples import each
 from .._dispatch.from_compiled import inlined
@@ -114,7 +115,7 @@ def _type(x: Any) -> Any:
     if isinstance(x, tuple):
         return types.BaseTuple.from_types([_type(item) for item in x], type(x))
     if type(x) is Placeholder:
-        return types.Array(from_dtype(x.dtype), x.ndim, "C" if x.flags.c_contiguous else "A")
+        return types.Array(element_type(x.dtype), x.ndim, "C" if x.flags.c_contiguous else "A")
     if isinstance(x, type):
         return type_of(x)
     return x if isinstance(x, Static) else Static(x) if x is SKIP else signatures.type_of_argument(x)

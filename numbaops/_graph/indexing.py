@@ -11,6 +11,7 @@ import numpy as np
 from .._autodiff import primitives
 from .._autodiff.mutable import Mutable, expose, read
 from .._autodiff.tape import Traced, ops, plain
+from .._compiler.halves import is_float, is_half
 from .._runtime.arrays import Shape
 from . import routines
 from .arithmetic import compute
@@ -61,7 +62,7 @@ def settled(recorder: Any, key: tuple[Any, ...]) -> tuple[Any, ...]:
         elif _is_mask(index := recorder.lift(item, "an index")):
             use = "A boolean index, whose result's size depends on its values (use np.where),"
             items.append(recorder.concrete(index, use))
-        elif index.dtype.kind == "f" and index.size:
+        elif is_float(index.dtype) and index.size:
             raise IndexError(f"arrays used as indices must hold integers or booleans, not {index.dtype}")
         else:
             items.append(index)
@@ -108,9 +109,9 @@ def take_rows(recorder: Any, matrix: Any, positions: Variable) -> Any:
     flat = primitives.reshape(positions, (positions.size,))
     if type(matrix) is Traced:
         return ops.embedding(flat, matrix)
-    if matrix.dtype == np.float16:
+    if matrix.on_gpu and is_half(matrix.dtype):
         return recorder.astype(
-            take_rows(recorder, recorder.astype(matrix, np.float32), positions), np.float16
+            take_rows(recorder, recorder.astype(matrix, np.float32), positions), matrix.dtype
         )
     return recorder.call(routines.TAKE_ROWS, matrix, flat)[0]
 
@@ -134,7 +135,7 @@ def assign(recorder: Any, x: Mutable, key: tuple[Any, ...], values: Any) -> None
     positions = primitives.reshape(rows.positions, (count,))
     if not count:
         return
-    if Traced in (type(old), type(new)) or old.dtype == np.float16:
+    if Traced in (type(old), type(new)) or is_half(old.dtype):
         # In ops that have gradients: each row takes the last of the values that go to it, if there is one.
         none = recorder.full((rows.matrix[0], 1), -1, np.int64, positions.on_gpu)
         numbers = recorder.on_gpu(recorder.constant(np.arange(count)[:, None]), positions.on_gpu)

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._autodiff.flat_calls import merged
 from .._autodiff.libraries import Key, Library
+from .._compiler.halves import working
 from .._compiler.nested import leaves
 from .._runtime.arrays import Shape
 from . import arithmetic, indexing, routines, views
@@ -81,7 +82,7 @@ class GraphLibrary(Library):
             return recorder.add(OVERWRITE, (x, _plain_key(key), values), [Spec(x.shape, x.dtype)], on_gpu)[0]
         positions = self.upload(np.asarray(np.ravel_multi_index(key, x.shape)), x)
         rows = self.reshape(self.broadcast_to(recorder.on_gpu(values, on_gpu), positions.shape), (-1, 1))
-        wide = np.promote_types(x.dtype, np.float32) if x.dtype.kind == "f" else x.dtype
+        wide = working(x.dtype)
         target, rows = recorder.astype(self.reshape(x, (-1, 1)), wide), recorder.astype(rows, wide)
         _, (whole,) = recorder.call(routines.PUT_ROWS, target, positions, rows)
         return self.reshape(recorder.astype(whole, x.dtype), x.shape)

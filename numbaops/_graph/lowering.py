@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._compiler.halves import HALVES, is_half
 from .._lang.expressions import Expression, Symbol, capture
 from .._runtime.arrays import Shape
 from .._runtime.placeholders import Placeholder
@@ -308,8 +309,8 @@ def call_step(routine: Routine, arguments: tuple[Any, ...], specs: Any, on_gpu: 
 
 
 def _as_bits(value: Any) -> Any:
-    """`value` in a dtype that a loop can copy, which float16 is not."""
-    if value.dtype != np.float16:
+    """`value` in a dtype that a loop can copy on either device, which half precision is not."""
+    if not is_half(value.dtype):
         return value
     if type(value) is Uniform:
         return value._replace(number=value.number.view(np.uint16))
@@ -347,11 +348,14 @@ def _bound(expression: Expression, values: Any) -> tuple[Expression, list[View]]
 @functools.lru_cache(maxsize=4096)
 def _with_constants(expression: Expression, pattern: Any, dtypes: Any) -> tuple[Expression, list[int]]:
     symbols = [Symbol(dtype) for dtype in dtypes]
-    given = [symbols[x] if type(x) is int else Symbol.constant(_number(*x), x[1]) for x in pattern]
+    given = [symbols[x] if type(x) is int else _constant(*x) for x in pattern]
     results = expression(*given, model=Symbol())
     used = capture(symbols, results).used_inputs
     return capture([symbols[position] for position in used], results), used
 
 
-def _number(text: str, dtype: str) -> Any:
-    return float(text) if dtype.startswith("float") else text == "True" if dtype == "bool" else int(text)
+def _constant(text: str, dtype: str) -> Symbol:
+    if dtype in HALVES:
+        return Symbol.constant(float(text), "float32").astype(dtype)
+    number = float(text) if dtype.startswith("float") else text == "True" if dtype == "bool" else int(text)
+    return Symbol.constant(number, dtype)

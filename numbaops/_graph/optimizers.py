@@ -10,7 +10,8 @@ import numpy as np
 from .._autodiff.mutable import Mutable
 from .._autodiff.rules import Arguments, rule_for
 from .._compiler.errors import fail
-from .._dispatch.convert import FLOAT16, INT64
+from .._compiler.halves import is_half
+from .._dispatch.dtypes import INT64
 from .._dispatch.function import Function
 from .._dispatch.groups import flattened
 from .._ops.optimizers.arguments import check_group
@@ -63,7 +64,7 @@ def record(recorder: Recorder, function: Function, arguments: Arguments, call: C
     _check_groups(paths, columns)
     variables = instances(Variable, tuple(columns.values()))
     dtypes = [x.dtype for name in updates for x in instances(Variable, columns[name])]
-    if not paths or FLOAT16 in dtypes or any(x.on_gpu for x in variables):
+    if not paths or any(map(is_half, dtypes)) or any(x.on_gpu for x in variables):
         result, values = call(recorder, function, arguments | columns, True)
     else:
         result, values = _call_natively(recorder, function, arguments, columns, np.result_type(*set(dtypes)))

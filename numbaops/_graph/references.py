@@ -13,6 +13,7 @@ import numpy as np
 
 from .._autodiff.mutable import Mutable
 from .._autodiff.tape import plain
+from .._compiler.halves import is_real
 from .._compiler.nested import children
 from .._dispatch.convert import foreign_rank
 from .graph import Variable
@@ -28,7 +29,7 @@ _NEUTRAL_BASES = "abc", "typing"
 def is_data(x: Any) -> bool:
     """Whether `x` is an array that a program can take as an argument."""
     if type(x) in (np.ndarray, np.memmap):
-        return x.dtype.kind in "fiub" and x.dtype.isnative and x.itemsize <= 8
+        return is_real(x.dtype) and x.dtype.isnative
     return hasattr(type(x), "__cuda_array_interface__") and foreign_rank(x.__class__) is None
 
 

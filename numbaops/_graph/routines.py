@@ -1,4 +1,4 @@
-"""The routines that a graph needs besides the ops: for indexing by traced integers, and for float16."""
+"""The routines that a graph needs besides the ops: indexing by traced integers, and a GPU's conversions."""
 
 from typing import Any
 

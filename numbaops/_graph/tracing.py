@@ -16,6 +16,7 @@ from .._autodiff.mutable import Mutable, as_constant, expose, read_all
 from .._autodiff.recording import call_on_mutables, record_call
 from .._autodiff.rules import Arguments, rule_for
 from .._autodiff.tape import Traced, innermost, is_live, plain
+from .._compiler.halves import is_real
 from .._compiler.nested import leaves, map_leaves
 from .._dispatch.convert import interceptors, register_foreign, uninterceptedly
 from .._dispatch.function import Function
@@ -81,7 +82,7 @@ class Trace(Recorder):
                 np.float64 if type(leaf) is float else np.int64 if leaf < 2**63 else np.uint64,
                 is_weak=True,
             )
-        elif leaf.dtype.kind not in "fiub" or leaf.itemsize > 8 or not leaf.dtype.isnative:
+        elif not is_real(leaf.dtype) or not leaf.dtype.isnative:
             raise TypeError(
                 f"{self.name}: {name} has dtype {leaf.dtype}, but must hold native reals of up to 64 bits"
             )

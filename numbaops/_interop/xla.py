@@ -11,6 +11,7 @@ from jax.experimental.buffer_callback import buffer_callback
 
 from .._autodiff.libraries import Library
 from .._autodiff.rules import Arguments, rule_for
+from .._compiler.halves import is_float
 from .._compiler.nested import leaves, map_leaves
 from .._dispatch.convert import assign
 from .._dispatch.function import Function
@@ -70,7 +71,7 @@ def _would_round(x: Any) -> bool:
 def _stack(sequence: Any) -> Any:
     """Nested sequences of JAX and NumPy arrays as one JAX array, with the dtype that NumPy would give."""
     dtype = canonical(np.result_type(*(x.dtype for x in leaves(sequence))))
-    if dtype.kind != "f":
+    if not is_float(dtype):
         check_fits("it", sequence)
     return jnp.array(sequence, dtype)
 

@@ -11,7 +11,15 @@ from .._compiler.optional import get, put
 from .._compiler.scratch import scratch
 from .._compiler.signatures import Array, Flat, Strided
 from .._compiler.static import Static, pick, specialized, value_of
-from .._compiler.system import CACHE_LINE, address_of, array_at, prefetch, strided_at, view_as
+from .._compiler.system import (
+    CACHE_LINE,
+    address_of,
+    array_at,
+    in_half_precision,
+    prefetch,
+    strided_at,
+    view_as,
+)
 from .._compiler.value import Value
 from . import maths
 from .bundles import load_vectors, plus_products, store_vectors

@@ -5,6 +5,7 @@ from typing import Any
 from numba import types
 
 from .._compiler.extend import Resolved, primitive
+from .._compiler.halves import working
 from .._compiler.numba_compat import cgutils
 from .._compiler.value import Value, Vector
 from .spans import Access, Span
@@ -28,7 +29,7 @@ def load_vectors(array: Any, j: Any, step: Any, count: Any) -> Resolved:
 
     In place of a `step`, an int64 array may list the offsets.
     """
-    typ = types.UniTuple(Vector(array.dtype), count.literal_value)
+    typ = types.UniTuple(Vector(working(array.dtype)), count.literal_value)
 
     def emit(context: Any, builder: Any, values: list[Any]) -> Any:
         first, offsets = _span(builder, j, values[1]), _offsets(context, builder, step, values[2], typ.count)

@@ -6,6 +6,7 @@
         y[i, j] = exp(x[i, j] - m)  # a vector load, vector arithmetic, a vector store
 
 The lanes that a span masks off are never touched in memory, and read as 0. There is no negative indexing.
+float16 and bfloat16 are loaded as float32, and rounded as they are stored.
 """
 
 import operator
@@ -16,6 +17,7 @@ from numba import types
 from numba.extending import lower_builtin, models, register_model
 
 from .._compiler.extend import Resolved, compiles, primitive
+from .._compiler.halves import working
 from .._compiler.host import LANES
 from .._compiler.numba_compat import RefType, cgutils, iternext_impl, struct_value
 from .._compiler.value import I32, Value, Vector, llvm_type
@@ -191,7 +193,7 @@ class Access:
             lambda pointer: builder.store(masked_read(builder, "load", vector, pointer, mask), slot),
             lambda pointer: builder.store(masked_read(builder, "gather", vector, pointer, mask), slot),
         )
-        return Value(builder, self.stored, builder.load(slot)).astype(self.dtype)
+        return Value(builder, self.stored, builder.load(slot)).astype(working(self.dtype))
 
     def store(self, value: Value) -> None:
         value, mask = value.astype(self.dtype).astype(self.stored).broadcast(), mask_of(self.span)
@@ -248,7 +250,7 @@ def _load(array: Any, index: Any) -> Resolved:
         return types.none, lambda *_: None
     if not _indexes(array, parts):
         return None
-    return Vector(array.dtype), lambda c, b, values: _access(c, b, array, index, values).load().llvm
+    return Vector(working(array.dtype)), lambda c, b, values: _access(c, b, array, index, values).load().llvm
 
 
 @compiles(operator.setitem)

@@ -17,6 +17,7 @@ from numba import types
 
 from .._compiler.extend import Resolved, compiles
 from .._compiler.float_mode import in_default_mode
+from .._compiler.halves import Half, working
 from .._compiler.interrupts import uninterrupted
 from .._compiler.nested import leaves, map_leaves
 from .._compiler.numba_compat import cgutils, jit_enabled
@@ -109,7 +110,7 @@ def trace_as(key: Any, function: Formula, applies: Callable[..., bool] = lambda 
 def _is_traceable(typ: Any) -> bool:
     if isinstance(typ, types.BaseTuple):
         return all(map(_is_traceable, typ))
-    numbers = Vector, types.Float, types.Integer, types.Boolean
+    numbers = Vector, types.Float, types.Integer, types.Boolean, Half
     return isinstance(typ, (*numbers, types.NoneType, types.Function, types.Array))
 
 
@@ -127,8 +128,8 @@ def _wrap(builder: Any, typ: Any, llvm: Any) -> Any:
     if isinstance(typ, types.NoneType | types.Function):
         return value_of(typ)
     if isinstance(typ, types.Array):
-        return Value(builder, typ.dtype, llvm_type(typ.dtype)(0))
-    value = Value.of(builder, typ, llvm)
+        return Value(builder, working(typ.dtype), llvm_type(working(typ.dtype))(0))
+    value = Value.of(builder, working(typ) if llvm is None else typ, llvm)
     if llvm is None:
         value.llvm = llvm_type(value.dtype, isinstance(typ, Vector))(ir.Undefined)
     return value

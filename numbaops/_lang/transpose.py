@@ -12,7 +12,7 @@ from .._compiler.inline import inline
 from .._compiler.native import compiled
 from .._compiler.numba_compat import cgutils
 from .._compiler.signatures import Strided, borrowed_array
-from .._compiler.system import address_of, array_at
+from .._compiler.system import address_of, array_at, in_half_precision
 from .._compiler.value import I32, llvm_type
 from .spans import span
 
@@ -79,19 +79,19 @@ def _corner(x: Strided, row: int, column: int) -> tuple[int, int]:
 def transpose_square(source: Strided, row: int, column: int, target: Strided, top: int, left: int) -> None:
     """Copy the square of side `LANES` at ``source[row, column]`` to ``target[top, left]``, transposed.
 
-    Both are 2-D with contiguous rows. What lies past the edge of `source` reads as 0, and what
-    lies past the edge of `target` is dropped: such squares pass through the stack.
+    Both are 2-D with contiguous rows, and `source` may be in half precision. What lies past the edge of
+    `source` reads as 0, and what lies past that of `target` is dropped: such squares pass through the stack.
     """
     rows, columns = source.shape[0] - row, source.shape[1] - column
     kept_rows, kept_columns = target.shape[0] - top, target.shape[1] - left
     reading, writing = _corner(source, row, column), _corner(target, top, left)
-    padded, spare, staged = _spare_square(source), _spare_square(source), min(kept_rows, kept_columns) < LANES
-    if min(rows, columns) < LANES:
+    padded, spare, staged = _spare_square(target), _spare_square(target), min(kept_rows, kept_columns) < LANES
+    if min(rows, columns) < LANES or in_half_precision(source):
         for i in range(LANES):
             line = array_at(reading[0] + i * reading[1], columns, source)
             padded[i, span(0, LANES)] = line[span(0, columns if i < rows else 0)]
         reading = _corner(padded, 0, 0)
-    _transpose_whole(source, reading, _corner(spare, 0, 0) if staged else writing)
+    _transpose_whole(target, reading, _corner(spare, 0, 0) if staged else writing)
     for i in range(min(kept_rows, LANES) if staged else 0):
         line = array_at(writing[0] + i * writing[1], kept_columns, target)
         line[span(0, kept_columns)] = spare[i, span(0, LANES)]

@@ -12,6 +12,9 @@ from .arrays import (
     or_empty,
     reshaped,
     result,
+    round_into,
+    wide_empty,
+    widened,
 )
 from .kernels import kernel
 from .memory import aligned_empty

@@ -14,6 +14,7 @@ from numpy import ndarray
 
 from .._compiler.errors import fail
 from .._compiler.extend import Resolved, compiles
+from .._compiler.halves import Half, is_half, working
 from .._compiler.inline import compiled_as, inline
 from .._compiler.numba_compat import cgutils, emit_empty
 from .._compiler.signatures import Array, Flat
@@ -80,6 +81,38 @@ def _empty(shape: Any, like: Any, dtype: Any) -> Resolved:
 
     return typ, emit
 
+
+def wide_empty(shape: Shape, like: Array) -> Array:
+    """`empty`, but float32 if `like` is in half precision: for sums, and for what is saved."""
+    return empty(shape, like, np.float32 if like.itemsize == 2 else None)
+
+
+@compiled_as(wide_empty)
+def _wide_empty(shape: Any, like: Any) -> Any:
+    if isinstance(like.dtype, Half):
+        return lambda shape, like: empty(shape, like, np.float32)
+    return lambda shape, like: empty(shape, like)
+
+
+def widened(y: Array | None) -> Array | None:
+    """Where to compute `y`: itself, or a new float32 array if it is in half precision. See `round_into`."""
+    return wide_empty(y.shape, y) if y is not None and is_half(y.dtype) else y
+
+
+@compiled_as(widened)
+def _widened(y: Any) -> Any:
+    return (lambda y: wide_empty(y.shape, y)) if isinstance(getattr(y, "dtype", None), Half) else lambda y: y
+
+
+def round_into(wide: Array | None, y: Array | None) -> None:
+    """Give `y` the values of its `widened` form."""
+    if wide is not y:
+        copy(wide, y)
+
+
+compiled_as(round_into)(
+    lambda wide, y: (lambda wide, y: None) if wide == y else lambda wide, y: copy(wide, y)
+)
 
 _ON_HOST = np.empty(1)
 
@@ -256,7 +289,7 @@ def check_rank(name: str, x: Array, ndim: int, layout: str) -> None:
 
 def check_saved(saved: Any, shape: Shape, like: Array, dtype: Any = None) -> None:
     """Reject an array in ``saved=`` that this op's forward did not make for such arguments."""
-    expected = type(like), shape, like.dtype if dtype is None else dtype
+    expected = type(like), shape, working(like.dtype) if dtype is None else dtype
     if (type(saved), getattr(saved, "shape", None), getattr(saved, "dtype", None)) != expected:
         fail(ValueError, "saved does not come from this op's forward on these arguments")
 

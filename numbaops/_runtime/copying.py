@@ -5,10 +5,12 @@ import math
 
 import numpy as np
 
+from .._compiler.halves import is_half
 from .._compiler.host import LANES
 from .._compiler.signatures import Array, Strided
 from .._lang.spans import lanes
 from .._lang.transpose import transpose_into
+from .arrays import copy
 from .kernels import kernel
 from .shapes import ceil_div
 
@@ -50,20 +52,29 @@ def _as_transposed_matrices(x: np.ndarray) -> np.ndarray | None:
     return None
 
 
+def _to_or_from_half(a: np.dtype, b: np.dtype) -> bool:
+    return (
+        a.isnative and b.isnative and ((is_half(a) and b == np.float32) or (a == np.float32 and is_half(b)))
+    )
+
+
 def copy_on_host(target: np.ndarray, source: np.ndarray) -> None:
     """``target[...] = source``. Large copies are ours: NumPy takes one thread, and transposes by elements."""
     plain = source.dtype is target.dtype and source.dtype.char in "fd" and source.dtype.isnative
-    if source.size >= 1 << 16 and plain and source.flags.aligned and target.flags.carray:
+    converts = source.size >= 1 << 12 and _to_or_from_half(source.dtype, target.dtype)
+    if (converts or (source.size >= 1 << 16 and plain)) and source.flags.aligned and target.flags.carray:
+        if converts and source.flags.c_contiguous:
+            return copy(source, target)
         runs = _as_rows(source)
         if runs is not None:
             return _copy_rows.over(len(runs), runs.shape[1], runs, target.reshape(runs.shape))
         matrices = _as_transposed_matrices(source)
-        if matrices is not None:
+        if matrices is not None and not is_half(target.dtype):
             count, rows, columns = matrices.shape
             tiles, cost = (
                 count * ceil_div(rows, TILE) * ceil_div(columns, TILE),
                 min(rows, TILE) * min(columns, TILE),
             )
             return _copy_transposed.over(tiles, 2 * cost, matrices, target.reshape(matrices.shape))
-    with np.errstate(over="ignore"):  # to infinity, as the kernels' own arithmetic does
+    with np.errstate(over="ignore", invalid="ignore"):  # to infinity, as the kernels' own arithmetic does
         np.copyto(target, source, casting="unsafe")

@@ -29,7 +29,16 @@ def geometry_at(address: int, shape: Any, strides: Any, dtype: Any, writeable: b
         "strides": None if strides is None else tuple(strides),
         "typestr": np.dtype(dtype).str,
     }
-    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(_Geometry)
+    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype, _Geometry)
+
+
+def _bfloat16() -> Any:
+    """The interface has no name for this dtype, and every library exports it as two raw bytes."""
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise TypeError("a bfloat16 device array needs ml_dtypes: pip install ml_dtypes") from None
+    return np.dtype(ml_dtypes.bfloat16)
 
 
 class DeviceArray:
@@ -52,7 +61,7 @@ class DeviceArray:
         interface = array.__cuda_array_interface__
         if interface.get("mask") is not None:
             raise TypeError("a masked device array is not supported: the ops would ignore its mask")
-        dtype = np.dtype(interface["typestr"])
+        dtype = _bfloat16() if interface["typestr"][1:] == "V2" else np.dtype(interface["typestr"])
         if dtype.hasobject:
             raise TypeError("a device array cannot have the object dtype")
         address, read_only = interface["data"]

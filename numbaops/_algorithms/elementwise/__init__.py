@@ -10,7 +10,7 @@ from typing import Any
 from ..._compiler.inline import compiled_as
 from ..._compiler.tuples import each
 from ..._lang import Array, Formula, inline
-from ..._runtime.arrays import Shape, backends, check_shape, empty, fill, result
+from ..._runtime.arrays import Shape, backends, check_shape, empty, fill, result, round_into, widened
 from ..._runtime.shapes import product
 from ..reduce import sum_axis
 from .layout import lay_out
@@ -53,9 +53,11 @@ def map_elements(function: Formula, shape: Shape, inputs: Any, parameters: Any, 
     elif layout.same_shape:
         _device(inputs[0]).map_same_shape(function, layout.size, inputs, parameters, outputs)
     elif layout.sums:
-        partials = each(_partial, (outputs, layout.outputs), layout.lengths)
+        totals = each(widened, (outputs,))
+        partials = each(_partial, (totals, layout.outputs), layout.lengths)
         _device(inputs[0]).map_broadcast(function, layout, inputs, parameters, partials)
-        each(_sum_down, (outputs, partials, layout.outputs), layout.lengths)
+        each(_sum_down, (totals, partials, layout.outputs), layout.lengths)
+        each(round_into, (totals, outputs))
     else:
         _device(inputs[0]).map_broadcast(function, layout, inputs, parameters, outputs)
 

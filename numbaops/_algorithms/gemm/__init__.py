@@ -15,5 +15,7 @@ def matrix_product(
     The three are matrices, or batches of one length. `a` and `b` have any strides, zero included.
     `c` has contiguous rows and overlaps neither; with ``beta=0`` it is not read. `bias` is a
     contiguous row. Called from a parallel kernel, the product runs on the calling thread.
+
+    On the CPU any of the arrays may be in half precision, if `beta` is 0.
     """
     _device(c).multiply(a, b, c, alpha, beta, bias)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from numba import types
 
+from ..._compiler.halves import Half
 from ..._compiler.inline import compiled_as
 from ..._lang import (
     LANES,
@@ -20,6 +21,7 @@ from ..._lang import (
     lane_sum,
     lane_totals,
     lanes,
+    like,
     scratch,
     span,
     specialized,
@@ -33,6 +35,7 @@ from ..._runtime.threads import SHARE_WORK, thread_count
 from .panels import (
     BLOCK_BYTES,
     as_panels,
+    copy_matrix,
     item_bytes,
     multiply_tiles,
     pack_panels,
@@ -130,7 +133,7 @@ def _store(job: Product, batch: Any, i: int, j: int, total: Any, bias_index: int
         value += job.bias[bias_index]
     elif job.beta != 0:
         value += job.beta * job.c[batch, i, j]
-    job.c[batch, i, j] = value
+    job.c[batch, i, j] = like(value, job.c)
 
 
 @kernel
@@ -140,13 +143,13 @@ def _dots(lo: int, hi: int, job: Strided, swapped: bool) -> None:
     for item in range(lo, hi):
         batch, left = item // ceil_div(n, 4), item % ceil_div(n, 4) * 4
         b, step = address_of(job.b) + batch * job.b.strides[0], job.b.strides[2]
-        b0, b1 = array_at(b + left * step, k, job.c), array_at(b + min(left + 1, n - 1) * step, k, job.c)
+        b0, b1 = array_at(b + left * step, k, job.b), array_at(b + min(left + 1, n - 1) * step, k, job.b)
         b2, b3 = (
-            array_at(b + min(left + 2, n - 1) * step, k, job.c),
-            array_at(b + min(left + 3, n - 1) * step, k, job.c),
+            array_at(b + min(left + 2, n - 1) * step, k, job.b),
+            array_at(b + min(left + 3, n - 1) * step, k, job.b),
         )
         for i in range(m):
-            row = array_at(address_of(job.a[batch, i]), k, job.c)
+            row = array_at(address_of(job.a[batch, i]), k, job.a)
             s0 = s1 = s2 = s3 = 0.0
             for p in lanes(k):
                 x = row[p]
@@ -213,7 +216,7 @@ def _partition(batch: int, m: int, n: int, k: int, width: int, block_bytes: int)
 @inline
 def _suits_dots(a: Strided, b: Strided, c: Strided) -> bool:
     few = c.shape[-1] <= 3 or c.shape[-2] <= 3
-    return few and a.shape[-1] >= 32 and a.strides[-1] == b.strides[-2] == c.itemsize
+    return few and a.shape[-1] >= 32 and a.strides[-1] == a.itemsize and b.strides[-2] == b.itemsize
 
 
 @compiled
@@ -247,13 +250,62 @@ def _by_blocks(job: Strided) -> None:
     _blocks.over(batch * row_parts * column_parts, work + 64, job, row_parts, column_parts)
 
 
+@kernel
+def _half_blocks(lo: int, hi: int, job: Strided, row_parts: int, column_parts: int) -> None:
+    """`_blocks`, with the same sums, where operands become float32 as they are packed. `beta` is 0."""
+    (_, m, n), k = job.c.shape, job.a.shape[2]
+    width, passes = panel_width(job.c), ceil_div(k, DEPTH)
+    most_depth, most_columns = ceil_div(k, passes), ceil_div(ceil_div(n, width), column_parts) * width
+    b_buffer, a_buffer = scratch(most_columns * most_depth, job.c), scratch(PACKED_ROWS * most_depth, job.c)
+    sums = scratch((ceil_div(m, row_parts) + 2 * TILE_ROWS, most_columns), job.c)
+    bias = scratch(most_columns, job.c)
+    for item in range(lo, hi):
+        batch = item // (row_parts * column_parts)
+        top, rows = _part(item // column_parts % row_parts, row_parts, m, TILE_ROWS)
+        left, columns = _part(item % column_parts, column_parts, n, width)
+        for j in lanes(columns if job.bias.size else 0):
+            bias[j] = job.bias[j + left]
+        wide = Product(sums, sums, sums, bias[: min(columns, job.bias.size)], job.alpha, 0.0)
+        for index in range(passes):
+            front, depth = _part(index, passes, k, 1)
+            panels = view_as(b_buffer, (ceil_div(columns, width), depth, width))
+            pack_panels(window(job.b[batch], front, depth, left, columns), panels)
+            for i in range(0, rows, PACKED_ROWS):
+                strip = view_as(a_buffer, (min(PACKED_ROWS, rows - i), depth))
+                copy_matrix(window(job.a[batch], top + i, len(strip), front, depth), strip)
+                _accumulate(
+                    wide, _as_tiles(strip), panels, window(sums, i, len(strip), 0, columns), 0, index == 0
+                )
+        copy_matrix(window(sums, 0, rows, 0, columns), window(job.c[batch], top, rows, left, columns))
+
+
+@compiled
+def _by_half_blocks(job: Strided) -> None:
+    (batch, m, n), k = job.c.shape, job.a.shape[2]
+    row_parts, column_parts = _partition(batch, m, n, k, panel_width(job.c), BLOCK_BYTES)
+    row_parts = max(row_parts, ceil_div(m, 2 * LARGE_SIDE))  # a block's sums wait in scratch
+    work = (m + 4) * n * (k + 4) // (FLOPS_PER_WORK * row_parts * column_parts)
+    _half_blocks.over(batch * row_parts * column_parts, work + 64, job, row_parts, column_parts)
+
+
+def _by_any_blocks(job: Strided) -> None:
+    """Multiply by the blocks that suit the dtypes."""
+
+
+@compiled_as(_by_any_blocks)
+def _compiled_by_any_blocks(job: Any) -> Any:
+    if any(isinstance(x.dtype, Half) for x in job.types[:4]):
+        return lambda job: _by_half_blocks(job)
+    return lambda job: _by_blocks(job)
+
+
 @compiled
 def _by_slices(job: Strided) -> None:
     """Split-k, for a small result: multiply fixed slices of the depth, which may be 0, and add them."""
     (batch, m, n), k = job.c.shape, job.a.shape[2]
     parts = max(1, min(k // SLICE, (1 << 19) // (m * n)))
     partial = scratch((parts + 1, m, n), job.c)
-    none = strided_at(0, (0,), (0,), job.c)
+    none = strided_at(0, (0,), (0,), partial)
     for index in range(batch):
         a, b = job.a[index], job.b[index]
         for first, count, depth in (0, parts, k // parts), (parts, 1, k % parts):
@@ -275,7 +327,7 @@ def _by_slices(job: Strided) -> None:
                 if _suits_dots(slices_a, slices_b, sums):
                     _by_dots(Product(slices_a, slices_b, sums, none, 1.0, 0.0))
                 else:
-                    _by_blocks(Product(slices_a, slices_b, sums, none, 1.0, 0.0))
+                    _by_any_blocks(Product(slices_a, slices_b, sums, none, 1.0, 0.0))
         for i in range(m):
             for j in lanes(n):
                 total = vector_sum(partial)
@@ -323,4 +375,4 @@ def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float, bias: Arra
     elif _suits_dots(a, b, c):
         _on_arrays(_by_dots)(a, b, c, alpha, beta, bias)
     else:
-        _on_arrays(_by_blocks)(a, b, c, alpha, beta, bias)
+        _on_arrays(_by_any_blocks)(a, b, c, alpha, beta, bias)

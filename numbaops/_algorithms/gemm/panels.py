@@ -22,11 +22,13 @@ from ..._lang import (
     address_of,
     array_at,
     compiled,
+    in_half_precision,
     inline,
     lanes,
     prefetch,
     span,
     strided_at,
+    transpose_into,
     transpose_square,
 )
 from ..._runtime.shapes import ceil_div
@@ -50,7 +52,7 @@ def item_bytes(like: Any) -> Resolved:
 @inline
 def panel_width(like: Array) -> int:
     """The columns in a panel: 64 float32 with AVX-512, and as few as 8 float64 elsewhere."""
-    return PANEL_BYTES // item_bytes(like)
+    return PANEL_BYTES // max(4, item_bytes(like))  # half precision is multiplied as float32
 
 
 @inline
@@ -82,10 +84,23 @@ def pack_panels(b: Strided, panels: Array) -> None:
                     panels[panel, p, j] = b[p, span(panel * width + j.start, left - j.start)]
 
 
+@compiled
+def copy_matrix(source: Strided, target: Strided) -> None:
+    """``target[...] = source``, converting the dtype. `target` has contiguous rows."""
+    rows, columns = source.shape
+    if source.strides[0] == item_bytes(source) != source.strides[1] and not in_half_precision(target):
+        transpose_into(source.T, target)
+        return
+    for i in range(rows):
+        for j in lanes(columns):
+            target[i, j] = source[i, j]
+
+
 @inline
 def reads_in_place(b: Strided) -> bool:
     """Whether a tile can read the matrix `b` without packing."""
-    return b.strides[1] == item_bytes(b) and b.shape[1] * item_bytes(b) % REGISTER_BYTES == 0
+    is_whole = b.strides[1] == item_bytes(b) and b.shape[1] * item_bytes(b) % REGISTER_BYTES == 0
+    return is_whole and not in_half_precision(b)
 
 
 @inline

@@ -7,18 +7,26 @@ row of its own. The row function is the same, but its reductions then do not com
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from ..._compiler.halves import Half
 from ..._compiler.host import LEVEL2_BYTES
+from ..._compiler.inline import compiled_as
 from ..._lang import (
     LANES,
     Array,
     Flat,
+    Formula,
     Number,
     address_of,
+    array_at,
     broadcast,
     fold,
     formula,
     identity,
+    in_half_precision,
     inline,
+    lane,
     lane_sum,
     lanes,
     larger,
@@ -32,7 +40,7 @@ from ..._lang import (
 from ..._runtime.arrays import Shape
 from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div
-from ..short_axes import LEAST_SIZE, rearranged, transpose_batch, transposed_batch, wastes_lanes
+from ..short_axes import LEAST_SIZE, NARROW, rearranged, transpose_batch, transposed_batch, wastes_lanes
 from .row import Row
 
 LOOKAHEAD = 8  # rows; a tile's part of each is too short for the hardware to follow
@@ -49,18 +57,35 @@ def _row_at(x: Flat | None, start: int, length: int) -> Any:
     return None if x is None else view_as(x[start:], (length,))
 
 
+@formula
+def _sum_in_order(vector: Number) -> Number:
+    """The sum of a short row, with the bits that it has in a strip."""
+    return sum((lane(vector, k) for k in range(1, NARROW)), lane(vector, 0))
+
+
+def _working_row(y: Array, spare: int) -> Array:
+    """A row function reads what it wrote. So for a `y` in half precision, it works at the address `spare`."""
+
+
+@compiled_as(_working_row)
+def _compiled_working_row(y: Any, spare: Any) -> Any:
+    if isinstance(y.dtype, Half):
+        return lambda y, spare: array_at(spare, y.size, np.float32)
+    return lambda y, spare: y
+
+
 @specialized
-def _rows(function: Callable[..., None]) -> Any:
+def _rows(function: Callable[..., None], row_sum: Formula) -> Any:
     @kernel
     def rows(lo: int, hi: int, length: int, a: Flat, b: Flat | None, y: Flat) -> None:
-        row = Row(lanes, lane_sum, _largest_lane, broadcast(like(0, y)))
+        row = Row(lanes, row_sum, _largest_lane, broadcast(like(0, y)))
+        spare = address_of(scratch(length, y)) if in_half_precision(y) else 0
         for i in range(lo, hi):
-            function(
-                row,
-                _row_at(a, i * length, length),
-                _row_at(b, i * length, length),
-                _row_at(y, i * length, length),
-            )
+            target = _row_at(y, i * length, length)
+            work = _working_row(target, spare)
+            function(row, _row_at(a, i * length, length), _row_at(b, i * length, length), work)
+            for j in lanes(length if in_half_precision(y) else 0):
+                target[j] = work[j]
 
     return rows
 
@@ -111,8 +136,10 @@ def _map_as_laid(
     function: Callable[..., None], cost: int, lines: Shape, a: Array, b: Array | None, y: Array
 ) -> None:
     outer, length, inner = lines
-    if inner == 1:
-        _rows(function).over(outer, cost * (length + 4 * LANES), length, a, b, y)
+    if inner == 1 and length <= NARROW:  # enough of these would go through strips
+        _rows(function, _sum_in_order).over(outer, cost * 4 * LANES, length, a, b, y)
+    elif inner == 1:
+        _rows(function, lane_sum).over(outer, cost * (length + 4 * LANES), length, a, b, y)
     elif y.size:
         # Even long rows take a few cache lines at each step, while the second-level cache holds them.
         strips = max(ceil_div(TILE_ELEMENTS, length * LANES), min(4, LEVEL2_BYTES // (8 * length * LANES)))

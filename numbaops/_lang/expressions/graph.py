@@ -17,6 +17,7 @@ import numpy as np
 from numba import types
 
 from ..._compiler.cache import digest
+from ..._compiler.halves import HALVES
 from ..._compiler.native import identity_of
 from ..._compiler.value import Value, llvm_type
 from .. import maths
@@ -34,7 +35,7 @@ LOGIC = frozenset([operator.and_, operator.or_, operator.xor, operator.invert])
 
 
 def numba_dtype(dtype: str) -> Any:
-    return getattr(types, "boolean" if dtype == BOOL else dtype)
+    return HALVES.get(dtype) or getattr(types, "boolean" if dtype == BOOL else dtype)
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,9 @@ class Symbol(Symbolic):
         if dtype == self.dtype:
             return self
         if dtype == BOOL:
-            return self.truth()
+            return (self.astype("float32") if self.dtype in HALVES else self).truth()
+        if dtype in HALVES:  # it is only ever stored, or converted again
+            return Symbol(dtype, Cast(dtype), (self.astype("float32") if self.dtype == BOOL else self,))
         if self.dtype == BOOL:
             return select(self, Symbol.constant(1, dtype), Symbol.constant(0, dtype))
         if self.number is not None and dtype.startswith("float"):

@@ -22,7 +22,7 @@ __all__ = ["embedding", "embedding_backward", "embedding_backward_sparse"]
 device = backends(__name__)
 
 
-@op
+@op(halves=True)
 def embedding(ids: Indices, table: Floats, padding_idx: int | None = None, *, out: Out = None) -> Array:
     """The rows of `table` that `ids` name, with shape ``ids.shape + (features,)``.
 

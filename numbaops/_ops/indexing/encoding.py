@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._algorithms.indices import check_indices
+from ..._compiler.halves import is_half, is_real
 from ..._dispatch.front import (
     Array,
     DType,
@@ -25,9 +26,9 @@ device = backends(__name__)
 
 def _storage(dtype: Any) -> tuple[Any, int]:
     """A dtype of the same size that kernels can write, and the number in it that stands for one."""
-    if np.dtype(dtype).kind not in "fiub" or np.dtype(dtype).itemsize > 8:
+    if not is_real(np.dtype(dtype)):
         fail(TypeError, "dtype is {}, but must hold real numbers of up to 64 bits", np.dtype(dtype))
-    return (np.uint16, 0x3C00) if dtype is np.float16 else (dtype, 1)
+    return (np.uint16, int(np.ones((), dtype).view(np.uint16))) if is_half(np.dtype(dtype)) else (dtype, 1)
 
 
 compiled_as(_storage)(lambda dtype: lambda dtype: (dtype, 1))

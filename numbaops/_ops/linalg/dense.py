@@ -17,7 +17,9 @@ from ..._dispatch.front import (
     product,
     public_function,
     result,
+    round_into,
     several,
+    widened,
 )
 
 __all__ = ["linear", "linear_backward", "linear_backward_input", "linear_backward_weight"]
@@ -36,7 +38,7 @@ def _linear_shapes(x: Shape, weight: Shape) -> tuple[Shape, Shape, Shape]:
     return x[:-1] + weight[:1], (rows, weight[1]), (rows, weight[0])
 
 
-@op
+@op(halves=True)
 def linear(x: Floats, weight: StridedFloats, bias: Floats | None = None, *, out: Out = None) -> Array:
     """``y = x @ weightᵀ + bias``, over the last axis of `x`. `weight` is ``(out, in)``.
 
@@ -65,10 +67,12 @@ def _linear_gradients(
     if dweight is not None:
         matrix_product(grad_rows.T, x.reshape(x_rows), dweight)
     if dbias is not None:
-        sum_axis(grad.reshape((1,) + y_rows), dbias.reshape((1, dbias.size)))
+        sums = widened(dbias)
+        sum_axis(grad.reshape((1,) + y_rows), sums.reshape((1, sums.size)))
+        round_into(sums, dbias)
 
 
-@backward_of(linear, "x", "weight", "bias", skips=True)
+@backward_of(linear, "x", "weight", "bias", skips=True, halves=True)
 def linear_backward(
     grad: Floats, x: Floats, weight: StridedFloats, bias: Floats | None = None, *, out: Out = None
 ) -> tuple[Array, Array, Array]:

@@ -11,13 +11,13 @@ from ..._dispatch.front import (
     backward_of,
     broadcast_shape,
     check_shape,
-    empty,
     gradient,
     inline,
     op,
     product,
     result,
     several,
+    wide_empty,
 )
 from ..._lang import Number, formula, identity
 from .batches import (
@@ -48,7 +48,7 @@ def scaled_product(a: Array, b: Array, alpha: float, out: Array | None) -> Array
     return c
 
 
-@op
+@op(halves=True)
 def matmul(a: StridedFloats, b: StridedFloats, *, out: Out = None) -> Array:
     """The matrix product ``a @ b``, by NumPy's rules: batches broadcast, and a vector is a row or a column.
 
@@ -70,12 +70,12 @@ def _summed_product(a: Array, b: Array, target: Array | None, shape: Shape) -> N
         if product(full, 0, len(full)) == target.size:
             stacked_product(a, b, target.reshape(full), 1.0, 0.0)
         else:
-            products = empty(full, target)
+            products = wide_empty(full, target)
             stacked_product(a, b, products, 1.0, 0.0)
             map_elements(identity, full, (products,), (), (target.reshape(shape),))
 
 
-@backward_of(matmul, "a", "b", skips=True)
+@backward_of(matmul, "a", "b", skips=True, halves=True)
 def matmul_backward(
     grad: Floats, a: StridedFloats, b: StridedFloats, *, out: Out = None
 ) -> tuple[Array, Array]:

@@ -29,7 +29,7 @@ from ..._lang import (
     vector_sum,
     view_as,
 )
-from ..._runtime import ceil_div, empty, kernel
+from ..._runtime import ceil_div, kernel, wide_empty
 from .formulas import (
     ATTEMPTS,
     GroupLayout,
@@ -381,14 +381,14 @@ def backward(at: GroupLayout, rule: Scaling, known: bool, arrays: tuple[Array, .
     if _in_rows(at):
         block_rows = min(BLOCK_ROWS, max(at.groups // 16, ceil_div(1 << 14, at.inner)))
         blocks = ceil_div(at.groups, block_rows)
-        partials = empty((2, blocks, channels), x)
+        partials = wide_empty((2, blocks, channels), x)
         _rows_backward.over(blocks, cost * block_rows, at, rule, known, arrays, saved, partials, block_rows)
     elif _in_columns(at):
-        width, partials = _strip_width(at), empty((2, at.batch, channels), x)
+        width, partials = _strip_width(at), wide_empty((2, at.batch, channels), x)
         strips = at.batch * ceil_div(at.groups, width)
         _columns_backward.over(strips, 3 * at.outer * width, at, rule, known, arrays, saved, partials, width)
     else:
-        partials = empty((2, at.groups * at.inner // (at.run * at.channels), channels), x)
+        partials = wide_empty((2, at.groups * at.inner // (at.run * at.channels), channels), x)
         _planes_backward.over(at.groups, cost, at, rule, known, arrays, saved, partials)
     return partials
 

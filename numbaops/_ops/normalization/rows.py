@@ -5,7 +5,7 @@ from .plans import last_axis_plan
 from .steps import Gradients, gradients, normalized, statistics
 
 
-@op(saves=True)
+@op(saves=True, halves=True)
 def layer_norm(
     x: Floats, weight: Floats | None = None, bias: Floats | None = None, eps: float = 1e-5, *, out: Out = None
 ) -> tuple[Array, Saved]:
@@ -26,7 +26,7 @@ def layer_norm(
     return normalized(plan, x, weight, bias, statistics(plan, x, None), out)
 
 
-@backward_of(layer_norm, "x", "weight", "bias")
+@backward_of(layer_norm, "x", "weight", "bias", halves=True)
 def layer_norm_backward(
     grad: Floats,
     x: Floats,
@@ -47,7 +47,7 @@ def layer_norm_backward(
     return gradients(last_axis_plan(x.shape, eps, True), grad, x, weight, bias, saved, out)
 
 
-@op(saves=True)
+@op(saves=True, halves=True)
 def rms_norm(
     x: Floats, weight: Floats | None = None, eps: float = 1e-6, *, out: Out = None
 ) -> tuple[Array, Saved]:
@@ -66,7 +66,7 @@ def rms_norm(
     return normalized(plan, x, weight, None, statistics(plan, x, None), out)
 
 
-@backward_of(rms_norm, "x", "weight")
+@backward_of(rms_norm, "x", "weight", halves=True)
 def rms_norm_backward(
     grad: Floats,
     x: Floats,
@@ -88,7 +88,7 @@ def rms_norm_backward(
     return dx, dweight
 
 
-layer_norm_forward = forward_of(layer_norm)
+layer_norm_forward = forward_of(layer_norm, halves=True)
 
 
-rms_norm_forward = forward_of(rms_norm)
+rms_norm_forward = forward_of(rms_norm, halves=True)

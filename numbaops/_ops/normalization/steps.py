@@ -8,13 +8,15 @@ from ..._dispatch.front import (
     backends,
     check_saved,
     check_shape,
-    empty,
     fill,
     gradient,
     inline,
     or_empty,
     result,
+    round_into,
     several,
+    wide_empty,
+    widened,
 )
 from .plans import Normalization
 
@@ -35,7 +37,7 @@ def statistics(plan: Normalization, x: Array, saved: Saved) -> Array:
     """The checked `saved`, or room for the statistics."""
     shape = 4, plan.layout.batch * plan.layout.groups
     if saved is None:
-        return empty(shape, x)
+        return wide_empty(shape, x)
     check_saved(saved, shape, x)
     return saved
 
@@ -55,7 +57,9 @@ def normalized(
 def _add_blocks(partials: Array, which: int, total: Array | None) -> None:
     if total is not None:
         _, blocks, channels = partials.shape
-        sum_axis(partials[which].reshape((1, blocks, channels)), total.reshape((1, channels)))
+        sums = widened(total)
+        sum_axis(partials[which].reshape((1, blocks, channels)), sums.reshape((1, channels)))
+        round_into(sums, total)
 
 
 @inline

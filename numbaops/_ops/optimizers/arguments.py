@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..._dispatch.convert import FLOAT32, FLOAT64, INT64, Call, as_array, assign, in_dtype, writable
+from ..._compiler.halves import is_float
+from ..._dispatch.convert import Call, as_array, assign, in_dtype, writable
+from ..._dispatch.dtypes import FLOAT32, FLOAT64, INT64, common_dtype
 from ..._dispatch.front import Array, ceil_div, fail
 from ..._dispatch.groups import flattened
 from ..._dispatch.kinds import Indices, kind_of
@@ -57,9 +59,9 @@ def release(table: Table) -> None:
 
 
 def in_callers_dtype(y: Array, table: Table) -> Array:
-    """A result of the kernels, as float16 if all the data was."""
-    halves = [staged for staged in table.staged if staged.array.itemsize == 2]
-    return in_dtype(y, np.dtype(np.float16)) if halves and len(halves) == len(table.entries) else y
+    """A result of the kernels, in half precision if all the data was."""
+    halves = [staged.array.dtype for staged in table.staged if staged.array.itemsize == 2]
+    return in_dtype(y, common_dtype(halves)) if halves and len(halves) == len(table.entries) else y
 
 
 class _Group:
@@ -73,7 +75,7 @@ def check_group(names: list[str], arrays: list[Any], rows: Any) -> None:
     """Check the shapes and dtypes of one parameter's `arrays`, which are in the order of their roles."""
     param = arrays[PARAM]
     is_half = param.dtype.itemsize == 2
-    if param.dtype.kind != "f":
+    if not is_float(param.dtype):
         fail(TypeError, "{} is updated in place, so it must hold floats, not {}", names[PARAM], param.dtype)
     for role, (name, x) in enumerate(zip(names, arrays)):
         if role == GRAD:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._compiler.errors import Rejected
+from ..._compiler.halves import is_float
 from ..._dispatch.convert import as_array
 from ..._dispatch.front import empty, fail, placed
 from ..._dispatch.kinds import INTEGERS, DType, kind_of
@@ -37,8 +38,8 @@ def flat_views(shapes: Any, dtype: Any = np.float32, like: Any = None) -> tuple[
             if min(shape, default=0) < 0:
                 fail(ValueError, "shapes holds {}, which has a negative length", shape)
         dtype = np.dtype(kind_of(DType).convert("dtype", dtype))
-        if dtype.kind != "f" or dtype.itemsize > 8:
-            fail(TypeError, "dtype must be float16, float32 or float64, not {}", dtype)
+        if not is_float(dtype) or dtype.itemsize > 8:
+            fail(TypeError, "dtype must be float16, bfloat16, float32 or float64, not {}", dtype)
         bounds = [0, *itertools.accumulate(map(math.prod, shapes))]
         flat = empty((bounds[-1],), placed(None if like is None else as_array("like", like)), dtype)
     except Rejected as rejected:

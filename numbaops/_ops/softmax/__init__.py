@@ -16,11 +16,11 @@ from ..._dispatch.front import (
     backward_of,
     check_saved,
     check_shape,
-    empty,
     forward_of,
     inline,
     op,
     result,
+    wide_empty,
 )
 from . import rows
 
@@ -43,7 +43,7 @@ def _normalized(row_function: Callable[..., None], x: Array, axis: int, y: Array
 @inline
 def _output(row_function: Callable[..., None], x: Array, axis: int, saved: Array | None) -> Array:
     if saved is None:
-        return _normalized(row_function, x, axis, empty(x.shape, x))
+        return _normalized(row_function, x, axis, wide_empty(x.shape, x))
     check_saved(saved, x.shape, x)
     return saved
 
@@ -53,7 +53,7 @@ def _plan(row_function: Callable[..., None], shape: Shape, axis: int) -> Any:
     return shape, lambda x, y: on_cpu.map_rows(row_function, 4, lines, x, None, y)
 
 
-@op(saves=True, plan=partial(_plan, rows.softmax))
+@op(saves=True, halves=True, plan=partial(_plan, rows.softmax))
 def softmax(x: Floats, axis: int = -1, *, out: Out = None) -> tuple[Array, Saved]:
     """Turn the scores along `axis` into probabilities.
 
@@ -72,7 +72,7 @@ def softmax(x: Floats, axis: int = -1, *, out: Out = None) -> tuple[Array, Saved
     return y, y
 
 
-@backward_of(softmax, "x")
+@backward_of(softmax, "x", halves=True)
 def softmax_backward(
     grad: Floats, x: Floats, axis: int = -1, *, saved: Saved = None, out: Out = None
 ) -> Array:
@@ -91,7 +91,7 @@ def softmax_backward(
     return dx
 
 
-@op(saves=True, plan=partial(_plan, rows.log_softmax))
+@op(saves=True, halves=True, plan=partial(_plan, rows.log_softmax))
 def log_softmax(x: Floats, axis: int = -1, *, out: Out = None) -> tuple[Array, Saved]:
     """The logarithm of `softmax`.
 
@@ -112,7 +112,7 @@ def log_softmax(x: Floats, axis: int = -1, *, out: Out = None) -> tuple[Array, S
     return y, y
 
 
-@backward_of(log_softmax, "x")
+@backward_of(log_softmax, "x", halves=True)
 def log_softmax_backward(
     grad: Floats, x: Floats, axis: int = -1, *, saved: Saved = None, out: Out = None
 ) -> Array:

@@ -4,11 +4,12 @@ import functools
 from typing import Any
 
 import numpy as np
+from numba import types
 
+from ..._compiler.halves import Half, element_type, is_half, is_real
 from ..._lang.tracing import Formula, Number, formula
 from ..device_array import DeviceArray, OnGpu
 from .collectives import grid_range
-from .half import from_half, to_half
 from .runtime import allocate, cuda, download_contiguous, launch_flat, upload
 
 _RANK_STEP = 4
@@ -18,6 +19,12 @@ _RANK_STEP = 4
 @formula
 def _unchanged(x: Number) -> Number:
     return x
+
+
+@functools.cache
+def _conversions(half: Half) -> tuple[Formula, Formula]:
+    """From its bits and to them. Kernels hold half-precision arrays as uint16."""
+    return formula(lambda bits: half.widen(bits)), formula(lambda x: x.astype(half).view(types.uint16))
 
 
 @cuda.jit(device=True)
@@ -101,10 +108,10 @@ def _convert(target: DeviceArray, source: DeviceArray) -> None:
     decode = encode = _unchanged
     if source.dtype == target.dtype:
         source, target = _as_unsigned(source), _as_unsigned(target)
-    if source.dtype == np.float16:
-        source, decode = _as_unsigned(source), from_half
-    if target.dtype == np.float16:
-        target, encode = _as_unsigned(target), to_half
+    if is_half(source.dtype):
+        source, decode = _as_unsigned(source), _conversions(element_type(source.dtype))[0]
+    if is_half(target.dtype):
+        target, encode = _as_unsigned(target), _conversions(element_type(target.dtype))[1]
     launch_flat(_copy_kernel(decode, encode), target.size, target.size, *_spans(target, source))
 
 
@@ -130,7 +137,7 @@ def _spans(*arrays: DeviceArray) -> list[Any]:
 
 
 def _check_dtype(array: DeviceArray) -> None:
-    if array.dtype.kind not in "biuf" or array.itemsize > 8:
+    if not is_real(array.dtype):
         raise TypeError(f"device copies take booleans, integers and floats up to 64 bits, got {array.dtype}")
 
 

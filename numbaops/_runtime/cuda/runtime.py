@@ -12,6 +12,7 @@ import numpy as np
 from numba import types
 
 from ..._compiler.errors import fail
+from ..._compiler.halves import is_bfloat16
 from ..._compiler.interrupts import uninterrupted
 from ..._compiler.nested import leaves, map_leaves
 from ..._compiler.numba_compat import load_registries
@@ -58,7 +59,7 @@ def allocate(shape: Any, dtype: Any, like: DeviceArray | None) -> DeviceArray:
 def upload(host: Any, like: OnGpu | None) -> DeviceArray:
     """A C-contiguous copy of `host` in native byte order, placed as by `allocate`."""
     host = np.asarray(host)
-    if host.dtype.kind not in "biuf":
+    if host.dtype.kind not in "biuf" and not is_bfloat16(host.dtype):
         raise TypeError(f"only real numbers and booleans can be copied to the GPU, got {host.dtype}")
     host = np.asarray(host, host.dtype.newbyteorder("="), order="C")
     array = allocate(host.shape, host.dtype, like)
@@ -219,7 +220,9 @@ def _configure(kernel: Any, grid: Any, block: Any, stream: Any) -> Any:
 
 
 def _as_numba(array: DeviceArray) -> Any:
-    return cuda.from_cuda_array_interface(array.__cuda_array_interface__, owner=array.owner, sync=False)
+    view = cuda.from_cuda_array_interface(array.__cuda_array_interface__, owner=array.owner, sync=False)
+    view.dtype = array.dtype  # the interface cannot name bfloat16
+    return view
 
 
 def uses_cupy(array: OnGpu | None) -> bool:
