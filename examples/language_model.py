@@ -34,15 +34,17 @@ def read_text(path, encoding=None):
         raise ValueError("not a text file in a known encoding (see --encoding)")
     print(f"Reading {path} as {encoding}; --encoding chooses another.")
     text = codecs.getincrementaldecoder(encoding)().decode(data)  # leaves out a last character that is cut
-    return text.removesuffix("\x1a")  # DOS's end of file
+    return text.removeprefix("\ufeff").removesuffix("\x1a").replace("\r\n", "\n")  # \x1a ends a DOS file
+
+
+def python_documentation():
+    """Topics quote each other, which would leak the validation text into training."""
+    return "\n\n".join(dict.fromkeys(part for topic in topics.values() for part in topic.split("\n\n")))
 
 
 def read_tokens(path=None, encoding=None):
     """The words and runs of one punctuation mark in a file, or in the Python documentation."""
-    if path is None:  # topics quote each other, which would leak the validation text into training
-        text = " ".join(dict.fromkeys(part for topic in topics.values() for part in topic.split("\n\n")))
-    else:
-        text = read_text(path, encoding)
+    text = python_documentation() if path is None else read_text(path, encoding)
     text = unicodedata.normalize("NFC", text.replace("\ufeff", "")).lower()
     # Combining marks, such as Hindi's vowel signs, and the two joiners belong to a word, but are not in \w.
     marks = "".join(c for c in set(text) if unicodedata.category(c).startswith("M")) + "\u200c\u200d"

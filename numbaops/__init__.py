@@ -10,6 +10,7 @@ from . import _interop
 from ._autodiff import *
 from ._dispatch.transfer import to_device, to_numpy
 from ._graph import *
+from ._ops.attention import *
 from ._ops.bessel import *
 from ._ops.boxes import *
 from ._ops.classification import *
@@ -17,6 +18,7 @@ from ._ops.conv import *
 from ._ops.elementwise import *
 from ._ops.embedding import *
 from ._ops.entropy import *
+from ._ops.gated import *
 from ._ops.gaussian import *
 from ._ops.indexing import *
 from ._ops.language import *
@@ -25,13 +27,16 @@ from ._ops.masks import *
 from ._ops.metric_learning import *
 from ._ops.normalization import *
 from ._ops.optimizers import *
+from ._ops.packing import *
 from ._ops.pooling import *
+from ._ops.positions import *
 from ._ops.random import *
 from ._ops.recurrent import *
 from ._ops.reductions import *
 from ._ops.regression import *
 from ._ops.resampling import *
 from ._ops.roi import *
+from ._ops.sampling import *
 from ._ops.softmax import *
 from ._ops.suppression import *
 from ._ops.targets import *

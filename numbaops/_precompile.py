@@ -47,6 +47,7 @@ _CALLS: dict[str, dict[str, Any]] = {
     "box_decode": {"anchors": 2, "deltas": 2},
     "box_encode": {"anchors": 2, "boxes": 2},
     "categorical_entropy": {"logits": 2},
+    "categorical_sample": {"logits": 2},
     "clip": {"min": 0, "max": 1},
     "clip_grad_norm": {"grads": 2},
     "conv1d": {"x": 3, "weight": 3},
@@ -81,11 +82,14 @@ _CALLS: dict[str, dict[str, Any]] = {
     "proposals": {"deltas": 2, "anchors": 2},
     "proxy_nca_loss": {"x": 2, "proxies": 2},
     "resize": {"x": 4},
+    "rotary_embedding": {"x": 4},
+    "scaled_dot_product_attention": {"query": 4, "key": 4, "value": 4, "attn_mask": 4},
     "sgd_step": {"rows": 1},
     "smooth_l1_loss": {"reduction": "none"},
     "sum": {"x": 2, "axis": 0},
     "sum_to": {"x": 3, "shape": (2, 1)},
     "take_along_axis": {"x": 2, "indices": 2},
+    "update_cache": {"cache": 4, "values": 4},
     "weight_norm": {"v": 2},
 }
 """A typical call of each op: the rank of an array, or the value of an option.
@@ -140,10 +144,7 @@ def _type(key: str, kind: Any, value: Any, dtype: Any) -> Any:
         return types.none
     if not isinstance(kind, ArrayKind):
         return types.Omitted(value)  # a compile-time constant
-    integers = kind.holds in ("indices", "targets") or key == "rows"
-    return numba.typeof(
-        np.empty((1,) * value, np.int64 if integers else bool if kind.holds == "mask" else dtype)
-    )
+    return numba.typeof(np.empty((1,) * value, "int64" if key == "rows" else kind.dtype or dtype))
 
 
 def _gradient_type(returned: Any) -> Any:

@@ -4,6 +4,7 @@ Each computes in float64 on whole arrays, and shares no code with the kernels. T
 specification that the kernels are tested against, not a fast path.
 """
 
+from ._ops.attention.reference import *
 from ._ops.bessel.reference import *
 from ._ops.boxes.reference import *
 from ._ops.classification.reference import *
@@ -11,6 +12,7 @@ from ._ops.conv.reference import *
 from ._ops.elementwise.reference import *
 from ._ops.embedding.reference import *
 from ._ops.entropy.reference import *
+from ._ops.gated.reference import *
 from ._ops.gaussian.reference import *
 from ._ops.indexing.reference import *
 from ._ops.language.reference import *
@@ -20,12 +22,14 @@ from ._ops.metric_learning.reference import *
 from ._ops.normalization.reference import *
 from ._ops.optimizers.reference import *
 from ._ops.pooling.reference import *
+from ._ops.positions.reference import *
 from ._ops.random.reference import *
 from ._ops.recurrent.reference import *
 from ._ops.reductions.reference import *
 from ._ops.regression.reference import *
 from ._ops.resampling.reference import *
 from ._ops.roi.reference import *
+from ._ops.sampling.reference import *
 from ._ops.softmax.reference import *
 from ._ops.suppression.reference import *
 from ._ops.targets.reference import *

@@ -1,6 +1,6 @@
 """Write results into docs/benchmarks.md, and draw the charts of what that page then holds.
 
-The page has three parts, each between two markers and each with its own machine. A run replaces
+The page has several parts, each between two markers and each with its own machine. A run replaces
 only the parts for which it has figures.
 """
 
@@ -39,6 +39,12 @@ def publish(results: dict[str, Any]) -> None:
         _draw(program_ratios, DOCS / "programs.png", row_inches=0.28, points=9)
     if results["rows"] and (charted := program_ratios | other_ratios):
         _draw(charted, DOCS / "benchmarks.png", row_inches=0.17, points=7)
+
+
+def replace_part(name: str, written: str) -> None:
+    page = DOCS / "benchmarks.md"
+    before, _, after = _split(page.read_text("utf-8"), name)
+    page.write_text(f"<!-- {name} -->".join([before, f"\n{written}\n", after]), "utf-8")
 
 
 def ratios(part: str) -> Ratios:

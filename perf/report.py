@@ -23,14 +23,18 @@ TITLES = {
 }
 
 
-def describe_machine(threads: int, rounds: int) -> str:
+def describe_machine(threads: int, rounds: int, peers: bool = True) -> str:
     """Name the processor, the settings and the versions."""
     cpuinfo = Path("/proc/cpuinfo")
     text = cpuinfo.read_text() if cpuinfo.exists() else ""
     model = re.search(r"model name\s*: (.*)", text)
     vectors = " with AVX-512" if " avx512f " in text else " with AVX2" if " avx2 " in text else ""
     versions = [f"Python {platform.python_version()}"]
-    for package in ("numba", "numpy", "scipy", "torch", "torchvision", "jax", "onnxruntime", "openvino"):
+    for package in (
+        "numba",
+        "numpy",
+        *("scipy", "torch", "torchvision", "jax", "onnxruntime", "openvino") * peers,
+    ):
         versions += [f"{package} {found.version}" for found in metadata.distributions(name=package)][:1]
     processor = model[1] if model else platform.machine()
     return f"{processor}{vectors}, {threads} threads, medians of {rounds} rounds. {', '.join(versions)}."

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._compiler.nested import leaves, map_leaves
-from .._dispatch.records import Op
+from .._dispatch.records import FUNCTIONS, Op
 from .._lang import backward_expression
 from .._ops.elementwise.define import derived_op
 from .._runtime.arrays import SKIP
@@ -112,6 +112,16 @@ def _bilinear(record: Op, seeds: Named, grad: Any, arguments: Named, wanted: Col
     return gradients
 
 
+def _packed_linear(record: Op, seeds: Named, grad: Any, arguments: Named, wanted: Collection[str]) -> Named:
+    """`_linear`, with the weight as it is. An integer one would round the seed, which no backward does."""
+    if "grad" not in wanted:
+        return {}
+    options = {name: arguments[name] for name in ("format", "shape")}
+    weight = FUNCTIONS["unpack"].packed.public(arguments["weight"], **options)  # type: ignore[union-attr]
+    x = seeds["x"] if "x" in seeds else full(arguments["x"].shape, 0, grad)
+    return {"grad": ops.linear(x, weight, seeds.get("bias"))}
+
+
 def _by_formula(
     formula: Callable[..., Named], record: Op, seeds: Named, grad: Any, arguments: Named, _: Any
 ) -> Named:
@@ -135,12 +145,13 @@ def _by_definition(definition: Callable[..., Any], record: Op, *context: Any) ->
 
 
 LINEAR = "negative add subtract where sum mean sum_to cumsum avg_pool2d adaptive_avg_pool2d resize \
-    take_along_axis dropout".split()
+    take_along_axis dropout rotary_embedding".split()
 
 SECOND: dict[str, Callable[..., Named]] = {
     **dict.fromkeys(LINEAR, _linear),
     **dict.fromkeys(["abs", "sign", "relu", "leaky_relu", "clip"], _piecewise),
     **dict.fromkeys(["multiply", "matmul", "linear", "conv1d", "conv2d", "conv_transpose2d"], _bilinear),
+    "linear@packed": _packed_linear,
     **{name: functools.partial(_by_formula, formula) for name, formula in formulas.BACKWARDS.items()},
     **{name: functools.partial(_by_definition, formula) for name, formula in formulas.DEFINITIONS.items()},
 }

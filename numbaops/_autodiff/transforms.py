@@ -22,7 +22,7 @@ from .tape import Abstract, Traced, full, is_floating
 
 Result = TypeVar("Result")
 
-_SHAPES_ALONE = frozenset(LINEAR) - {"where", "take_along_axis"}
+_SHAPES_ALONE = frozenset(LINEAR) - {"where", "take_along_axis", "rotary_embedding"}
 """The ops whose backward reads no values of their arguments."""
 
 

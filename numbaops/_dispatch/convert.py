@@ -18,6 +18,7 @@ from .._runtime.copying import copy_on_host
 from .._runtime.device_array import DeviceArray
 from .dtypes import FLOAT32, INT64, call_dtypes, holds_data
 from .kinds import ArrayKind
+from .packed import PackedWeight, call_packed_form
 
 _WEAK = float, int, bool
 _UNREADABLE = TypeError, ValueError, RuntimeError
@@ -60,6 +61,8 @@ def foreign_handler(values: Any) -> Handler | None:
     first = None
     for value in values:
         if type(value) is not ndarray and value is not None:
+            if type(value) is PackedWeight:
+                return call_packed_form
             if isinstance(value, dict) or hasattr(type(value), "__dataclass_fields__"):
                 value = leaves(value)
             for cls in _item_classes(value) if isinstance(value, (tuple, list)) else (value.__class__,):

@@ -13,13 +13,16 @@ from .._compiler.extend import Resolved
 from .._compiler.float_mode import emit_in_default_mode
 from .._compiler.inline import inline, lower
 from .._compiler.numba_compat import as_dtype, call_without_inlining, cgutils, errors, templates
-from .._compiler.static import Constant, type_of, value_of
+from .._compiler.static import Constant, Static, type_of, value_of
 from . import compiled_arrays, kinds
 from .kinds import ArrayKind
+from .packed import DATA, SHAPE, PackedType, packed_parameter, refuse
 
 
 def resolve(function: Any, *given: Any) -> Resolved:
     """Compile `function`, a `Function`, for arguments of the `given` types."""
+    if any(isinstance(typ, PackedType) for typ in given):
+        return _resolve_packed(function, dict(zip(function.kinds, given)))
     try:
         compiled = lower(_wrapper(function, dict(zip(function.kinds, given))), given, nrt=True)
     except Rejected as rejected:
@@ -36,6 +39,23 @@ def resolve(function: Any, *given: Any) -> Resolved:
         return result
 
     return compiled.signature.return_type, emit
+
+
+def _resolve_packed(function: Any, given: dict[str, Any]) -> Resolved:
+    name = packed_parameter(function)
+    for other, typ in given.items():
+        if other != name and isinstance(typ, PackedType):
+            raise refuse(function, other)
+    expanded = given | {name: DATA, "format": Static(given[name].format), "shape": SHAPE}
+    result, emit = resolve(function.packed, *[expanded[key] for key in function.packed.kinds])  # type: ignore[misc]
+
+    def emit_expanded(context: Any, builder: Any, values: list[Any]) -> Any:
+        named = dict(zip(given, values))
+        data, shape = (builder.extract_value(named[name], member) for member in range(2))
+        named |= {name: data, "format": context.get_dummy_value(), "shape": shape}
+        return emit(context, builder, [named[key] for key in function.packed.kinds])
+
+    return result, emit_expanded
 
 
 @templates.infer_getattr

@@ -66,4 +66,4 @@ from .kinds import (
     Targets,
 )
 from .ranges import check_at_least_zero, check_fraction, check_magnitude
-from .records import backward_of, forward_of, op, public_function
+from .records import backward_of, forward_of, op, packed_form, public_function

@@ -45,6 +45,8 @@ class Function:
         """What tables and graphs know it by. A user's op may have any name, but its key is unique."""
         self.record: Any = None
         """The `Op` that it belongs to, if any."""
+        self.packed: Function | None = None
+        """What it calls when it is given a `PackedWeight`."""
         self.formula = formula
         """For an elementwise op: the front, less ``out``, as a function of one element's symbols."""
         self.front, self.name, self.elementwise, self.kernel = front, name, elementwise, kernel

@@ -45,7 +45,7 @@ FUNCTIONS: dict[str, Function] = {}
 
 
 _USER_FUNCTIONS: dict[str, Function] = {}
-"""Those of users' ops, by key."""
+"""Those of users' ops, and the packed forms, by key."""
 
 
 def function_named(key: str) -> Function:
@@ -131,6 +131,32 @@ def backward_of(
 ) -> Callable[[Front], Public]:
     """Make a front the backward of an op, returning the `gradients` of these parameters."""
     return lambda front: add_backward(OPS[public], front, gradients, skips, **options)
+
+
+def packed_form(public: Public, **options: Any) -> Callable[[Front], Function]:
+    """Make a front what `public` runs for a `PackedWeight`. That of an op comes before its other functions'.
+
+    The front takes the same parameters, with the weight as `Bytes`, and then ``format`` and ``shape``.
+    """
+    plain = FUNCTIONS[public.__name__]
+    record: Any = plain.record
+
+    def register(front: Front) -> Function:
+        front.__name__, key = plain.name, f"{plain.name}@packed"
+        if record is None:
+            plain.packed = _function(front, plain.name, key=key, **options)
+        elif plain is record.forward:
+            plain.packed = add_op(front, key=key, **options).forward
+        elif plain is record.saving:
+            own = record.forward.packed.record
+            plain.packed = own.saving = _function(front, plain.name, own, key=key, saves=True, keeps=True)
+        else:
+            own = record.forward.packed.record
+            add_backward(own, front, record.gradients, record.skips, **options)
+            plain.packed = own.backward
+        return plain.packed  # type: ignore[return-value]
+
+    return register
 
 
 def public_function(front: Front, **options: Any) -> Public:

@@ -1,5 +1,6 @@
 """Moving arrays between the host and a GPU."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,17 @@ from .._compiler.errors import Rejected
 from .._runtime.arrays import gpu
 from .._runtime.device_array import DeviceArray
 from .convert import as_array
+from .packed import PackedWeight, assembled
+
+FRAMEWORK_MEMORY: list[Callable[[Any], Any]] = []
+"""Each gives the memory of its framework's array, and anything else as it is."""
+
+
+def without_framework(x: Any) -> Any:
+    """A constant's values, for a function that is no op. NumPy cannot read every tensor by itself."""
+    for memory_of in FRAMEWORK_MEMORY:
+        x = memory_of(x)
+    return x
 
 
 def _read(op: str, x: Any) -> Any:
@@ -20,8 +32,10 @@ def _read(op: str, x: Any) -> Any:
 def to_device(x: Any) -> Any:
     """`x` on the GPU: a CuPy array if CuPy is installed, else a Numba device array.
 
-    An array that is on a GPU already is returned as it is.
+    An array that is on a GPU already is returned as it is. A `PackedWeight` stays one.
     """
+    if type(x) is PackedWeight:
+        return assembled(to_device(x._data), x.format, x.shape)
     array = _read("to_device", x)
     return x if isinstance(array, DeviceArray) else gpu().to_device(array)
 

@@ -20,7 +20,7 @@ from .evaluation import SIZED_BY_VALUES, Layout, result_specs
 from .graph import Routine, RunTime, Spec, Variable, instances, replaced
 from .recorder import Recorder, device_of
 
-_RUN_TIME_INTEGERS = "ddof", "ignore_index", "offset", "padding_idx", "seed", "step"
+_RUN_TIME_INTEGERS = "ddof", "ignore_index", "offset", "padding_idx", "seed", "step", "top_k", "window"
 """The integer options that change no shape. Real options never do."""
 
 

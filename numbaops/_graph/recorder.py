@@ -119,7 +119,7 @@ class Recorder:
                     "{} is unaligned or byte-swapped: pass it to the jitted function as an argument",
                     name,
                 )
-            held = Held(_copied(array) if is_own else array, is_own)
+            held = Held(_copied(array) if is_own and not _is_sealed(array) else array, is_own)
             (y,) = self.add(ARRAY, (held,), [Spec(array.shape, held.array.dtype)], on_gpu)
             self._captures[key] = _Capture(array, y, held)
         return self._captures[key].variable
@@ -189,6 +189,18 @@ def device_of(name: str, inputs: Sequence[Variable]) -> bool:
     if on_gpu and any(x.shape and not x.on_gpu for x in inputs):
         raise TypeError(f"{name}: an argument is on the host, but another is on a GPU: see to_device")
     return on_gpu
+
+
+def _is_sealed(array: Any) -> bool:
+    """Whether `array` is read-only down to the array that owns its memory, as a packed weight's is."""
+    if type(array) is not np.ndarray or not (array.flags.c_contiguous and array.dtype == np.uint8):
+        return False
+    owner = array if array.base is None else array.base
+    return (
+        type(owner) is np.ndarray
+        and owner.flags.owndata
+        and not (owner.flags.writeable or array.flags.writeable)
+    )
 
 
 def _copied(array: Any) -> Any:

@@ -20,6 +20,7 @@ from .._compiler.halves import is_real
 from .._compiler.nested import leaves, map_leaves
 from .._dispatch.convert import interceptors, register_foreign, uninterceptedly
 from .._dispatch.function import Function
+from .._dispatch.packed import PackedWeight, call_packed_form
 from .._dispatch.symbols import call_on_symbols
 from .._lang.expressions import Symbol
 from .._runtime.device_array import DeviceArray
@@ -150,6 +151,8 @@ class Trace(Recorder):
     # Calls of ops
 
     def __call__(self, function: Function, arguments: Arguments) -> Any:
+        if any(type(arguments[name]) is PackedWeight for name in function.arrays):
+            return call_packed_form(function, arguments)
         classes = set(map(type, leaves(list(arguments.values()))))
         if Symbol in classes:
             return call_on_symbols(function, arguments)

@@ -11,6 +11,7 @@ from .._autodiff.libraries import FRAMEWORKS
 from .._autodiff.shapes import SHAPE_FUNCTIONS
 from .._dispatch.convert import foreign_handler, register_foreign
 from .._dispatch.records import FUNCTIONS
+from .._dispatch.transfer import FRAMEWORK_MEMORY
 from .._ops.elementwise import user
 from .torch_compat import trace_as
 
@@ -28,6 +29,10 @@ def _register(recognises: Callable[[type], bool], module: str) -> None:
     bridge = functools.cache(lambda: importlib.import_module(f"{__name__}.{module}"))
     register_foreign(recognises, lambda function, arguments: bridge().handle(function, arguments))
     FRAMEWORKS.append((recognises, lambda: bridge().LIBRARY))
+
+
+def _tensor_memory(x: Any) -> Any:
+    return importlib.import_module(f"{__name__}.torch_memory").shared(x) if _is_tensor(type(x)) else x
 
 
 def _for_dynamo(name: str) -> Callable[..., Any]:
@@ -58,6 +63,7 @@ def install() -> None:
     """Connect the bridges, once all the ops exist."""
     _register(_is_tensor, "pytorch")
     _register(_is_jax_array, "xla")
+    FRAMEWORK_MEMORY.append(_tensor_memory)
     for public in (*(function.public for function in FUNCTIONS.values()), *SHAPE_FUNCTIONS):
         trace_as(public, _for_dynamo(public.__name__))
     trace_as(foreign_handler, _handler_for_dynamo)

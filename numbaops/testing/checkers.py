@@ -203,6 +203,8 @@ def judge_backward(
             if gradients[position] is not None:
                 raise AssertionError(f"{name} should be None, since that input is absent")
         elif gradients[position] is None:
+            if isinstance(wide[key], np.ndarray) and wide[key].dtype.kind in "biu":  # such as a mask
+                continue
             raise AssertionError(f"{name} is missing")
         else:
             coverage[label] = check_input(position, key, name)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from numbaops.testing import assert_close
 
-from ..cases import only_if
+from ..cases import is_float, only_if
 from ..devices import leaves, mapped
 
 
@@ -15,7 +15,7 @@ from ..devices import leaves, mapped
 def test_pytorch_agrees(case, torch, data):
     arguments = data.draw(case.inputs)
     tensors = mapped(lambda x: torch.tensor(x) if isinstance(x, np.ndarray) else x, arguments)
-    inputs = [name for name in case.record.gradients if arguments.get(name) is not None]
+    inputs = [name for name in case.record.gradients if is_float(arguments.get(name))]
     for name in inputs:
         tensors[name].requires_grad_()
     results = leaves(case.peer(torch, **tensors))

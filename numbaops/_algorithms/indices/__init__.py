@@ -9,7 +9,7 @@ from ..._compiler.inline import compiled_as
 from ..._lang import Array, Flat, compiled, inline
 from ..._runtime.arrays import backends, host
 from ..._runtime.placeholders import Placeholder
-from .cpu import first_outside
+from . import cpu
 
 _device = backends(__name__)
 _OUTSIDE = "{} holds {}, which is outside the range [{}, {})"
@@ -24,6 +24,12 @@ def check_indices(name: str, indices: Array, low: int, high: int, ignore: int | 
         _recordable_check(name)(indices, low, high, ignore)
     else:
         _check(name, indices, low, high, ignore)
+
+
+@inline
+def first_outside(indices: Array, low: int, high: int) -> int:
+    """The position of the first index that is not in ``[low, high)``, or their number. A GPU synchronises."""
+    return _device(indices).first_outside(indices, low, high, None)
 
 
 def _check(name: str, indices: Array, low: int, high: int, ignore: int | None = None) -> None:
@@ -42,7 +48,7 @@ def _recordable_check(name: str) -> Any:
 
     @compiled
     def check_range(indices: Flat, low: int, high: int, ignore: int | None) -> None:
-        position = first_outside(indices, low, high, ignore)
+        position = cpu.first_outside(indices, low, high, ignore)
         if position < indices.size:
             fail(IndexError, _OUTSIDE, name, indices[position], low, high)
 

@@ -53,6 +53,12 @@ def _largest_lane(vector: Number) -> Number:
 
 
 @inline
+def row_of_lanes(model: Array) -> Row:
+    """For a kernel that walks one row in vectors, with the dtype of `model`."""
+    return Row(lanes, lane_sum, _largest_lane, broadcast(like(0, model)))
+
+
+@inline
 def _row_at(x: Flat | None, start: int, length: int) -> Any:
     return None if x is None else view_as(x[start:], (length,))
 

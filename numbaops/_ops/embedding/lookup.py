@@ -1,9 +1,14 @@
 """One row of a table for each id."""
 
+import numpy as np
+
+from ..._algorithms.packed import FormatName, Packed, take_rows
 from ..._dispatch.front import (
     Array,
+    Bytes,
     Floats,
     Indices,
+    Ints,
     Out,
     backends,
     backward_of,
@@ -11,11 +16,12 @@ from ..._dispatch.front import (
     copy,
     empty,
     op,
+    packed_form,
     public_function,
     result,
     several,
 )
-from .padding import NO_PADDING, checked_padding, sum_by_id
+from .padding import NO_PADDING, checked_padding, padding_row, sum_by_id
 
 __all__ = ["embedding", "embedding_backward", "embedding_backward_sparse"]
 
@@ -31,6 +37,7 @@ def embedding(ids: Indices, table: Floats, padding_idx: int | None = None, *, ou
         y[p] = table[ids[p]]
 
     As in PyTorch, the row `padding_idx` is read like any other, and only its gradient is zero.
+    A `table` that is a `PackedWeight` gives float32.
 
     Examples
     --------
@@ -41,6 +48,22 @@ def embedding(ids: Indices, table: Floats, padding_idx: int | None = None, *, ou
     checked_padding(ids, table, padding_idx)
     y = result(out, ids.shape + table.shape[1:], table)
     device(table).look_up(ids.reshape(ids.size), table, y.reshape(ids.size, table.shape[1]))
+    return y
+
+
+@packed_form(embedding)
+def _packed_embedding(
+    ids: Indices,
+    table: Bytes,
+    padding_idx: int | None = None,
+    *,
+    format: FormatName = "float32",
+    shape: Ints = (),
+    out: Out = None,
+) -> Array:
+    padding_row(ids, shape[0], padding_idx)
+    y = result(out, ids.shape + shape[1:], table, np.float32)
+    take_rows(Packed(table, format, shape), ids.reshape(ids.size), y.reshape(ids.size, shape[1]))
     return y
 
 

@@ -20,7 +20,11 @@ NO_PADDING = -1
 def checked_padding(ids: Array, table: Array, padding_idx: int | None) -> int:
     """Check what every op here takes. Gives the padding row, counted from the front."""
     check_rank("table", table, 2, "(rows, features)")
-    rows = table.shape[0]
+    return padding_row(ids, table.shape[0], padding_idx)
+
+
+@inline
+def padding_row(ids: Array, rows: int, padding_idx: int | None) -> int:
     check_indices("ids", ids, 0, rows)
     if padding_idx is None:
         return NO_PADDING

@@ -5,14 +5,17 @@ or a sum, the gradients are known up to the scalar `grad` as soon as the loss is
 forward computes them while each block is at hand, and a training step takes three products, not four.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..._algorithms.gemm import matrix_product
 from ..._algorithms.indices import check_indices
+from ..._algorithms.packed import FormatName, Packed, project, project_back
 from ..._dispatch.front import (
     Array,
+    Bytes,
     Floats,
     Indices,
+    Ints,
     Out,
     Reduction,
     Saved,
@@ -20,7 +23,6 @@ from ..._dispatch.front import (
     backends,
     backward_of,
     ceil_div,
-    check_rank,
     check_saved,
     check_shape,
     copy,
@@ -31,6 +33,7 @@ from ..._dispatch.front import (
     gradient,
     inline,
     op,
+    packed_form,
     several,
 )
 from .._shared.reduction_option import check_loss_grad, loss_result
@@ -45,7 +48,8 @@ LEAST_ROWS, AMPLE_ROWS = 64, 256  # every block reads the whole weight, which th
 class Problem(NamedTuple):
     x: Array
     """``(rows, features)``."""
-    weight: Array
+    weight: Any
+    """An array, or `Packed`."""
     target: Array
     """``(rows,)``."""
     ignore: int
@@ -53,8 +57,9 @@ class Problem(NamedTuple):
 
 
 @inline
-def _checked(x: Array, weight: Array, bias: Array | None, target: Array, ignore: int, mean: bool) -> Problem:
-    check_rank("weight", weight, 2, "(classes, features)")
+def _checked(x: Array, weight: Any, bias: Array | None, target: Array, ignore: int, mean: bool) -> Problem:
+    if len(weight.shape) != 2:
+        fail(ValueError, "weight must have shape (classes, features), not {}", weight.shape)
     classes, features = weight.shape
     if x.ndim < 1 or x.shape[-1] != features:
         fail(ValueError, "x has shape {}, but weight has {} features", x.shape, features)
@@ -91,13 +96,13 @@ def _sweep(
         end = min(top + height, rows)
         logits, kept, target = all_logits[: end - top], all_kept[: end - top], job.target[top:end]
         device(kept).clear_ignored(job.x[top:end], target, job.ignore, kept)
-        matrix_product(kept, job.weight.T, logits, 1.0, 0.0, bias)
+        project(kept, job.weight, bias, logits)
         device(kept).score_rows(
             logits, target, job.ignore, grad is not None, slopes[top:end], losses[top:end]
         )
         earlier = 1.0 if top else 0.0
         if dx is not None:
-            matrix_product(logits, job.weight, dx.reshape(rows, features)[top:end])
+            project_back(logits, job.weight, dx.reshape(rows, features)[top:end])
         if dweight is not None:
             matrix_product(logits.T, kept, dweight, 1.0, earlier)
         if dbias is not None:
@@ -115,21 +120,49 @@ def _reduce(job: Problem, losses: Array, reduction: Reduction, loss: Array) -> A
 
 
 @inline
-def _saved_shape(job: Problem, reduction: Reduction) -> Shape:
-    return (0 if reduction == "none" else job.weight.size + job.x.size + job.weight.shape[0],)
+def _saved_shape(job: Problem, weights: int, reduction: Reduction) -> Shape:
+    """`weights` counts those that have a gradient."""
+    return (0 if reduction == "none" else weights + job.x.size + job.weight.shape[0],)
 
 
 @inline
-def _unit_gradients(job: Problem, saved: Array) -> tuple[Array, Array, Array]:
-    """The parts of `saved`: the gradients of x, weight and bias for ``grad = 1``."""
-    middle, end = job.weight.size, job.weight.size + job.x.size
-    return saved[middle:end], saved[:middle].reshape(job.weight.shape), saved[end:]
+def _unit_gradients(job: Problem, weights: int, saved: Array) -> tuple[Array, Array, Array]:
+    """The parts of `saved`: the flat gradients of x, weight and bias for ``grad = 1``."""
+    return saved[weights : weights + job.x.size], saved[:weights], saved[weights + job.x.size :]
 
 
 @inline
 def _scale(source: Array, grad: Array, target: Array | None) -> None:
     if target is not None:
         device(grad).scale(source.reshape(source.size), grad.reshape(grad.size), target.reshape(target.size))
+
+
+@inline
+def _gradients(
+    job: Problem,
+    weights: int,
+    reduction: Reduction,
+    grad: Array,
+    x: Array,
+    weight: Array | None,
+    bias: Array | None,
+    saved: Saved,
+    out: Out,
+) -> tuple[Array, Array, Array]:
+    """`weight` is None if it has no gradient."""
+    check_loss_grad(grad, reduction, x.shape[:-1])
+    out_x, out_weight, out_bias = several(out, 3)
+    dx, dweight, dbias = gradient(out_x, x), gradient(out_weight, weight), gradient(out_bias, bias)
+    if saved is not None:
+        check_saved(saved, _saved_shape(job, weights, reduction), x)
+        if reduction != "none":
+            unit_dx, unit_dweight, unit_dbias = _unit_gradients(job, weights, saved)
+            _scale(unit_dx, grad, dx)
+            _scale(unit_dweight, grad, dweight)
+            _scale(unit_dbias, grad, dbias)
+            return dx, dweight, dbias
+    _sweep(job, bias, grad, dx, dweight, dbias)
+    return dx, dweight, dbias
 
 
 @op
@@ -151,6 +184,7 @@ def linear_cross_entropy(
 
     `x` is ``(..., features)`` and `target` is ``(...)``. A row whose target is `ignore_index` has no
     effect, whatever it holds, and leaves the mean's divisor. The mean of no rows is 0.
+    `weight` may be a `PackedWeight`, whose gradient is None.
 
     To train, call `linear_cross_entropy_forward` or `vjp`: the backward alone computes the logits again.
 
@@ -175,12 +209,15 @@ def _saving(
     out: Out = None,
 ) -> tuple[Array, Saved]:
     job = _checked(x, weight, bias, target, ignore_index, bool(reduction == "mean"))
-    loss, saved = loss_result(out, reduction, target.shape, x), empty(_saved_shape(job, reduction), x)
+    loss, saved = (
+        loss_result(out, reduction, target.shape, x),
+        empty(_saved_shape(job, weight.size, reduction), x),
+    )
     if reduction == "none":
         losses = _sweep(job, bias, None, None, None, None)
     else:
-        dx, dweight, dbias = _unit_gradients(job, saved)
-        losses = _sweep(job, bias, full((1, 1), 1, x), dx, dweight, dbias)
+        dx, dweight, dbias = _unit_gradients(job, weight.size, saved)
+        losses = _sweep(job, bias, full((1, 1), 1, x), dx, dweight.reshape(weight.shape), dbias)
     return _reduce(job, losses, reduction, loss), saved
 
 
@@ -208,16 +245,64 @@ def linear_cross_entropy_backward(
         dx = dz @ weight,  dweight = dz.T @ x,  dbias = sum(dz, axis=0)
     """
     job = _checked(x, weight, bias, target, ignore_index, bool(reduction == "mean"))
-    check_loss_grad(grad, reduction, target.shape)
-    out_x, out_weight, out_bias = several(out, 3)
-    dx, dweight, dbias = gradient(out_x, x), gradient(out_weight, weight), gradient(out_bias, bias)
-    if saved is not None:
-        check_saved(saved, _saved_shape(job, reduction), x)
-        if reduction != "none":
-            unit_dx, unit_dweight, unit_dbias = _unit_gradients(job, saved)
-            _scale(unit_dx, grad, dx)
-            _scale(unit_dweight, grad, dweight)
-            _scale(unit_dbias, grad, dbias)
-            return dx, dweight, dbias
-    _sweep(job, bias, grad, dx, dweight, dbias)
-    return dx, dweight, dbias
+    return _gradients(job, weight.size, reduction, grad, x, weight, bias, saved, out)
+
+
+@packed_form(linear_cross_entropy)
+def _packed_loss(
+    x: Floats,
+    weight: Bytes,
+    bias: Floats | None,
+    target: Indices,
+    ignore_index: int = -100,
+    reduction: Reduction = "mean",
+    *,
+    format: FormatName = "float32",
+    shape: Ints = (),
+    out: Out = None,
+) -> Array:
+    job = _checked(x, Packed(weight, format, shape), bias, target, ignore_index, bool(reduction == "mean"))
+    loss = loss_result(out, reduction, target.shape, x)
+    return _reduce(job, _sweep(job, bias, None, None, None, None), reduction, loss)
+
+
+@packed_form(linear_cross_entropy_forward)
+def _packed_saving(
+    x: Floats,
+    weight: Bytes,
+    bias: Floats | None,
+    target: Indices,
+    ignore_index: int = -100,
+    reduction: Reduction = "mean",
+    *,
+    format: FormatName = "float32",
+    shape: Ints = (),
+    out: Out = None,
+) -> tuple[Array, Saved]:
+    job = _checked(x, Packed(weight, format, shape), bias, target, ignore_index, bool(reduction == "mean"))
+    loss, saved = loss_result(out, reduction, target.shape, x), empty(_saved_shape(job, 0, reduction), x)
+    if reduction == "none":
+        losses = _sweep(job, bias, None, None, None, None)
+    else:
+        dx, _, dbias = _unit_gradients(job, 0, saved)
+        losses = _sweep(job, bias, full((1, 1), 1, x), dx, None, dbias)
+    return _reduce(job, losses, reduction, loss), saved
+
+
+@packed_form(linear_cross_entropy_backward)
+def _packed_backward(
+    grad: Floats,
+    x: Floats,
+    weight: Bytes,
+    bias: Floats | None,
+    target: Indices,
+    ignore_index: int = -100,
+    reduction: Reduction = "mean",
+    *,
+    format: FormatName = "float32",
+    shape: Ints = (),
+    saved: Saved = None,
+    out: Out = None,
+) -> tuple[Array, Array, Array]:
+    job = _checked(x, Packed(weight, format, shape), bias, target, ignore_index, bool(reduction == "mean"))
+    return _gradients(job, 0, reduction, grad, x, None, bias, saved, out)
