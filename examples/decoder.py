@@ -102,27 +102,31 @@ def load(name, format):
     config = Config(name, FAMILIES)
     prefix, build = FAMILIES[config["model_type"]]
     try:
-        return build(config, Checkpoint(name, prefix), partial(nb.pack, format=format)), config
+        return build(config, Checkpoint(name, prefix), format), config
     except ValueError as error:
         raise SystemExit(f"cannot load {name}: {error}") from None
+    finally:
+        nb.release_memory()  # what packing worked in
 
 
 def numbered(count):
     return tqdm(range(count), "packing the layers", leave=False, disable=None)
 
 
-def gpt2(config, tensors, pack):
+def gpt2(config, tensors, format):
     def norm(name):
         return tensors[f"{name}.weight"].astype(np.float32), tensors.vector(f"{name}.bias")
 
     def dense(name):  # GPT-2 stores (in, out)
-        return pack(tensors[f"{name}.weight"].T), tensors.vector(f"{name}.bias")
+        return nb.pack(tensors[f"{name}.weight"].T, format), tensors.vector(f"{name}.bias")
 
     config.require("scale_attn_weights", True, True)
     config.require("scale_attn_by_inverse_layer_idx", False, False)
     kind = config.require("activation_function", "gelu_new", "gelu_new", "gelu_pytorch_tanh", "gelu")
-    embedding = pack(tensors["wte.weight"])
-    head = embedding if config.get("tie_word_embeddings", True) else pack(tensors["lm_head.weight"])
+    # A few of the last features are a hundred times the others, and magnify the rounding of the head.
+    wider = {"int8": "float16", "int4": "int8"}.get(format, format)
+    embedding = nb.pack(tensors["wte.weight"], wider)
+    head = embedding if config.get("tie_word_embeddings", True) else nb.pack(tensors["lm_head.weight"], wider)
     names = {"qkv": "attn.c_attn", "out": "attn.c_proj", "up": "mlp.c_fc", "down": "mlp.c_proj"}
     layers = [
         {"norm 1": norm(f"h.{i}.ln_1"), "norm 2": norm(f"h.{i}.ln_2")}
@@ -143,20 +147,22 @@ def gpt2(config, tensors, pack):
     )
 
 
-def llama(config, tensors, pack):
+def llama(config, tensors, format):
     def norm(name):
         return (tensors[f"{name}.weight"].astype(np.float32),)
 
     def dense(i, *names):  # projections of one input are one product
         biases = [tensors.vector(f"layers.{i}.{name}_proj.bias") for name in names]
         weight = np.concatenate([tensors[f"layers.{i}.{name}_proj.weight"] for name in names])
-        return pack(weight), None if biases[0] is None else np.concatenate(biases)
+        return nb.pack(weight, format), None if biases[0] is None else np.concatenate(biases)
 
     config.require("hidden_act", "silu", "silu")
     heads = config["num_attention_heads"]
     frequencies = rotary_frequencies(config, config.get("head_dim") or config["hidden_size"] // heads)
-    embedding = pack(tensors["embed_tokens.weight"])
-    head = embedding if config.get("tie_word_embeddings", False) else pack(tensors["lm_head.weight"])
+    embedding = nb.pack(tensors["embed_tokens.weight"], format)
+    head = (
+        embedding if config.get("tie_word_embeddings", False) else nb.pack(tensors["lm_head.weight"], format)
+    )
     layers = [
         {
             "norm 1": norm(f"layers.{i}.input_layernorm"),

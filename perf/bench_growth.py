@@ -56,7 +56,7 @@ GROWING: dict[str, Callable[[int], Row]] = {
 }
 
 
-def _resident_bytes(field: str) -> int:
+def resident_bytes(field: str) -> int:
     found = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
     assert found
     return 1024 * int(found[1])
@@ -69,9 +69,9 @@ def peak_bytes(call: Call, library: str = "numbaops") -> int:
         nb.release_memory()
     ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse what the warm-up left resident
     Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from what is resident now
-    before = _resident_bytes("VmRSS")
+    before = resident_bytes("VmRSS")
     call()
-    return _resident_bytes("VmHWM") - before
+    return resident_bytes("VmHWM") - before
 
 
 def _measure_here(name: str, scale: int, library: str) -> tuple[float, int]:

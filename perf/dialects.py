@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from .lazy import F, jax, nb, optax
 
 Dialect = Any
@@ -31,10 +29,8 @@ class Ours:
     def attention(query: Any, key: Any, value: Any, heads: int, is_causal: bool) -> Any:
         """Each of the three is (batch, tokens, width), as is the result."""
         q, k, v = (_split(x, heads).transpose(0, 2, 1, 3) for x in (query, key, value))
-        scores = q @ k.transpose(0, 1, 3, 2) * q.shape[-1] ** -0.5
-        if is_causal:
-            scores = scores + np.triu(np.full(scores.shape[2:], -np.inf, np.float32), 1)
-        return (nb.softmax(scores) @ v).transpose(0, 2, 1, 3).reshape(query.shape)
+        mixed = nb.scaled_dot_product_attention(q, k, v, is_causal=is_causal)
+        return mixed.transpose(0, 2, 1, 3).reshape(query.shape)
 
     @staticmethod
     def cross_entropy(logits: Any, target: Any) -> Any:

@@ -13,13 +13,14 @@ import tempfile
 import time
 import timeit
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from . import publish, report
+from .bench_growth import resident_bytes
+from .calls import in_new_process
 from .lazy import nb
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -111,29 +112,21 @@ def llama_rates(folder: Path, model: Path, threads: int, flash: str) -> list[flo
     return [*(test["avg_ts"] for test in alone), together[0]["speed_tg"]]
 
 
-def resident(field: str) -> int:
-    """A figure of Linux's for this process, in bytes."""
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(1024 * int(line.split()[1]) for line in lines if line.startswith(field))
-
-
 _sessions: list[Any] = []  # in the worker
 
 
 def load(format: str, threads: int) -> dict[str, int]:
-    """Make the sessions. Gives the bytes of the weights, those of one cache, and the peak while generating."""
+    """Make the sessions. Gives the bytes of the weights, of one cache, and of the peak while generating."""
     sys.path.insert(0, str(EXAMPLES))
     import decoder
 
-    def build(layers: int, tensors: Any) -> Any:
-        settings = Settings(hidden_size=WIDTH, num_attention_heads=HEADS, num_key_value_heads=KEY_HEADS)
-        settings.update(num_hidden_layers=layers, max_position_embeddings=8192, tie_word_embeddings=True)
-        return decoder.llama(settings, tensors, partial(nb.pack, format=format))
-
+    settings = Settings(hidden_size=WIDTH, num_attention_heads=HEADS, num_key_value_heads=KEY_HEADS)
+    settings.update(num_hidden_layers=LAYERS, max_position_embeddings=8192, tie_word_embeddings=True)
     nb.set_num_threads(threads)
     nb.relu(np.zeros(1))  # Numba sets itself up at the first call
-    own = resident("VmRSS")
-    model = build(LAYERS, RandomCheckpoint())
+    own = resident_bytes("VmRSS")
+    model = decoder.llama(settings, RandomCheckpoint(), format)
+    nb.release_memory()
     _sessions.append(decoder.Session(model, PROMPT + NEW_TOKENS))
     for timed in False, True:
         if timed:
@@ -141,9 +134,9 @@ def load(format: str, threads: int) -> dict[str, int]:
         _sessions[0].length = 0
         for count in PROMPT, *[1] * NEW_TOKENS:
             _sessions[0].feed(np.zeros((1, count), np.int64))
-    peak = resident("VmHWM") - own
+    peak = resident_bytes("VmHWM") - own
     _sessions.append(decoder.Session(model, NEW_TOKENS, BATCH))
-    our_rates()
+    _sessions[1].feed(np.zeros((BATCH, 1), np.int64))
     matrices = [part[0] for layer in model.layers for part in layer.values() if len(part[0].shape) == 2]
     cache = sum(x.nbytes for pair in _sessions[0].cache for x in pair)
     return {"weights": sum(x.nbytes for x in (model.embedding, *matrices)), "cache": cache, "peak": peak}
@@ -170,6 +163,7 @@ def read_bandwidth(nbytes: int) -> float:
 
 
 def measure(format: str, llama: Path | None, rounds: int, threads: int) -> dict[str, Any]:
+    in_new_process(load, format, threads)  # compiles the kernels, whose compiler would stay in memory
     ours, bandwidths = [], []
     theirs: dict[str, list[list[float]]] = {"on": [], "off": []} if llama else {}
     with (

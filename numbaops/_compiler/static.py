@@ -31,6 +31,9 @@ class Constant:
     def __init__(self, value: Any) -> None:
         self.value = value
 
+    def __repr__(self) -> str:
+        return f"Constant({self.value!r})"  # part of the name of a kernel that closes over it
+
 
 def nothing(context: Any, builder: Any, values: list[Any]) -> None:
     """An `Emit` that writes no code, for a call whose result is a compile-time constant."""

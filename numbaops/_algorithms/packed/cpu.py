@@ -27,7 +27,6 @@ from .tile import GROUP, RECORD, SCALE, TOTAL, Operands, multiply_tile, weight_o
 
 DEPTH = 512  # inputs that are summed apart, and whose weights stay in cache while the rows pass over them
 MOST_ROWS = 32 * GROUP
-LOOKAHEAD = 2048  # bytes between a prefetch and its use, where the weights are read once
 
 
 @kernel
@@ -71,8 +70,9 @@ def _product_kernel(name: str) -> Any:
             tiles = rows // GROUP + (rows % GROUP + 1) // 2 - (rows % GROUP > 3)
             for front in range(0, steps, max(1, part)):
                 count, weights = min(part, steps - front), address_of(data[panel, front])
-                # One tile streams the weights. Several share the fetching of those that they read next.
-                ahead, spacing = weights + LOOKAHEAD, CACHE_LINE
+                # Several tiles share the fetching of the next weights. One is faster if it leaves that to
+                # the hardware.
+                ahead, spacing = weights, 0
                 if tiles > 1 and (item + 1 < hi or front + count < steps):
                     ahead, spacing = weights + count * step_bytes, ceil_div(CACHE_LINE, tiles)
                 i = 0

@@ -8,7 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._algorithms.gemm.panels import as_panels, multiply_panels, panel_width, reads_in_place, window
+from ..._algorithms.gemm.panels import (
+    as_panels,
+    item_bytes,
+    multiply_panels,
+    panel_width,
+    reads_in_place,
+    window,
+)
 from ..._algorithms.gemm.tile import TILE_ROWS
 from ..._lang import (
     LANES,
@@ -28,9 +35,12 @@ from ..._lang import (
     larger,
     like,
     lowest,
+    prefetch,
     scratch,
     span,
     strided_at,
+    transpose_square,
+    view_as,
 )
 from ..._runtime import ceil_div, kernel
 from .formulas import Inputs, Rule, head_of, key_length
@@ -48,6 +58,7 @@ from .tiles import (
 )
 
 KEYS = 256
+LOOKAHEAD = 32  # keys
 STRIP = 2 * TILE_ROWS  # rows whose scores stay in the first-level cache between the two products
 
 
@@ -93,6 +104,23 @@ def _add_carefully(weights: Array, values: Strided, sums: Strided) -> None:
                 if weights[r, k] != 0:
                     total += weights[r, k] * values[k, j]
             sums[r, j] += total
+
+
+@inline
+def _key_panels(keys: Strided, values: Strided, buffer: Array) -> Array:
+    """Transposing is slow enough to hide the fetching of later keys, and of the values, from a cache."""
+    (count, features), width = keys.shape, panel_width(buffer)
+    if keys.strides[1] != item_bytes(keys):
+        return packed(keys.T, buffer)
+    panels = view_as(buffer, (ceil_div(count, width), features, width))
+    for top in range(0, count, min(LANES, width)):
+        source = window(keys, top, min(width, count - top), 0, features)
+        for d in range(0, features, LANES):
+            for k in range(top, top + LANES):
+                prefetch(address_of(keys) + (k + LOOKAHEAD) * keys.strides[0] + d * keys.strides[1])
+                prefetch(address_of(values) + k * values.strides[0] + d * values.strides[1])
+            transpose_square(source, 0, d, panels[top // width], d, top % width)
+    return panels
 
 
 @inline
@@ -152,10 +180,9 @@ def _forward(
                     state.sums[r, j] = 0.0
             for tile in range(first_key // KEYS * KEYS, last_key, KEYS):
                 front, back = max(tile, first_key), min(tile + KEYS, last_key)
-                key_panels = packed(window(key, front, back - front, 0, features).T, key_buffer)
-                value_panels = _value_panels(
-                    window(value, front, back - front, 0, outputs), len(table), value_buffer
-                )
+                values = window(value, front, back - front, 0, outputs)
+                key_panels = _key_panels(window(key, front, back - front, 0, features), values, key_buffer)
+                value_panels = _value_panels(values, len(table), value_buffer)
                 for top in range(0, len(table), STRIP):
                     strip = table[top : top + STRIP]
                     first, stop = seen_by(strip, front, back)

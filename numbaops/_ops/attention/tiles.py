@@ -109,9 +109,7 @@ def packed(b: Strided, buffer: Array) -> Array:
 @inline
 def multiply_by_keys(rows: Array, panels: Array, start: int, count: int, products: Array) -> None:
     """``products[:, :count] = rows @ keysᵀ``, for `count` of the packed keys from `start`."""
-    multiply_panels(
-        rows, panels[start // panels.shape[2] :], window(products, 0, len(rows), 0, whole_vectors(count))
-    )
+    multiply_panels(rows, panels[start // panels.shape[2] :], window(products, 0, len(rows), 0, count))
 
 
 @inline

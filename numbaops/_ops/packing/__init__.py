@@ -35,7 +35,7 @@ from ..._runtime import gpu
 
 __all__ = ["PackedWeight", "pack", "unpack"]
 
-CONVERTED = 1 << 20  # weights that are held as float32 at a time
+CONVERTED = 1 << 18  # weights that are held as float32 at a time
 
 
 def pack(weight: Any, format: FormatName | None = None) -> PackedWeight:
