@@ -77,5 +77,5 @@ $(BIN)/python:
 	$(CONDA_CREATE) --prefix $(CURDIR)/$(@D) --platform linux-aarch64 python=$(arm_python) 'sysroot_linux-aarch64>=2.28'
 	$(PYTHON) -m pip install --quiet --no-compile --only-binary :all: --python-version $(arm_python) \
 		--platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-		--target $(@D)/lib/python$(arm_python)/site-packages numba scipy hypothesis pytest pytest-xdist
+		--target $(@D)/lib/python$(arm_python)/site-packages numba scipy ml_dtypes hypothesis pytest pytest-xdist
 	@touch $@

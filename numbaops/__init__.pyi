@@ -24,11 +24,13 @@ from ._autodiff.shapes import stop_gradient as stop_gradient
 from ._autodiff.transforms import grad as grad
 from ._autodiff.transforms import value_and_grad as value_and_grad
 from ._autodiff.transforms import vjp as vjp
+from ._dispatch.packed import PackedWeight as PackedWeight
 from ._dispatch.transfer import to_device as to_device
 from ._dispatch.transfer import to_numpy as to_numpy
 from ._graph.jitted import jit as jit
 from ._ops.elementwise.user import elementwise as elementwise
 from ._ops.optimizers.flat import flat_views as flat_views
+from ._ops.packing import pack as pack
 from ._runtime.memory import release_memory as release_memory
 from ._runtime.threads import get_num_threads as get_num_threads
 from ._runtime.threads import set_num_threads as set_num_threads
@@ -638,6 +640,28 @@ def categorical_entropy_backward(grad: ArrayLike[Floats], logits: ArrayLike[Floa
 def categorical_entropy_backward(grad: AnyArrayLike, logits: AnyArrayLike, axis: SupportsIndex = -1, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
+def categorical_sample(logits: ArrayLike[Integers], seed: SupportsIndex, offset: SupportsIndex = 0, temperature: SupportsFloat = 1.0, top_k: SupportsIndex | None = None, top_p: SupportsFloat | None = None, min_p: SupportsFloat | None = None, *, out: Array[Integers] | None = None) -> Integers:
+    """Draw one class along the last axis of `logits`, from ``softmax(logits / temperature)``.
+
+    A `temperature` of 0 gives `argmax`. Three filters then apply in turn, each to what the last one left:
+
+    - `top_k` keeps that many of the likeliest classes.
+    - `top_p` keeps the fewest of them whose share of the probability reaches it.
+    - `min_p` keeps those that are at least that fraction as likely as the likeliest.
+
+    Of equal classes, the first are kept. Row ``n`` takes the class at which the kept probabilities, summed in
+    order, pass ``uniform(rows, seed, offset)[n]``. A class at ``-inf`` is never drawn. A row with no other
+    class, or with a NaN, is an error; on a GPU that check synchronises.
+
+    Examples
+    --------
+    >>> categorical_sample([[0.0, 9.0, 8.0], [5.0, -np.inf, 0.0]], seed=0, top_k=1)
+    array([1, 0])
+    """
+@overload
+def categorical_sample(logits: AnyArrayLike, seed: SupportsIndex, offset: SupportsIndex = 0, temperature: SupportsFloat = 1.0, top_k: SupportsIndex | None = None, top_p: SupportsFloat | None = None, min_p: SupportsFloat | None = None, *, out: Array | None = None) -> NumPyIntegers: ...
+
+@overload
 def clip(x: ArrayLike[Floats], min: SupportsFloat | None = None, max: SupportsFloat | None = None, *, out: Array[Floats] | None = None) -> Floats:
     """``minimum(maximum(x, min), max)`` for scalar bounds, either of which may be absent. NaN stays.
 
@@ -1011,7 +1035,7 @@ def elu_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], alpha: SupportsF
 def elu_backward(grad: AnyArrayLike, x: AnyArrayLike, alpha: SupportsFloat = 1.0, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def embedding(ids: ArrayLike[Floats], table: ArrayLike[Floats], padding_idx: SupportsIndex | None = None, *, out: Array[Floats] | None = None) -> Floats:
+def embedding(ids: ArrayLike[Floats], table: ArrayLike[Floats] | PackedWeight, padding_idx: SupportsIndex | None = None, *, out: Array[Floats] | None = None) -> Floats:
     """The rows of `table` that `ids` name, with shape ``ids.shape + (features,)``.
 
     ::
@@ -1019,6 +1043,7 @@ def embedding(ids: ArrayLike[Floats], table: ArrayLike[Floats], padding_idx: Sup
         y[p] = table[ids[p]]
 
     As in PyTorch, the row `padding_idx` is read like any other, and only its gradient is zero.
+    A `table` that is a `PackedWeight` gives float32.
 
     Examples
     --------
@@ -1027,7 +1052,7 @@ def embedding(ids: ArrayLike[Floats], table: ArrayLike[Floats], padding_idx: Sup
            [0. , 0.5]])
     """
 @overload
-def embedding(ids: AnyArrayLike, table: AnyArrayLike, padding_idx: SupportsIndex | None = None, *, out: Array | None = None) -> NumPyFloats: ...
+def embedding(ids: AnyArrayLike, table: AnyArrayLike | PackedWeight, padding_idx: SupportsIndex | None = None, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def embedding_backward(grad: ArrayLike[Floats], ids: ArrayLike[Floats], table: ArrayLike[Floats], padding_idx: SupportsIndex | None = None, *, out: Array[Floats] | None = None) -> Floats:
@@ -1235,6 +1260,24 @@ def gaussian_sample_backward(grad: ArrayLike[Floats], mean: ArrayLike[Floats], l
 def gaussian_sample_backward(grad: AnyArrayLike, mean: AnyArrayLike, log_var: AnyArrayLike, seed: SupportsIndex, offset: SupportsIndex = 0, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
 
 @overload
+def geglu(gate: ArrayLike[Floats], up: ArrayLike[Floats], approximate: Literal['none', 'tanh'] = 'none', *, out: Array[Floats] | None = None) -> Floats:
+    """``gelu(gate, approximate) * up``.
+
+    Examples
+    --------
+    >>> geglu([0.0, 1.0], 2.0).round(4)
+    array([0.    , 1.6827])
+    """
+@overload
+def geglu(gate: AnyArrayLike, up: AnyArrayLike, approximate: Literal['none', 'tanh'] = 'none', *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def geglu_backward(grad: ArrayLike[Floats], gate: ArrayLike[Floats], up: ArrayLike[Floats], approximate: Literal['none', 'tanh'] = 'none', *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats]:
+    """The gradients of `geglu`: ``dgate = grad * up * gelu'(gate)``, ``dup = grad * gelu(gate)``."""
+@overload
+def geglu_backward(grad: AnyArrayLike, gate: AnyArrayLike, up: AnyArrayLike, approximate: Literal['none', 'tanh'] = 'none', *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
+
+@overload
 def gelu(x: ArrayLike[Floats], approximate: Literal['none', 'tanh'] = 'none', *, out: Array[Floats] | None = None) -> Floats:
     """``x Φ(x)``, where Φ is the standard normal distribution function. It is 0 at ``-inf``.
 
@@ -1268,6 +1311,24 @@ def gemm(a: AnyArrayLike, b: AnyArrayLike, out: Array, alpha: SupportsFloat = 1.
     >>> out
     array([[11.5]])
     """
+
+@overload
+def glu(x: ArrayLike[Floats], axis: SupportsIndex = -1, *, out: Array[Floats] | None = None) -> Floats:
+    """``a * σ(b)``, where ``a`` and ``b`` are the first and the second half of `x` along `axis`.
+
+    Examples
+    --------
+    >>> glu([3.0, 0.0])
+    array([1.5])
+    """
+@overload
+def glu(x: AnyArrayLike, axis: SupportsIndex = -1, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def glu_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], axis: SupportsIndex = -1, *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `glu`: ``da = grad * σ(b)``, ``db = grad * a * σ(b) σ(-b)``."""
+@overload
+def glu_backward(grad: AnyArrayLike, x: AnyArrayLike, axis: SupportsIndex = -1, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def grid_anchors(base: ArrayLike[Floats], stride: SupportsIndex | Sequence[SupportsIndex], grid_size: SupportsIndex | Sequence[SupportsIndex], *, out: Array[Floats] | None = None) -> Floats:
@@ -1463,8 +1524,10 @@ def leaky_relu_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], negative_
 def leaky_relu_backward(grad: AnyArrayLike, x: AnyArrayLike, negative_slope: SupportsFloat = 0.01, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def linear(x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: ArrayLike[Floats] | None = None, *, out: Array[Floats] | None = None) -> Floats:
+def linear(x: ArrayLike[Floats], weight: ArrayLike[Floats] | PackedWeight, bias: ArrayLike[Floats] | None = None, *, out: Array[Floats] | None = None) -> Floats:
     """``y = x @ weightᵀ + bias``, over the last axis of `x`. `weight` is ``(out, in)``.
+
+    It may be a `PackedWeight`. On the CPU, a row's bits then do not depend on the other rows.
 
     Examples
     --------
@@ -1472,24 +1535,26 @@ def linear(x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: ArrayLike[Floa
     array([[ 3.5, -0.5]])
     """
 @overload
-def linear(x: AnyArrayLike, weight: AnyArrayLike, bias: AnyArrayLike | None = None, *, out: Array | None = None) -> NumPyFloats: ...
+def linear(x: AnyArrayLike, weight: AnyArrayLike | PackedWeight, bias: AnyArrayLike | None = None, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def linear_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: ArrayLike[Floats] | None = None, *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats, Floats | Any]:
+def linear_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], weight: ArrayLike[Floats] | PackedWeight, bias: ArrayLike[Floats] | None = None, *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats, Floats | Any]:
     """The gradients of `linear`.
 
     Since ``y_no = Σ_i x_ni weight_oi + bias_o``::
 
         dx = grad @ weight,  dweight = gradᵀ @ x,  dbias = sum(grad, over rows)
+
+    A `PackedWeight` gets None, and `dx` passes straight through its rounding of `x`.
     """
 @overload
-def linear_backward(grad: AnyArrayLike, x: AnyArrayLike, weight: AnyArrayLike, bias: AnyArrayLike | None = None, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats, NumPyFloats | Any]: ...
+def linear_backward(grad: AnyArrayLike, x: AnyArrayLike, weight: AnyArrayLike | PackedWeight, bias: AnyArrayLike | None = None, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats, NumPyFloats | Any]: ...
 
 @overload
-def linear_backward_input(grad: ArrayLike[Floats], x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: ArrayLike[Floats] | None = None, *, out: Array[Floats] | None = None) -> Floats:
+def linear_backward_input(grad: ArrayLike[Floats], x: ArrayLike[Floats], weight: ArrayLike[Floats] | PackedWeight, bias: ArrayLike[Floats] | None = None, *, out: Array[Floats] | None = None) -> Floats:
     """The gradient of `x` alone, from the arguments of `linear_backward`."""
 @overload
-def linear_backward_input(grad: AnyArrayLike, x: AnyArrayLike, weight: AnyArrayLike, bias: AnyArrayLike | None = None, *, out: Array | None = None) -> NumPyFloats: ...
+def linear_backward_input(grad: AnyArrayLike, x: AnyArrayLike, weight: AnyArrayLike | PackedWeight, bias: AnyArrayLike | None = None, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def linear_backward_weight(grad: ArrayLike[Floats], x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: ArrayLike[Floats] | None = None, *, out: Array[Floats] | None = None) -> Floats:
@@ -1498,7 +1563,7 @@ def linear_backward_weight(grad: ArrayLike[Floats], x: ArrayLike[Floats], weight
 def linear_backward_weight(grad: AnyArrayLike, x: AnyArrayLike, weight: AnyArrayLike, bias: AnyArrayLike | None = None, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def linear_cross_entropy(x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: ArrayLike[Floats] | None, target: ArrayLike[Floats], ignore_index: SupportsIndex = -100, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, out: Array[Floats] | None = None) -> Floats:
+def linear_cross_entropy(x: ArrayLike[Floats], weight: ArrayLike[Floats] | PackedWeight, bias: ArrayLike[Floats] | None, target: ArrayLike[Floats], ignore_index: SupportsIndex = -100, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, out: Array[Floats] | None = None) -> Floats:
     """``cross_entropy(linear(x, weight, bias), target)``, with only a block of the logits in memory.
 
     ::
@@ -1507,6 +1572,7 @@ def linear_cross_entropy(x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: 
 
     `x` is ``(..., features)`` and `target` is ``(...)``. A row whose target is `ignore_index` has no
     effect, whatever it holds, and leaves the mean's divisor. The mean of no rows is 0.
+    `weight` may be a `PackedWeight`, whose gradient is None.
 
     To train, call `linear_cross_entropy_forward` or `vjp`: the backward alone computes the logits again.
 
@@ -1516,10 +1582,10 @@ def linear_cross_entropy(x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: 
     np.float64(1.3863)
     """
 @overload
-def linear_cross_entropy(x: AnyArrayLike, weight: AnyArrayLike, bias: AnyArrayLike | None, target: AnyArrayLike, ignore_index: SupportsIndex = -100, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, out: Array | None = None) -> NumPyFloats: ...
+def linear_cross_entropy(x: AnyArrayLike, weight: AnyArrayLike | PackedWeight, bias: AnyArrayLike | None, target: AnyArrayLike, ignore_index: SupportsIndex = -100, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def linear_cross_entropy_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: ArrayLike[Floats] | None, target: ArrayLike[Floats], ignore_index: SupportsIndex = -100, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, saved: Saved | None = None, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats, Floats | Any]:
+def linear_cross_entropy_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], weight: ArrayLike[Floats] | PackedWeight, bias: ArrayLike[Floats] | None, target: ArrayLike[Floats], ignore_index: SupportsIndex = -100, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, saved: Saved | None = None, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats, Floats | Any]:
     """The gradients of `linear_cross_entropy`.
 
     With ``s[n]`` the gradient of row ``n``'s loss, which is 0 for an ignored row::
@@ -1528,13 +1594,13 @@ def linear_cross_entropy_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats],
         dx = dz @ weight,  dweight = dz.T @ x,  dbias = sum(dz, axis=0)
     """
 @overload
-def linear_cross_entropy_backward(grad: AnyArrayLike, x: AnyArrayLike, weight: AnyArrayLike, bias: AnyArrayLike | None, target: AnyArrayLike, ignore_index: SupportsIndex = -100, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, saved: Saved | None = None, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats, NumPyFloats | Any]: ...
+def linear_cross_entropy_backward(grad: AnyArrayLike, x: AnyArrayLike, weight: AnyArrayLike | PackedWeight, bias: AnyArrayLike | None, target: AnyArrayLike, ignore_index: SupportsIndex = -100, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, saved: Saved | None = None, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats, NumPyFloats | Any]: ...
 
 @overload
-def linear_cross_entropy_forward(x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: ArrayLike[Floats] | None, target: ArrayLike[Floats], ignore_index: SupportsIndex = -100, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, out: Array[Floats] | None = None) -> tuple[Floats, Saved]:
+def linear_cross_entropy_forward(x: ArrayLike[Floats], weight: ArrayLike[Floats] | PackedWeight, bias: ArrayLike[Floats] | None, target: ArrayLike[Floats], ignore_index: SupportsIndex = -100, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, out: Array[Floats] | None = None) -> tuple[Floats, Saved]:
     """`linear_cross_entropy`, as ``(result, saved)``. Pass ``saved=`` to its backward."""
 @overload
-def linear_cross_entropy_forward(x: AnyArrayLike, weight: AnyArrayLike, bias: AnyArrayLike | None, target: AnyArrayLike, ignore_index: SupportsIndex = -100, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
+def linear_cross_entropy_forward(x: AnyArrayLike, weight: AnyArrayLike | PackedWeight, bias: AnyArrayLike | None, target: AnyArrayLike, ignore_index: SupportsIndex = -100, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 @overload
 def log(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
@@ -2696,6 +2762,35 @@ def roi_pool_forward(x: ArrayLike[Floats], rois: ArrayLike[Floats], output_size:
 def roi_pool_forward(x: AnyArrayLike, rois: AnyArrayLike, output_size: SupportsIndex | Sequence[SupportsIndex], spatial_scale: SupportsFloat = 1.0, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 @overload
+def rotary_embedding(x: ArrayLike[Floats], positions: ArrayLike[Floats], theta: SupportsFloat = 10000.0, interleaved: Truth = False, rotary_dim: SupportsIndex | None = None, frequencies: ArrayLike[Floats] | None = None, *, out: Array[Floats] | None = None) -> Floats:
+    """Rotate pairs of features by angles that grow with the token's position.
+
+    ::
+
+        a', b' = a cos φ - b sin φ, a sin φ + b cos φ
+        φ = position * frequencies[i],  by default frequencies[i] = theta ** (-2 i / rotary_dim)
+
+    `x` is ``(N, H, T, D)``, and `positions` is ``(T,)`` or ``(N, T)``. Pair ``i`` is the features ``i`` and
+    ``i + rotary_dim / 2``, as in Llama, or if `interleaved` ``2 i`` and ``2 i + 1``. Features from
+    `rotary_dim` on stay as they are; by default it is D, or twice the number of `frequencies`.
+
+    Angles are computed in float64, whatever the dtype of `x`, so far positions keep their accuracy.
+
+    Examples
+    --------
+    >>> rotary_embedding([[[[1.0, 0.0]]]], [1], frequencies=[np.pi / 2]).round(6)
+    array([[[[0., 1.]]]])
+    """
+@overload
+def rotary_embedding(x: AnyArrayLike, positions: AnyArrayLike, theta: SupportsFloat = 10000.0, interleaved: Truth = False, rotary_dim: SupportsIndex | None = None, frequencies: AnyArrayLike | None = None, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def rotary_embedding_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], positions: ArrayLike[Floats], theta: SupportsFloat = 10000.0, interleaved: Truth = False, rotary_dim: SupportsIndex | None = None, frequencies: ArrayLike[Floats] | None = None, *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `rotary_embedding`. The transpose of a rotation is its inverse: `grad` turns by -φ."""
+@overload
+def rotary_embedding_backward(grad: AnyArrayLike, x: AnyArrayLike, positions: AnyArrayLike, theta: SupportsFloat = 10000.0, interleaved: Truth = False, rotary_dim: SupportsIndex | None = None, frequencies: AnyArrayLike | None = None, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
 def rsqrt(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
     """``1 / √x``.
 
@@ -2712,6 +2807,62 @@ def rsqrt_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[
     """The gradient of `rsqrt`: ``dx = -grad / (2 x √x)``."""
 @overload
 def rsqrt_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def scaled_dot_product_attention(query: ArrayLike[Floats], key: ArrayLike[Floats], value: ArrayLike[Floats], attn_mask: ArrayLike[Floats] | None = None, dropout_p: SupportsFloat = 0.0, is_causal: Truth = False, scale: SupportsFloat | None = None, enable_gqa: Truth = False, *, key_lengths: ArrayLike[Floats] | None = None, window: SupportsIndex | None = None, softcap: SupportsFloat | None = None, seed: SupportsIndex | None = None, offset: SupportsIndex = 0, out: Array[Floats] | None = None) -> Floats:
+    """Average `value` by how well each `query` matches each `key`, in memory that is linear in the length.
+
+    ::
+
+        s = scale * query @ keyᵀ,  p = softmax(softcap * tanh(s / softcap) + attn_mask)
+        y = dropout(p, dropout_p, seed, offset) @ value
+
+    `query` is ``(..., H, L, D)``, `key` is ``(..., G, S, D)`` and `value` is ``(..., G, S, E)``, with any
+    strides. With `enable_gqa`, each run of H / G query heads shares one key head. `scale` is ``1 / √D`` by
+    default. A key counts only if all of these allow it:
+
+    - `attn_mask` broadcasts to ``(..., H, L, S)``. Booleans or integers are true for the keys to keep.
+      Floats are added, and remove a key where they are ``-inf``.
+    - Sample ``n`` has only its first ``key_lengths[n]`` keys.
+    - With `is_causal`, a query sees no key after its own. Query ``i``'s own is key ``i``; with
+      `key_lengths` too, the queries are the last L of the sample's keys, which is how to read a cache.
+    - `window` keeps that many keys, which end at the query's own.
+
+    A removed key has no effect, even if it or its value is NaN. A query with no keys gives zeros. On the
+    CPU, a query's bits depend only on the keys that it sees, and on their positions.
+
+    Examples
+    --------
+    >>> q, k, v = np.zeros((2, 1)), np.zeros((3, 1)), [[1.0], [2.0], [6.0]]
+    >>> scaled_dot_product_attention(q, k, v, is_causal=True).ravel()
+    array([1. , 1.5])
+    >>> scaled_dot_product_attention(q, k, v, is_causal=True, key_lengths=[3]).ravel()
+    array([1.5, 3. ])
+    """
+@overload
+def scaled_dot_product_attention(query: AnyArrayLike, key: AnyArrayLike, value: AnyArrayLike, attn_mask: AnyArrayLike | None = None, dropout_p: SupportsFloat = 0.0, is_causal: Truth = False, scale: SupportsFloat | None = None, enable_gqa: Truth = False, *, key_lengths: AnyArrayLike | None = None, window: SupportsIndex | None = None, softcap: SupportsFloat | None = None, seed: SupportsIndex | None = None, offset: SupportsIndex = 0, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def scaled_dot_product_attention_backward(grad: ArrayLike[Floats], query: ArrayLike[Floats], key: ArrayLike[Floats], value: ArrayLike[Floats], attn_mask: ArrayLike[Floats] | None = None, dropout_p: SupportsFloat = 0.0, is_causal: Truth = False, scale: SupportsFloat | None = None, enable_gqa: Truth = False, *, key_lengths: ArrayLike[Floats] | None = None, window: SupportsIndex | None = None, softcap: SupportsFloat | None = None, seed: SupportsIndex | None = None, offset: SupportsIndex = 0, saved: Saved | None = None, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats, Floats, Floats | Any]:
+    """The gradients of `scaled_dot_product_attention`. A mask of booleans gets None.
+
+    Each tile of ``p`` is computed again. With ``m`` the factors of dropout, softmax's backward needs
+    ``sum(dp * p)`` over all the keys, and that equals ``sum(grad * y)`` over the features::
+
+        dvalue = (p * m)ᵀ @ grad,  dp = m * (grad @ valueᵀ)
+        dmask = p * (dp - sum(grad * y)),  ds = dmask * (1 - tanh²(s / softcap))
+        dquery = scale * ds @ key,  dkey = scale * dsᵀ @ query
+
+    The gradient of a mask is found for each sample and head before it is summed.
+    """
+@overload
+def scaled_dot_product_attention_backward(grad: AnyArrayLike, query: AnyArrayLike, key: AnyArrayLike, value: AnyArrayLike, attn_mask: AnyArrayLike | None = None, dropout_p: SupportsFloat = 0.0, is_causal: Truth = False, scale: SupportsFloat | None = None, enable_gqa: Truth = False, *, key_lengths: AnyArrayLike | None = None, window: SupportsIndex | None = None, softcap: SupportsFloat | None = None, seed: SupportsIndex | None = None, offset: SupportsIndex = 0, saved: Saved | None = None, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats, NumPyFloats, NumPyFloats | Any]: ...
+
+@overload
+def scaled_dot_product_attention_forward(query: ArrayLike[Floats], key: ArrayLike[Floats], value: ArrayLike[Floats], attn_mask: ArrayLike[Floats] | None = None, dropout_p: SupportsFloat = 0.0, is_causal: Truth = False, scale: SupportsFloat | None = None, enable_gqa: Truth = False, *, key_lengths: ArrayLike[Floats] | None = None, window: SupportsIndex | None = None, softcap: SupportsFloat | None = None, seed: SupportsIndex | None = None, offset: SupportsIndex = 0, out: Array[Floats] | None = None) -> tuple[Floats, Saved]:
+    """`scaled_dot_product_attention`, as ``(result, saved)``. Pass ``saved=`` to its backward."""
+@overload
+def scaled_dot_product_attention_forward(query: AnyArrayLike, key: AnyArrayLike, value: AnyArrayLike, attn_mask: AnyArrayLike | None = None, dropout_p: SupportsFloat = 0.0, is_causal: Truth = False, scale: SupportsFloat | None = None, enable_gqa: Truth = False, *, key_lengths: AnyArrayLike | None = None, window: SupportsIndex | None = None, softcap: SupportsFloat | None = None, seed: SupportsIndex | None = None, offset: SupportsIndex = 0, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 def sgd_step(param: Any, grad: Any, velocity: Any | None = None, lr: SupportsFloat = 0.01, momentum: SupportsFloat = 0.0, weight_decay: SupportsFloat = 0.0, nesterov: Truth = False, rows: Any | None = None) -> None:
     """One step of stochastic gradient descent, in place. `velocity` starts at 0.
@@ -3093,6 +3244,24 @@ def sum_to_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], shape: Suppor
 def sum_to_backward(grad: AnyArrayLike, x: AnyArrayLike, shape: SupportsIndex | Sequence[SupportsIndex], *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
+def swiglu(gate: ArrayLike[Floats], up: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """``silu(gate) * up``, as in Llama's feed-forward layers.
+
+    Examples
+    --------
+    >>> swiglu([0.0, 1.0], 2.0).round(4)
+    array([0.    , 1.4621])
+    """
+@overload
+def swiglu(gate: AnyArrayLike, up: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def swiglu_backward(grad: ArrayLike[Floats], gate: ArrayLike[Floats], up: ArrayLike[Floats], *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats]:
+    """The gradients of `swiglu`: ``dgate = grad * up * silu'(gate)``, ``dup = grad * silu(gate)``."""
+@overload
+def swiglu_backward(grad: AnyArrayLike, gate: AnyArrayLike, up: AnyArrayLike, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
+
+@overload
 def take_along_axis(x: ArrayLike[Floats], indices: ArrayLike[Floats], axis: SupportsIndex, *, out: Array[Floats] | None = None) -> Floats:
     """Pick elements from each line of `x` along `axis`, as `numpy.take_along_axis` does.
 
@@ -3199,6 +3368,26 @@ def uniform(shape: SupportsIndex | Sequence[SupportsIndex], seed: SupportsIndex,
     """
 @overload
 def uniform(shape: SupportsIndex | Sequence[SupportsIndex], seed: SupportsIndex, offset: SupportsIndex = 0, dtype: DTypeLike = np.float32, like: AnyArrayLike | None = None, *, out: Array | None = None) -> NumPyArray: ...
+
+@overload
+def unpack(packed: PackedWeight, *, out: Array[Floats] | None = None) -> Floats:
+    """The float32 ``(out, in)`` array that a `PackedWeight` stands for."""
+@overload
+def unpack(packed: PackedWeight, *, out: Array | None = None) -> NumPyFloats: ...
+
+def update_cache(cache: Array, values: AnyArrayLike, positions: AnyArrayLike) -> None:
+    """In place: ``cache[n, :, positions[n, t]] = values[n, :, t]``.
+
+    `cache` is ``(N, H, S, D)``, `values` is ``(N, H, T, D)``, and `positions` is ``(T,)`` or ``(N, T)``. Of
+    tokens with one position, the last is kept. A cache in half precision may take float32 values.
+
+    Examples
+    --------
+    >>> cache = np.zeros((1, 1, 3, 1))
+    >>> update_cache(cache, [[[[7.0]]]], [1])
+    >>> cache.ravel()
+    array([0., 7., 0.])
+    """
 
 def update_running_stats(mean: Array, var: Array, x: AnyArrayLike, momentum: SupportsFloat = 0.1, saved: Saved | None = None) -> None:
     """Move the running statistics of `batch_norm` towards those of the batch `x`, in place.

@@ -4,6 +4,7 @@ import gc
 import sys
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numba
 import numpy as np
 import pytest
@@ -44,7 +45,7 @@ def vector(stream=0):
 
 
 @pytest.mark.parametrize("shape", [(), (1,), (0, 3), (2, 3)])
-@pytest.mark.parametrize("dtype", [np.bool_, np.float16, np.float32, ">i8"])
+@pytest.mark.parametrize("dtype", [np.bool_, np.float16, ml_dtypes.bfloat16, np.float32, ">i8"])
 def test_an_array_comes_back_as_it_went(libcuda, shape, dtype):
     host = np.arange(1, 1 + np.prod(shape, dtype=int)).astype(dtype).reshape(shape)
     host.flags.writeable = False

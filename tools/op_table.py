@@ -48,11 +48,18 @@ def family(record: Op) -> str:
 
 
 def line(record: Op) -> str:
-    parameters = [p for p in record.forward.parameters.values() if p.kind is not p.KEYWORD_ONLY]
-    shown = (
+    parameters = [
+        p
+        for p in record.forward.parameters.values()
+        if p.name not in ("out", "saved") or p.kind is not p.KEYWORD_ONLY
+    ]
+    shown = [
         p.name + ("" if p.default is p.empty else f"={getattr(p.default, '__name__', repr(p.default))}")
         for p in parameters
-    )
+    ]
+    named = [p.kind is p.KEYWORD_ONLY for p in parameters]
+    if any(named):
+        shown.insert(named.index(True), "*")
     summary = " ".join(inspect.cleandoc(record.forward.public.__doc__).split("\n\n")[0].split())
     summary = summary.replace("``", "`").replace("|", "\\|").replace("::", ".")
     parts = [name for name in FUNCTIONS if name.startswith(f"{record.name}_backward_")]

@@ -107,7 +107,8 @@ def shape_signature(function: Any) -> inspect.Signature:
 
 
 def reexport(name: str, value: Any) -> str:
-    modules = [getattr(value, "__module__", ""), *sorted(sys.modules)]
+    source = value.__init__ if value is numbaops.PackedWeight else value  # which pickles as the package's own
+    modules = [getattr(source, "__module__", ""), *sorted(sys.modules)]
     home = next(m for m in modules if m.startswith("numbaops._") and vars(sys.modules[m]).get(name) is value)
     return f"from {home.removeprefix('numbaops')} import {name} as {name}"
 

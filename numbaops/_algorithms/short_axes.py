@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._lang import LANES, Array, Flat, inline
-from .._runtime.arrays import Shape, empty
+from .._runtime.arrays import Shape, wide_empty
 from .._runtime.kernels import kernel
 from .._runtime.shapes import ceil_div
 
@@ -46,7 +46,7 @@ def transposed_batch(x: Array, shape: Shape) -> Array:
     """`transpose_batch` into a new array. None stays None."""
     if x is None:
         return None
-    y = empty((shape[0], shape[2], shape[1]), x)
+    y = wide_empty((shape[0], shape[2], shape[1]), x)
     transpose_batch(x, shape, y)
     return y
 

@@ -104,9 +104,9 @@ def blank_panels(format: str, shape: Shape) -> np.ndarray:
     return aligned_empty(FORMATS[format].memory_shape(shape), np.dtype(np.uint8))
 
 
-def seal(data: np.ndarray) -> np.ndarray:
+def seal(data: Any) -> np.ndarray:
     """Make `blank_panels` read-only. The tape and `jit` then neither copy nor checksum them."""
-    data.flags.writeable = data.base.flags.writeable = False  # type: ignore[union-attr]
+    data.flags.writeable = data.base.flags.writeable = False
     return data
 
 
@@ -161,11 +161,10 @@ class _PackedModel(models.StructModel):
 make_attribute_wrapper(PackedType, "data", "_data")
 make_attribute_wrapper(PackedType, "shape", "shape")
 overload_attribute(PackedType, "nbytes")(lambda weight: lambda weight: weight._data.size)
+overload_attribute(PackedType, "format")(lambda weight: _returning(weight.format))
 
 
-@overload_attribute(PackedType, "format")
-def _format(weight: Any) -> Any:
-    name = weight.format
+def _returning(name: str) -> Any:
     return lambda weight: name
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from .._lang.expressions import Expression
 from .annotations import TypeName
 from .function import Front, Function
+from .packed import packed_parameter
 
 Public = Callable[..., Any]
 
@@ -154,9 +155,19 @@ def packed_form(public: Public, **options: Any) -> Callable[[Front], Function]:
             own = record.forward.packed.record
             add_backward(own, front, record.gradients, record.skips, **options)
             plain.packed = own.backward
-        return plain.packed  # type: ignore[return-value]
+        _accept_packed(plain, only=record is None and len(plain.arrays) == 1)
+        return plain.packed
 
     return register
+
+
+def _accept_packed(function: Function, only: bool) -> None:
+    signature, name = inspect.signature(function.public), packed_parameter(function)
+    annotation = TypeName("PackedWeight" if only else "ArrayLike | PackedWeight")
+    listed = [
+        p.replace(annotation=annotation) if p.name == name else p for p in signature.parameters.values()
+    ]
+    function.annotate(signature.replace(parameters=listed))
 
 
 def public_function(front: Front, **options: Any) -> Public:

@@ -7,6 +7,7 @@ import torch
 
 from .._autodiff import pairs
 from .._autodiff.rules import rule_for
+from .._dispatch.packed import PackedWeight
 from .._dispatch.records import FUNCTIONS, HANDLES, function_named
 from .._graph.evaluation import SIZED_BY_VALUES
 from .._ops.elementwise import user
@@ -57,6 +58,9 @@ def _tensors(tree: Any) -> list[Any]:
 
 def call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Put the call in the graph, or break the graph and run it eagerly if it cannot be part of one."""
+    if any(type(x) is PackedWeight for x in (*args, *kwargs.values())):  # Dynamo would make it a tensor
+        _leave_alone(name)
+        return _between_graphs(name, *args, **kwargs)
     tensors = _tensors((*args, *kwargs.values()))
     named = {**dict(zip(_PARAMETERS.get(name, ()), args)), **kwargs}
     # A graph holds its options as constants.

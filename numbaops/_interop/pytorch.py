@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from .._autodiff.libraries import Key, Library
-from .._autodiff.rules import Arguments
-from .._compiler.nested import leaves
+from .._autodiff.rules import Arguments, rule_for
+from .._compiler.nested import leaves, map_leaves
 from .._dispatch.function import Function
 from .._runtime.arrays import Shape
 from . import torch_compat
@@ -26,6 +26,8 @@ _PLAIN = torch.Tensor, torch.nn.Parameter
 def handle(function: Function, arguments: Arguments) -> Any:
     """Take over a call that holds a tensor."""
     tensors = named_tensors(arguments)
+    if torch.bfloat16 not in TO_NUMPY and any(x.dtype is torch.bfloat16 for _, x in tensors):
+        return _through_float32(function, arguments, tensors)
     _check_storage(function, tensors)
     check_reverse_mode(function.name, tensors)
     if stacked := stack_sequences(function, arguments, torch.Tensor, _stack):
@@ -34,6 +36,23 @@ def handle(function: Function, arguments: Arguments) -> Any:
     if _needs_operator(function, arguments, tensors):
         return stage(function, arguments)
     return record(function, arguments, wanted) if wanted else run(function, arguments)
+
+
+def _through_float32(function: Function, arguments: Arguments, tensors: Named) -> Any:
+    """A call with bfloat16 tensors, where NumPy has no such dtype."""
+
+    def converted(tree: Any, old: Any, new: Any) -> Any:
+        return map_leaves(lambda x: x.to(new) if isinstance(x, torch.Tensor) and x.dtype is old else x, tree)
+
+    if written := rule_for(function).writes(arguments):
+        raise TypeError(
+            f"{function.name}: writing to {written[0]} in bfloat16 needs ml_dtypes: pip install it"
+        )
+    results = handle(function, converted(arguments, torch.bfloat16, torch.float32))
+    if any(x.is_floating_point() and x.dtype is not torch.bfloat16 for name, x in tensors if name != "saved"):
+        return results
+    narrow = converted(results[0] if function.keeps else results, torch.float32, torch.bfloat16)
+    return (narrow, results[1]) if function.keeps else narrow
 
 
 def _check_storage(function: Function, tensors: Named) -> None:

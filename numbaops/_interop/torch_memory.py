@@ -1,17 +1,24 @@
 """Running the kernels on the memory of tensors."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 import torch
 
 from .._autodiff.rules import Arguments, rule_for
+from .._compiler.halves import is_bfloat16
 from .._compiler.nested import leaves, map_leaves
 from .._dispatch.function import Function
+from .._runtime.device_array import DeviceArray
 from .staging import is_array, on_stream, with_host_seeds
 
 _DTYPES = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64"
 TO_NUMPY = {getattr(torch, name): np.dtype(name) for name in _DTYPES.split()}
+with contextlib.suppress(ImportError):  # without it, the bridge has PyTorch convert bfloat16
+    import ml_dtypes
+
+    TO_NUMPY[torch.bfloat16] = np.dtype(ml_dtypes.bfloat16)
 
 
 def tensors_in(tree: Any) -> list[Any]:
@@ -28,11 +35,18 @@ def shared(x: Any) -> Any:
         return x
     if x.is_cuda:
         return on_stream(x.detach(), torch.cuda.current_stream(x.device).cuda_stream)
+    if x.dtype is torch.bfloat16:
+        if x.dtype not in TO_NUMPY:
+            raise TypeError("this use of a bfloat16 tensor needs ml_dtypes: pip install ml_dtypes")
+        return x.detach().resolve_neg().view(torch.int16).numpy().view(TO_NUMPY[x.dtype])
     return x.detach().resolve_neg().numpy()
 
 
 def as_tensor(x: Any, arguments: Any) -> Any:
     """A result as a tensor that shares its memory."""
+    if isinstance(getattr(x, "dtype", None), np.dtype) and is_bfloat16(x.dtype):
+        array = np.asarray(x) if isinstance(x, (np.ndarray, np.generic)) else DeviceArray.wrap(x)
+        return as_tensor(array.view(np.int16), arguments).view(torch.bfloat16)
     if isinstance(x, (np.ndarray, np.generic)):
         return torch.from_numpy(np.asarray(x))
     if not is_array(x):

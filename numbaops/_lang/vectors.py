@@ -7,6 +7,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
+from .._compiler.halves import Half
 from .._compiler.host import LANES
 from .._compiler.value import I32, Value, Vector
 from .primitives import add, maximum, minimum
@@ -14,7 +15,7 @@ from .tracing import Formula, Number, formula, trace_as
 
 
 def _has_vector(*argument_types: Any) -> bool:
-    numbers = all(isinstance(typ, Vector | types.Number | types.Boolean) for typ in argument_types)
+    numbers = all(isinstance(typ, Vector | types.Number | types.Boolean | Half) for typ in argument_types)
     return numbers and any(isinstance(typ, Vector) for typ in argument_types)
 
 

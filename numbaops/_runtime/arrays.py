@@ -94,7 +94,7 @@ def _wide_empty(shape: Any, like: Any) -> Any:
     return lambda shape, like: empty(shape, like)
 
 
-def widened(y: Array | None) -> Array | None:
+def widened(y: Array | None) -> Array:
     """Where to compute `y`: itself, or a new float32 array if it is in half precision. See `round_into`."""
     return wide_empty(y.shape, y) if y is not None and is_half(y.dtype) else y
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._compiler.halves import is_float
 from .comparison import assert_close, on_host
 
 Key = int | str  # where an argument is in a call: its position or its keyword
@@ -20,7 +21,7 @@ def items_of(result: Any) -> Sequence[Any]:
 
 
 def is_floating(value: Any) -> bool:
-    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"
+    return isinstance(value, np.ndarray | np.generic) and is_float(value.dtype)
 
 
 def by_key(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[Key, Any]:

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from .._compiler.halves import is_float
+from .._dispatch.dtypes import common_dtype
 from .._dispatch.transfer import to_device
 from .calls import Key, by_key, call, call_guarded, is_floating, items_of, name_of, parameter_keys, widened
-from .comparison import assert_close, index_of, on_host, root_mean_square
+from .comparison import assert_close, coarseness, index_of, on_host, root_mean_square
 from .differences import Coverage, Differences
 
 # Relative tolerance by the item size of a gradient.
@@ -61,7 +63,7 @@ def check_against(
         if got is None or isinstance(got, tuple | list):
             continue
         dtype, wanted = np.asarray(on_host(got)).dtype, np.asarray(want).dtype
-        if dtype.kind == wanted.kind == "f":
+        if is_float(dtype) and is_float(wanted):
             if not sizes or dtype.itemsize == max(sizes):
                 continue
             wanted = np.dtype(f"f{max(sizes)}")
@@ -99,7 +101,7 @@ def check_backward(
         The input of each gradient. By default the floating arrays in order, as many as there are
         gradients.
     rtol : float, optional
-        By default 5e-3, 2e-4 or 1e-6 for a float16, float32 or float64 gradient.
+        By default 5e-3, 2e-4 or 1e-6 for a float16, float32 or float64 gradient, and 4e-2 for bfloat16.
     atol : float, optional
         By default `rtol` times the gradient's root mean square, plus the rounding error of `grad`.
     check_seed : int
@@ -142,8 +144,7 @@ def judge_backward(
     # A child stream, so that `grad` is unrelated to inputs that were drawn from the same seed.
     rng = np.random.default_rng(seed).spawn(1)[0]
     wide = widened(arguments)
-    sizes = [np.asarray(value).itemsize for value in map(on_host, arguments.values()) if is_floating(value)]
-    dtype = np.dtype(f"f{max(sizes, default=8)}")
+    dtype = common_dtype([np.asarray(x).dtype for x in map(on_host, arguments.values()) if is_floating(x)])
     on_device = any(hasattr(value, "__cuda_array_interface__") for value in arguments.values())
 
     with np.errstate(all="ignore"):
@@ -160,13 +161,13 @@ def judge_backward(
         given = np.asarray(on_host(arguments[key])).dtype
         if gradient.shape != x.shape:
             raise AssertionError(f"{name}: got shape {gradient.shape}, expected {x.shape}")
-        if gradient.dtype.kind != "f" or gradient.itemsize not in (given.itemsize, dtype.itemsize):
+        if not is_float(gradient.dtype) or gradient.itemsize not in (given.itemsize, dtype.itemsize):
             raise AssertionError(f"{name}: got dtype {gradient.dtype}, expected {given}")
         if x.size and y.size and np.isnan(y).all():
             raise AssertionError(f"{name}: cannot be checked, because the forward gives only NaN")
 
         precision = min(gradient.itemsize, dtype.itemsize)
-        relative = GRADIENT_TOLERANCE[precision] if rtol is None else rtol
+        relative = GRADIENT_TOLERANCE[precision] * coarseness(gradient.dtype) if rtol is None else rtol
         # A gradient that cancels to zero keeps the rounding error of the upstream values that reach it.
         rounding = 64 * float(np.finfo(f"f{max(precision, 4)}").eps) * min(1.0, y.size / max(x.size, 1))
         rounding += float(np.finfo(f"f{precision}").smallest_subnormal)

@@ -4,10 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from .._compiler.halves import is_bfloat16, is_float
 from .._dispatch.transfer import to_numpy
 
 # Relative tolerance by the item size of a floating result.
 TOLERANCE = {2: 4e-3, 4: 2e-5, 8: 1e-10}
+
+
+def coarseness(dtype: Any) -> int:
+    """The factor on the tolerance for this item size: bfloat16 has three bits fewer than float16."""
+    return 8 if is_bfloat16(dtype) else 1
 
 
 def on_host(value: Any) -> Any:
@@ -33,7 +39,7 @@ def assert_close(
     actual, expected : array, scalar, None, or a tuple or list of those
         Device arrays are copied to the host.
     rtol : float, optional
-        By default 4e-3, 2e-5 or 1e-10 for a float16, float32 or float64 `actual`.
+        By default 4e-3, 2e-5 or 1e-10 for a float16, float32 or float64 `actual`, and 3.2e-2 for bfloat16.
     atol : float, optional
         By default `rtol` times the root mean square of `expected`, because an element that comes
         from cancellation carries the rounding error of its neighbours' magnitude.
@@ -68,8 +74,8 @@ def assert_close(
     got, want = np.asarray(on_host(actual)), np.asarray(on_host(expected))
     if got.shape != want.shape:
         raise AssertionError(f"{name}: got shape {got.shape}, expected {want.shape}")
-    if got.dtype.kind == "f":
-        rtol = TOLERANCE.get(got.itemsize, TOLERANCE[8]) if rtol is None else rtol
+    if is_float(got.dtype):
+        rtol = TOLERANCE.get(got.itemsize, TOLERANCE[8]) * coarseness(got.dtype) if rtol is None else rtol
         atol = rtol * root_mean_square(want) if atol is None else atol
         badness, rule = (
             _badness(got, want.astype(np.float64), rtol, atol),

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .._compiler.halves import is_float
+
 
 def contiguous(x: np.ndarray) -> np.ndarray:
     """A clean C-ordered copy."""
@@ -24,9 +26,7 @@ def transposed(x: np.ndarray) -> np.ndarray:
 def stepped(x: np.ndarray) -> np.ndarray:
     """Every other element along the first and last axes, with NaN in the gaps of a floating array."""
     steps = [2 if axis in (0, x.ndim - 1) else 1 for axis in range(x.ndim)]
-    base = np.full(
-        [n * step for n, step in zip(x.shape, steps)], np.nan if x.dtype.kind == "f" else 1, x.dtype
-    )
+    base = np.full([n * step for n, step in zip(x.shape, steps)], np.nan if is_float(x.dtype) else 1, x.dtype)
     index: Any = (*(slice(None, None, step) for step in steps), ...)
     view = base[index]
     view[...] = x

@@ -34,7 +34,7 @@ class ForeignArray:
 def on_host(array):
     """The memory of a `DeviceArray` as a writeable ndarray."""
     interface = array.__cuda_array_interface__ | {"data": (array.address or 256, False)}
-    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array)).view(array.dtype)
 
 
 def describe_device():

@@ -222,8 +222,12 @@ def _suits_dots(a: Strided, b: Strided, c: Strided) -> bool:
 @compiled
 def _by_dots(job: Strided) -> None:
     (batch, m, n), k = job.c.shape, job.a.shape[2]
-    transposed = Product(_flipped(job.b), _flipped(job.a), _flipped(job.c), job.bias, job.alpha, job.beta)
-    _dots.over(batch * ceil_div(max(m, n), 4), 2 * k * min(m, n), transposed if n < m else job, n < m)
+    items, cost = batch * ceil_div(max(m, n), 4), 2 * k * min(m, n)
+    if n < m:
+        transposed = Product(_flipped(job.b), _flipped(job.a), _flipped(job.c), job.bias, job.alpha, job.beta)
+        _dots.over(items, cost, transposed, True)
+    else:
+        _dots.over(items, cost, job, False)
 
 
 @inline

@@ -97,7 +97,7 @@ def _store_blocks(name: str) -> Any:
             faults[OVERFLOWS] = 1
         memory.shorts[panel, block, 2 * words * PANEL + item % PANEL] = bits
         for position in range(words):
-            word = 0
+            word = np.int64(0)
             for group in range(position, BLOCK // 4, words):
                 for byte in range(4):
                     x = _element(weight, row, block * BLOCK + 4 * group + byte)

@@ -25,7 +25,7 @@ from ..._lang import (
     span,
 )
 from ..._runtime import ceil_div, kernel
-from .formulas import Gradients, Inputs, Rule, head_of, key_length, score_gradient
+from .formulas import Gradients, Inputs, Rule, key_length, score_gradient
 from .tiles import (
     HEAD,
     POSITION,
@@ -33,6 +33,7 @@ from .tiles import (
     describe_rows,
     draw_factors,
     first_element,
+    head_of,
     multiply_by_keys,
     packed,
     seen_by,

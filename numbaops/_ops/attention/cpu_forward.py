@@ -43,7 +43,7 @@ from ..._lang import (
     view_as,
 )
 from ..._runtime import ceil_div, kernel
-from .formulas import Inputs, Rule, head_of, key_length
+from .formulas import Inputs, Rule, key_length
 from .tiles import (
     HEAD,
     POSITION,
@@ -51,6 +51,7 @@ from .tiles import (
     describe_rows,
     draw_factors,
     first_element,
+    head_of,
     multiply_by_keys,
     packed,
     seen_by,

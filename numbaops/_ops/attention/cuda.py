@@ -28,7 +28,7 @@ from .formulas import (
     Inputs,
     Rule,
     capped,
-    head_of,
+    head_index,
     keep_factor,
     key_length,
     score_gradient,
@@ -44,7 +44,12 @@ PADDED = SIDE + 1  # so that a column of a tile spreads over the banks
 def _mask_at(mask: Array | None, n: int, h: int, i: int, k: int) -> Any:
     if mask is None:
         return None
-    return head_of(mask, n, h)[min(i, mask.shape[2] - 1), min(k, mask.shape[3] - 1)]
+    return mask[head_index(mask, n, h)][min(i, mask.shape[2] - 1), min(k, mask.shape[3] - 1)]
+
+
+@inline
+def _key_head(inputs: Inputs, y: Array, h: int) -> int:
+    return h // (y.shape[1] // inputs.key.shape[1])
 
 
 @inline
@@ -76,8 +81,8 @@ def _score(
     first, stop = _keys_of(inputs, lengths, rule, y.shape, n, h, i)
     score, slope = like(-math.inf, y), like(1, y)
     if i < y.shape[2] and first <= k < stop:
-        key = head_of(inputs.key, n, h // (y.shape[1] // inputs.key.shape[1]))[k]
-        score = _dot(head_of(inputs.query, n, h)[i], key, like(0, y)) * rule.scale
+        key = inputs.key[head_index(inputs.key, n, _key_head(inputs, y, h))][k]
+        score = _dot(inputs.query[head_index(inputs.query, n, h)][i], key, like(0, y)) * rule.scale
         if rule.softcap:
             score, slope = capped(score, rule.softcap)
         score = under_mask(score, _mask_at(mask, n, h, i, k))
@@ -122,7 +127,7 @@ def _forward(inputs: Inputs, mask: Array | None, lengths: Array, rule: Rule, y: 
     for item in block_range(samples * heads * tiles):
         n, h, tile = unravel(item, heads, tiles)
         i, peak, total = tile * SIDE + row, lowest(y), like(0, y)
-        values = head_of(inputs.value, n, h // (heads // inputs.key.shape[1]))
+        values = inputs.value[head_index(inputs.value, n, _key_head(inputs, y, h))]
         if i < queries:
             _clear(y[n, h, i], lane)
         first = _keys_of(inputs, lengths, rule, y.shape, n, h, tile * SIDE)[0]
@@ -174,7 +179,7 @@ def _derivatives(
     if score == like(-math.inf, y):
         return like(0, y), like(0, y), like(0, y)
     weight = exp_nonpositive(score - stats[n, h, i, 0]) * stats[n, h, i, 1]
-    value = head_of(inputs.value, n, h // (y.shape[1] // inputs.key.shape[1]))[k]
+    value = inputs.value[head_index(inputs.value, n, _key_head(inputs, y, h))][k]
     keep = _keep(rule, y, inputs.key.shape[2], at)
     dmask = score_gradient(weight, _dot(grad[n, h, i], value, like(0, y)) * keep, expected[n, h, i])
     return weight * keep, dmask, select(dmask == like(0, y), 0.0, dmask * slope)
@@ -190,7 +195,7 @@ def _by_queries(
     tiles = (queries + SIDE - 1) // SIDE
     for item in block_range(samples * heads * tiles):
         n, h, tile = unravel(item, heads, tiles)
-        i, keys = tile * SIDE + row, head_of(inputs.key, n, h // (heads // inputs.key.shape[1]))
+        i, keys = tile * SIDE + row, inputs.key[head_index(inputs.key, n, _key_head(inputs, dquery, h))]
         if i < queries:
             _clear(dquery[n, h, i], lane)
         first = _keys_of(inputs, lengths, rule, dquery.shape, n, h, tile * SIDE)[0]
@@ -234,7 +239,7 @@ def _by_keys(
                         tiles_of[0, row], outputs[0][n, h], top, one, one, into.value[n, key_head, k], lane
                     )
                 if k < keys and into.key.size:
-                    query = head_of(inputs.query, n, h)
+                    query = inputs.query[head_index(inputs.query, n, h)]
                     _add_rows(tiles_of[2, row], query, top, rule.scale, one, into.key[n, key_head, k], lane)
                 for j in range(min(SIDE, queries - top) if k < keys and into.mask.size and lane == 0 else 0):
                     into.mask[n, h, min(top + j, into.mask.shape[2] - 1), k] += tiles_of[1, row, j]

@@ -15,7 +15,7 @@ class Rule(NamedTuple):
     is_causal: bool
     window: int
     """0 for none."""
-    threshold: int
+    threshold: Number
     """A weight is dropped if its random word is below this."""
     keep_scale: float
     source: Stream
@@ -41,9 +41,9 @@ class Gradients(NamedTuple):
 
 
 @inline
-def head_of(x: Array, n: int, h: int) -> Array:
-    """The matrix of one sample and head, where an axis of length 1 is shared."""
-    return x[min(n, x.shape[0] - 1), min(h, x.shape[1] - 1)]
+def head_index(x: Array, n: int, h: int) -> tuple[int, int]:
+    """Where `x` has the matrix of one sample and head. An axis of length 1 is shared."""
+    return min(n, x.shape[0] - 1), min(h, x.shape[1] - 1)
 
 
 @inline

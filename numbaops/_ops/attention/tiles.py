@@ -7,8 +7,6 @@ each tile of keys, and neighbouring rows see nearly the same keys.
 import math
 from typing import Any
 
-import numpy as np
-
 from ..._algorithms.gemm.panels import multiply_panels, pack_panels, panel_width, window
 from ..._lang import (
     BLOCKS,
@@ -31,7 +29,7 @@ from ..._lang import (
     view_as,
 )
 from ..._runtime import ceil_div
-from .formulas import Rule, admits, capped, head_of, keep_factor, under_mask, visible_keys
+from .formulas import Rule, admits, capped, head_index, keep_factor, under_mask, visible_keys
 
 UNIT = 64
 """Ranges of keys start at a multiple of this. So each key has the same lane, whatever else is in the call."""
@@ -43,6 +41,11 @@ FIRST, STOP, HEAD, POSITION = range(4)
 @inline
 def whole_vectors(length: int) -> int:
     return ceil_div(length, LANES) * LANES
+
+
+@inline
+def head_of(x: Strided, n: int, h: int) -> Strided:
+    return x[head_index(x, n, h)]
 
 
 @inline
@@ -154,4 +157,4 @@ def draw_factors(rule: Rule, element: int, count: int, factors: Array) -> int:
 @inline
 def first_element(shape: Any, n: int, row: Array, keys: int) -> int:
     """The position of a row among all the scores, whose `shape` begins ``(N, H, L)``."""
-    return np.int64(((n * shape[1] + row[HEAD]) * shape[2] + row[POSITION]) * keys)
+    return ((n * shape[1] + row[HEAD]) * shape[2] + row[POSITION]) * keys

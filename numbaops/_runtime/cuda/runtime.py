@@ -64,7 +64,7 @@ def upload(host: Any, like: OnGpu | None) -> DeviceArray:
     host = np.asarray(host, host.dtype.newbyteorder("="), order="C")
     array = allocate(host.shape, host.dtype, like)
     if array.size:
-        _copy_in(array.ravel(), host.ravel())
+        _copy_in(_flat(array), _flat(host))
     return array
 
 
@@ -72,8 +72,13 @@ def download_contiguous(array: DeviceArray) -> np.ndarray:
     """A host copy of a C-contiguous array."""
     host = np.empty(array.shape, array.dtype)
     if array.size:
-        _copy_out(host.ravel(), array.ravel())
+        _copy_out(_flat(host), _flat(array))
     return host
+
+
+def _flat(array: Any) -> Any:
+    """For a transfer. bfloat16 goes as its bits, since Python's buffers have no such type."""
+    return array.ravel().view(np.uint16) if is_bfloat16(array.dtype) else array.ravel()
 
 
 def export(array: OnGpu) -> Any:
