@@ -157,9 +157,9 @@ def our_rates() -> list[float]:
 
 
 def read_bandwidth(nbytes: int) -> float:
-    """Bytes a second in the fastest of several passes of a parallel sum."""
+    """Bytes a second of a parallel sum, over as many passes as decoding makes."""
     x = np.ones(nbytes // 4, np.float32)
-    return nbytes / min(timeit.repeat(lambda: nb.sum(x), number=1, repeat=10))
+    return nbytes * NEW_TOKENS / timeit.timeit(lambda: nb.sum(x), lambda: nb.sum(x), number=NEW_TOKENS)
 
 
 def measure(format: str, llama: Path | None, rounds: int, threads: int) -> dict[str, Any]:

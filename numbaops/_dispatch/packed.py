@@ -99,19 +99,19 @@ def assembled(data: Any, format: str, shape: Shape) -> PackedWeight:
     return weight
 
 
-def blank_panels(format: str, shape: Shape) -> np.ndarray:
+def blank_strips(format: str, shape: Shape) -> np.ndarray:
     """Host memory to fill and then `seal`."""
     return aligned_empty(FORMATS[format].memory_shape(shape), np.dtype(np.uint8))
 
 
 def seal(data: Any) -> np.ndarray:
-    """Make `blank_panels` read-only. The tape and `jit` then neither copy nor checksum them."""
+    """Make `blank_strips` read-only. The tape and `jit` then neither copy nor checksum them."""
     data.flags.writeable = data.base.flags.writeable = False
     return data
 
 
 def from_rows(rows: np.ndarray, format: str, shape: Shape) -> PackedWeight:
-    data = blank_panels(format, shape)
+    data = blank_strips(format, shape)
     portable.from_rows(rows, data, FORMATS[format])
     return assembled(seal(data), format, shape)
 

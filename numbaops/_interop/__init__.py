@@ -32,7 +32,7 @@ def _register(recognises: Callable[[type], bool], module: str) -> None:
 
 
 def _tensor_memory(x: Any) -> Any:
-    return importlib.import_module(f"{__name__}.torch_memory").shared(x) if _is_tensor(type(x)) else x
+    return importlib.import_module(f"{__name__}.pytorch").constant_memory(x) if _is_tensor(type(x)) else x
 
 
 def _for_dynamo(name: str) -> Callable[..., Any]:

@@ -8,13 +8,14 @@ import torch
 
 from .._autodiff.libraries import Key, Library
 from .._autodiff.rules import Arguments, rule_for
+from .._compiler.errors import fail
 from .._compiler.nested import leaves, map_leaves
 from .._dispatch.function import Function
 from .._runtime.arrays import Shape
 from . import torch_compat
 from .staging import obstacle, options, stack_sequences, traced_option
 from .torch_autograd import Named, check_reverse_mode, is_dual, named_tensors, needing_gradients, record
-from .torch_memory import TO_NUMPY, run, tensors_in
+from .torch_memory import TO_NUMPY, run, shared, tensors_in
 from .torch_operator import stage
 from .torch_pairs import call_python
 
@@ -91,6 +92,15 @@ def _stack(sequence: Any) -> Any:
         return (x if isinstance(x, torch.Tensor) else torch.as_tensor(np.array(x))).to(device, dtype)
 
     return stacked(sequence)
+
+
+def constant_memory(x: Any) -> Any:
+    if not LIBRARY.is_constant(x):
+        fail(
+            TypeError,
+            "the tensor is being differentiated, but the result would have no gradient: detach() it",
+        )
+    return shared(x)
 
 
 class _Torch(Library):

@@ -164,6 +164,7 @@ def test_the_default_format_is_the_weights_own():
         ([[1e7]], "int8", "scale overflows float16"),
         ([[6e5]], "int4", "scale overflows float16"),
         ([[7e4]], "float16", "too large"),
+        ([[1e300]], "float32", "too large"),
         ([1.0], None, r"\(out, in\)"),
         ([[1.0]], "int2", "format must be one of"),
         (np.zeros((1, 35), np.uint8), "int8", "rows of 35 bytes"),
@@ -313,7 +314,10 @@ def test_pytorch_differentiates_through_a_packed_weight(torch, arguments):
     assert_close(tensor.grad.numpy(), expected)
     compiled = torch.compile(lambda x: nb.linear(x.sin(), first).cos(), backend="aot_eager")
     assert_close(compiled(tensor).detach().numpy(), np.cos(nb.linear(tensor.detach().sin().numpy(), first)))
-    assert nb.pack(torch.nn.Parameter(torch.ones(2, 3, dtype=torch.bfloat16))).format == "bfloat16"
+    parameter = torch.nn.Parameter(torch.ones(2, 3, dtype=torch.bfloat16))
+    assert nb.pack(parameter.detach()).format == "bfloat16"
+    with pytest.raises(TypeError, match=r"^pack: .* detach"):
+        nb.pack(parameter)
 
 
 def test_jax_differentiates_through_a_packed_weight(arguments):

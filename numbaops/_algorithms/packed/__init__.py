@@ -1,4 +1,4 @@
-"""Products and look-ups with a weight that is stored in panels, in one of five `formats`.
+"""Products and look-ups with a weight that is stored in strips, in one of five `formats`.
 
 `project` and `project_back` also take a plain ``(out, in)`` array, so that a front is written once for both.
 """
@@ -50,7 +50,7 @@ def _project_back_packed(grad: Array, weight: Packed, dx: Array) -> None:
     for left in range(0, max(outputs, 1), width):  # with no outputs, one empty product writes the zeros
         count = min(width, outputs - left)
         block = buffer[: inputs * count].reshape((inputs, count))
-        _device(dx).transposer(weight.format)(memory_of(weight.data), left // PANEL, block)
+        _device(dx).transposer(weight.format)(memory_of(weight.data), left, block)
         matrix_product(grad[:, left : left + count], block.T, dx, 1.0, 1.0 if left else 0.0)
 
 
@@ -84,7 +84,7 @@ def _row_reader(name: str) -> Any:
         i, first = item // blocks, item % blocks * BLOCK
         row = _row(ids, i)
         for k in range(first, min(first + BLOCK, y.shape[1])):
-            y[i, k] = read(memory, row // PANEL, k, row % PANEL)
+            y[i, k] = read(memory, row, k, 0)
 
     return take
 

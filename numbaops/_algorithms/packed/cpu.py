@@ -6,7 +6,6 @@ import numpy as np
 
 from ..._compiler.static import Constant
 from ..._lang import (
-    CACHE_LINE,
     LANES,
     Array,
     address_of,
@@ -27,6 +26,7 @@ from .tile import GROUP, RECORD, SCALE, TOTAL, Operands, multiply_tile, weight_o
 
 DEPTH = 512  # inputs that are summed apart, and whose weights stay in cache while the rows pass over them
 MOST_ROWS = 32 * GROUP
+LOOKAHEAD = 1024  # bytes between a prefetch and its use, where the weights are read once
 
 
 @kernel
@@ -54,11 +54,12 @@ def _tile_height(rows: int) -> int:
 @specialized
 def _product_kernel(name: str) -> Any:
     format, is_quantized, pass_steps = Constant(name), FORMATS[name].is_quantized, DEPTH // FORMATS[name].step
+    strips = PANEL // FORMATS[name].width
 
     @kernel
     def packed_product(lo: int, hi: int, x: Array, data: Array, bias: Array, y: Array, height: int) -> None:
         """For an integer format, `x` holds the records of the rows."""
-        panels, steps, step_bytes = data.shape
+        panels, (_, steps, step_bytes) = len(data) // strips, data.shape
         sums, part = scratch((height, PANEL), y), ceil_div(steps, max(1, ceil_div(steps, pass_steps)))
         for item in range(lo, hi):
             top, panel = item // panels * height, item % panels
@@ -69,12 +70,12 @@ def _product_kernel(name: str) -> Any:
                     sums[i, j] = start
             tiles = rows // GROUP + (rows % GROUP + 1) // 2 - (rows % GROUP > 3)
             for front in range(0, steps, max(1, part)):
-                count, weights = min(part, steps - front), address_of(data[panel, front])
-                # Several tiles share the fetching of the next weights. One is faster if it leaves that to
-                # the hardware.
-                ahead, spacing = weights, 0
+                count, weights = min(part, steps - front), address_of(data[panel * strips, front])
+                # One tile streams the weights. Several share the fetching of those that they read next.
+                ahead, stride = weights + LOOKAHEAD, step_bytes
                 if tiles > 1 and (item + 1 < hi or front + count < steps):
-                    ahead, spacing = weights + count * step_bytes, ceil_div(CACHE_LINE, tiles)
+                    ahead, stride = weights + count * step_bytes, ceil_div(step_bytes, tiles)
+                    ahead += (strips - 1) * data.strides[0] * (front + count == steps)
                 i = 0
                 while i < rows:
                     if is_quantized:
@@ -82,9 +83,18 @@ def _product_kernel(name: str) -> Any:
                         rows_at = address_of(x) + ((group * steps + front) * GROUP + row) * RECORD
                     else:
                         rows_at = address_of(x) + (top + i) * x.strides[0] + front * x.itemsize
-                    at = Operands(count, rows_at, x.strides[0], weights, ahead, spacing, address_of(sums[i]))
+                    at = Operands(
+                        count,
+                        rows_at,
+                        x.strides[0],
+                        weights,
+                        data.strides[0],
+                        ahead,
+                        stride,
+                        address_of(sums[i]),
+                    )
                     multiply_tile(format, y, _tile_height(rows - i), at)
-                    i, ahead = i + _tile_height(rows - i), ahead + count * step_bytes // CACHE_LINE * spacing
+                    i, ahead = i + _tile_height(rows - i), ahead + count * stride
             for i in range(rows):
                 for j in lanes(min(PANEL, y.shape[1] - left)):
                     y[top + i, j + left] = sums[i, j]
@@ -99,10 +109,10 @@ def multiplier(name: str) -> Any:
 
     @inline
     def launch(x: Array, inputs: int, data: Array, bias: Array, y: Array) -> None:
-        blocks = ceil_div(len(y), MOST_ROWS)
+        blocks, panels = ceil_div(len(y), MOST_ROWS), ceil_div(y.shape[1], PANEL)
         height = min(len(y), ceil_div(len(y), blocks * GROUP) * GROUP)
-        cost = PANEL * (height * (inputs + 16) // 32 + data.shape[1] * data.shape[2] // 256)
-        product.over(ceil_div(len(y), height) * len(data), cost, x, data, bias, y, height)
+        cost = PANEL * height * (inputs + 16) // 32 + data.size // panels
+        product.over(ceil_div(len(y), height) * panels, cost, x, data, bias, y, height)
 
     def multiply_floats(x: Array, data: Array, bias: Array, y: Array) -> None:
         launch(x, x.shape[1], data, bias, y)
@@ -117,15 +127,15 @@ def multiplier(name: str) -> Any:
 
 @specialized
 def transposer(name: str) -> Any:
-    """Make ``unpack(memory, first, y)``, which gives the ``(in, outputs)`` `y` the panels from `first`."""
+    """Make ``unpack(memory, first, y)``, which gives the ``(in, outputs)`` `y` the outputs from `first`."""
     read = weight_reader(name)
 
     @kernel
     def unpack_panels(lo: int, hi: int, memory: Memory, first: int, y: Array) -> None:
         for panel in range(lo, hi):
             for k in range(len(y)):
-                for j in lanes(min(PANEL, y.shape[1] - panel * PANEL)):
-                    y[k, j + panel * PANEL] = read(memory, first + panel, k, j)
+                for j in lanes(panel * PANEL, min(panel * PANEL + PANEL, y.shape[1])):
+                    y[k, j] = read(memory, first + j.start, k, span(0, LANES))
 
     @inline
     def unpack(memory: Memory, first: int, y: Array) -> None:

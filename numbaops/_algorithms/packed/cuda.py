@@ -36,7 +36,7 @@ def _product_kernel(name: str) -> Any:
     @cuda.jit
     def packed_product(x: Array, memory: Memory, bias: Array, y: Array) -> None:
         partials, runs = cuda.shared.array((SLICES, ROWS, PANEL), y.dtype), cuda.local.array(ROWS, y.dtype)
-        (rows, inputs), panels = x.shape, len(memory.words)
+        (rows, inputs), panels = x.shape, (y.shape[1] + PANEL - 1) // PANEL
         part, j = cuda.threadIdx.x // PANEL, cuda.threadIdx.x % PANEL
         for item in block_range((rows + ROWS - 1) // ROWS * panels):
             top, panel = item // panels * ROWS, item % panels
@@ -47,7 +47,7 @@ def _product_kernel(name: str) -> Any:
                 for i in range(ROWS):
                     runs[i] = 0
                 for k in range(first, min(first + BLOCK, inputs)):
-                    weight = like(read(memory, panel, k, j), y)
+                    weight = like(read(memory, output, k, 0), y)
                     for i in range(ROWS):
                         runs[i] += x[min(top + i, rows - 1), k] * weight
                 for i in range(ROWS):
@@ -68,7 +68,14 @@ def multiplier(name: str) -> Callable[..., None]:
         if FORMATS[name].is_quantized:
             given, x = x, empty(x.shape, x)
             launch_flat(_round_blocks, len(x) * data.shape[1], given, x)
-        launch_blocks(_product_kernel(name), ceil_div(len(x), ROWS) * len(data), x, memory_of(data), bias, y)
+        launch_blocks(
+            _product_kernel(name),
+            ceil_div(len(x), ROWS) * ceil_div(y.shape[1], PANEL),
+            x,
+            memory_of(data),
+            bias,
+            y,
+        )
 
     return multiply
 
@@ -81,6 +88,6 @@ def transposer(name: str) -> Callable[..., None]:
     def unpack_panels(memory: Memory, first: int, y: Array) -> None:
         for item in grid_range(y.size):
             k, output = item // y.shape[1], item % y.shape[1]
-            y[k, output] = read(memory, first + output // PANEL, k, output % PANEL)
+            y[k, output] = read(memory, first + output, k, 0)
 
     return lambda memory, first, y: launch_flat(unpack_panels, y.size, memory, first, y)

@@ -1,16 +1,17 @@
 """How a packed weight lies in memory. It is the same on every processor, and on a GPU.
 
-The outputs are cut into *panels* of `PANEL`, and the inputs into *steps*. A panel is one run of memory, with
-its steps in order, and within a step neighbouring outputs are neighbours. So a product reads the weight as
-a single stream, and each vector lane or GPU thread sums one output, in an order that no other row affects.
+The outputs are cut into *strips*, and the inputs into *steps*. A strip is a run of memory with its steps in
+order, and within a step neighbouring outputs are neighbours. So each vector lane or GPU thread sums one
+output, in an order that no other row affects. A product reads a *panel* of `PANEL` outputs at a time. That is
+several strips, since a core fetches several streams from memory faster than one.
 
-=========  ======  ======================================================================
-Format     Inputs  A step holds, for each of the panel's outputs
-=========  ======  ======================================================================
-floats     1       the weight
-int8       32      8 words of four signed bytes, and then a float16 scale
-int4       32      4 words, whose low nibbles are the first 16 inputs plus 8; then the scale
-=========  ======  ======================================================================
+======  =======  ======  ==================================================================
+Format  Outputs  Inputs  A step holds, for each output
+======  =======  ======  ==================================================================
+floats  16       1       the weight
+int8    32       32      8 words of four signed bytes; then a float16 scale
+int4    32       32      4 words, whose low nibbles are the first 16 inputs; then the scale
+======  =======  ======  ==================================================================
 
 The words and the scale of one output are those of a block of GGUF's Q8_0 or Q4_0. Padding stands for 0.
 """
@@ -35,6 +36,8 @@ class Format(NamedTuple):
     bits: int
     step: int
     """The inputs in a step."""
+    width: int
+    """The outputs in a strip. A quantised step is then whole cache lines."""
 
     @property
     def is_quantized(self) -> bool:
@@ -51,12 +54,16 @@ class Format(NamedTuple):
         return self.step * self.bits // 8 + 2 * self.is_quantized
 
     def memory_shape(self, shape: Shape) -> tuple[int, int, int]:
-        """The panels, steps and bytes of an ``(out, in)`` weight."""
-        return -(-shape[0] // PANEL), -(-shape[1] // self.step), PANEL * self.block_bytes
+        """The strips, steps and bytes of an ``(out, in)`` weight."""
+        return (
+            -(-shape[0] // PANEL) * PANEL // self.width,
+            -(-shape[1] // self.step),
+            self.width * self.block_bytes,
+        )
 
 
 FORMATS = {
-    name: Format(name, bits, BLOCK if name.startswith("int") else 1)
+    name: Format(name, bits, *((BLOCK, 32) if name.startswith("int") else (1, 16)))
     for name, bits in {"float32": 32, "float16": 16, "bfloat16": 16, "int8": 8, "int4": 4}.items()
 }
 
@@ -98,8 +105,11 @@ def _field(word: Number, low: Number, bits: Number) -> Number:
 
 @specialized
 def weight_reader(name: str) -> Any:
-    """Make ``read(memory, panel, k, j)``: the weight of input `k` for a panel's output or span `j`."""
-    bits, words = FORMATS[name].bits, FORMATS[name].words
+    """Make ``read(memory, output, k, j)``, which gives the weight of input `k` for ``output + j``.
+
+    `j` is 0, or the first span where `output` is a multiple of `LANES`.
+    """
+    bits, words, width = FORMATS[name].bits, FORMATS[name].words, FORMATS[name].width
     flip = -0x77777778 if name == "int4" else 0  # 0x88888888 turns each nibble into a signed one
 
     @formula
@@ -110,16 +120,16 @@ def weight_reader(name: str) -> Any:
     def flipped(word: Number) -> Number:
         return word ^ flip
 
-    def read_single(memory: Memory, panel: int, k: int, j: Any) -> Number:
-        return decode(memory.words[panel, k, j])
+    def read_single(memory: Memory, output: int, k: int, j: Any) -> Number:
+        return decode(memory.words[output // width, k, j + output % width])
 
-    def read_half(memory: Memory, panel: int, k: int, j: Any) -> Number:
-        return decode(memory.shorts[panel, k, j])
+    def read_half(memory: Memory, output: int, k: int, j: Any) -> Number:
+        return decode(memory.shorts[output // width, k, j + output % width])
 
-    def read_quantized(memory: Memory, panel: int, k: int, j: Any) -> Number:
-        step, group = k >> 5, k >> 2 & 7
-        word = flipped(memory.words[panel, step, j + group % words * PANEL])
-        scale = scale_of(memory.shorts[panel, step, j + 2 * words * PANEL])
+    def read_quantized(memory: Memory, output: int, k: int, j: Any) -> Number:
+        strip, at, step, group = output // width, j + output % width, k >> 5, k >> 2 & 7
+        word = flipped(memory.words[strip, step, at + group % words * width])
+        scale = scale_of(memory.shorts[strip, step, at + 2 * words * width])
         return scale * _field(word, 8 * (k & 3) + group // words * 4, bits)
 
     return inline({32: read_single, 16: read_half}.get(bits, read_quantized))

@@ -1,4 +1,4 @@
-"""Writing a weight into panels, on either device. An item is a block of inputs of one output."""
+"""Writing a weight into strips, on either device. An item is a block of inputs of one output."""
 
 from typing import Any
 
@@ -19,18 +19,18 @@ from ..._lang import (
     smaller,
     specialized,
 )
-from .formats import BLOCK, FORMATS, PANEL, Memory, scale_of
+from .formats import BLOCK, FORMATS, Memory, scale_of
 
 NOT_FINITE, OVERFLOWS = range(2)
 """The positions of the flags in ``faults``."""
 
 
 @inline
-def _place(item: int, weight: Array, first: int) -> tuple[int, int, int]:
-    """The row of `weight`, its panel and its block. Neighbouring items write neighbouring memory."""
+def _place(item: int, weight: Array, top: int, width: int) -> tuple[int, int, int]:
+    """The row of `weight`, its strip and its block. Neighbouring items write neighbouring memory."""
     blocks = (weight.shape[1] + BLOCK - 1) // BLOCK
-    panel, block = item // (PANEL * blocks), item // PANEL % blocks
-    return panel * PANEL + item % PANEL, first + panel, block
+    first = item // (width * blocks) * width
+    return first + item % width, (top + first) // width, item // width % blocks
 
 
 @inline
@@ -39,7 +39,7 @@ def _element(weight: Array, row: int, k: int) -> Number:
 
 
 def _store_floats(name: str) -> Any:
-    is_single = name == "float32"
+    is_single, width = name == "float32", FORMATS[name].width
 
     @formula
     def encode(x: Number) -> tuple[Number, Number]:
@@ -49,16 +49,16 @@ def _store_floats(name: str) -> Any:
         bits = HALVES[name].narrow(x)
         return bits, is_finite(HALVES[name].widen(bits))
 
-    def store(item: int, weight: Array, first: int, memory: Memory, faults: Array) -> None:
-        row, panel, block = _place(item, weight, first)
+    def store(item: int, weight: Array, top: int, memory: Memory, faults: Array) -> None:
+        row, strip, block = _place(item, weight, top, width)
         for k in range(block * BLOCK, min(block * BLOCK + BLOCK, weight.shape[1])):
             x = _element(weight, row, k)
             bits, fits = encode(x)
             if is_single:
-                memory.words[panel, k, item % PANEL] = bits
+                memory.words[strip, k, item % width] = bits
             else:
-                memory.shorts[panel, k, item % PANEL] = bits
-            if is_finite(x) and not fits:
+                memory.shorts[strip, k, item % width] = bits
+            if not fits and is_finite(weight[row, k]):
                 faults[OVERFLOWS] = 1
 
     return store
@@ -66,7 +66,7 @@ def _store_floats(name: str) -> Any:
 
 def _store_blocks(name: str) -> Any:
     """Each rounding is that of GGUF's quantisers, so the bits are theirs."""
-    words = FORMATS[name].words
+    words, width = FORMATS[name].words, FORMATS[name].width
 
     @formula
     def scales(extreme: Number) -> tuple[Number, Number]:
@@ -84,8 +84,8 @@ def _store_blocks(name: str) -> Any:
             copysign(select(abs(scaled) - whole >= 0.5, whole + 1, whole), scaled).astype(types.int32) & 255
         )
 
-    def store(item: int, weight: Array, first: int, memory: Memory, faults: Array) -> None:
-        row, panel, block = _place(item, weight, first)
+    def store(item: int, weight: Array, top: int, memory: Memory, faults: Array) -> None:
+        row, strip, block = _place(item, weight, top, width)
         extreme = _element(weight, row, block * BLOCK)
         for k in range(block * BLOCK, block * BLOCK + BLOCK):
             x = _element(weight, row, k)
@@ -95,19 +95,19 @@ def _store_blocks(name: str) -> Any:
         bits, factor = scales(extreme)
         if not is_finite(scale_of(bits)):
             faults[OVERFLOWS] = 1
-        memory.shorts[panel, block, 2 * words * PANEL + item % PANEL] = bits
+        memory.shorts[strip, block, 2 * words * width + item % width] = bits
         for position in range(words):
             word = np.int64(0)
             for group in range(position, BLOCK // 4, words):
                 for byte in range(4):
                     x = _element(weight, row, block * BLOCK + 4 * group + byte)
                     word |= np.int64(level(x, factor)) << 8 * byte + group // words * 4
-            memory.words[panel, block, position * PANEL + item % PANEL] = np.int32(word)
+            memory.words[strip, block, position * width + item % width] = np.int32(word)
 
     return store
 
 
 @specialized
 def block_writer(name: str) -> Any:
-    """Make the body ``store(item, weight, first, memory, faults)``, which fills the panels from `first`."""
+    """Make the body ``store(item, weight, top, memory, faults)``, which fills the outputs from `top`."""
     return inline((_store_blocks if FORMATS[name].is_quantized else _store_floats)(name))

@@ -43,9 +43,11 @@ class Operands(NamedTuple):
     """The first row's floats, or its `RECORD`."""
     pitch: int
     weights: int
+    strip: int
+    """From one strip of the weights to the next."""
     ahead: int
-    spacing: int
-    """For each cache line of weights that it reads, a tile prefetches at `ahead`, and moves on by this."""
+    stride: int
+    """At each step, a tile prefetches `stride` bytes of each strip, which start at `ahead` in the first."""
     sums: int
     """Rows of `PANEL` sums, which the products are added to."""
 
@@ -87,7 +89,7 @@ class _Tile:
         width = self.width(height)
         for part in self.loop(WORD(PANEL // (width * LANES))):
             columns = [(part * width + v) * LANES for v in range(width)]
-            (self.integers if self.format.is_quantized else self.floats)(height, part, columns)
+            (self.integers if self.format.is_quantized else self.floats)(height, columns)
 
     def loop(self, count: Any) -> Iterator[Value]:
         with cgutils.for_range(self.builder, count) as loop:
@@ -95,16 +97,13 @@ class _Tile:
             last = self.builder.block
         keep_rolled(last.terminator)
 
-    def floats(self, height: int, part: Value, columns: list[Value]) -> None:
+    def floats(self, height: int, columns: list[Value]) -> None:
         builder, stored = self.builder, HALVES.get(self.format.name, types.float32)
         zero = llvm_type(self.dtype, vector=True)(None)
         slots = [[cgutils.alloca_once_value(builder, zero) for _ in columns] for _ in range(height)]
         for step in self.loop(self.at.steps.llvm):
-            for _ in self.prefetches(part, step, len(columns), 1):
-                start = self.at.weights + step * (PANEL * self.format.block_bytes)
-            weights = [
-                self.load(start + j * self.format.block_bytes, stored).astype(self.dtype) for j in columns
-            ]
+            self.prefetch(step, columns, 0, 1)
+            weights = [self.weights(step, j, 0, stored).astype(self.dtype) for j in columns]
             for i, row in enumerate(slots):
                 x = self.load_one(self.at.x + i * self.at.pitch + step * self.size, self.dtype)
                 for slot, w in zip(row, weights):
@@ -114,24 +113,22 @@ class _Tile:
                 total = Value(builder, self.dtype, builder.load(slot))
                 self.store(self.sum_at(i, j), self.load(self.sum_at(i, j), self.dtype) + total)
 
-    def integers(self, height: int, part: Value, columns: list[Value]) -> None:
+    def integers(self, height: int, columns: list[Value]) -> None:
         """The integer sums of a block are exact. They are scaled and added to the sums in memory."""
         words, is_nibbles = self.format.words, self.format.bits == 4
         for step in self.loop(self.at.steps.llvm):
-            start = self.at.weights + step * (PANEL * self.format.block_bytes)
             records = [self.at.x + (step * GROUP + i) * RECORD for i in range(height)]
             totals = [[self.load_one(record + TOTAL, types.int32)] * len(columns) for record in records]
-            for group in self.prefetches(part, step, len(columns), BLOCK // 4):
-                stored = [self.load(start + 4 * (group % words * PANEL + j), types.int32) for j in columns]
+            for group in range(BLOCK // 4):
+                self.prefetch(step, columns, group, BLOCK // 4)
+                stored = [self.weights(step, j, group % words, types.int32) for j in columns]
                 if is_nibbles:
                     stored = [w >> 4 * (group // words) & 0x0F0F0F0F for w in stored]
                 weights = [as_operand(w, is_nibbles) for w in stored]
                 for i, record in enumerate(records):
                     levels = self.load_one(record + (LEVELS + 4 * group), types.int32)
                     totals[i] = [plus_byte_products(t, w, levels) for t, w in zip(totals[i], weights)]
-            scales = [
-                self.load(start + (4 * words * PANEL + 2 * j), FLOAT16).astype(self.dtype) for j in columns
-            ]
+            scales = [self.weights(step, j, words, FLOAT16).astype(self.dtype) for j in columns]
             for i, record in enumerate(records):
                 own = self.load_one(record + SCALE, self.dtype)
                 for total, scale, j in zip(totals[i], scales, columns):
@@ -140,16 +137,21 @@ class _Tile:
                         self.sum_at(i, j), _multiply_add(total.astype(self.dtype), own * scale, earlier)
                     )
 
-    def prefetches(self, part: Value, step: Value, width: int, stages: int) -> Iterator[int]:
-        """Count the `stages` of a step, and spread its prefetches over them."""
-        lines = -(-width * LANES * self.format.block_bytes // CACHE_LINE)
-        first = self.at.ahead + (part * self.at.steps + step) * lines * self.at.spacing
-        for stage in range(stages):
-            for line in range(stage * lines // stages, (stage + 1) * lines // stages):
-                emit_prefetch(
-                    self.builder, self.builder.inttoptr((first + line * self.at.spacing).llvm, OBJECT)
-                )
-            yield stage
+    def weights(self, step: Value, column: Value, word: int, dtype: Any) -> Value:
+        """The vector of the outputs from `column`, in the field of a step that follows so many words."""
+        width = self.format.width
+        start = self.at.weights + column // width * self.at.strip + step * (width * self.format.block_bytes)
+        return self.load(start + 4 * word * width + (column & width - 1) * (dtype.bitwidth // 8), dtype)
+
+    def prefetch(self, step: Value, columns: list[Value], stage: int, stages: int) -> None:
+        """A step spreads its prefetches over its `stages`."""
+        width = self.format.width
+        lines = -(-width * self.format.block_bytes // CACHE_LINE)
+        for line in range(stage * lines // stages, (stage + 1) * lines // stages):
+            start = self.at.ahead + step * self.at.stride + line * (self.at.stride // lines)
+            for column in columns[:: width // LANES]:
+                address = start + column // width * self.at.strip
+                emit_prefetch(self.builder, self.builder.inttoptr(address.llvm, OBJECT))
 
     def sum_at(self, row: int, column: Value) -> Value:
         return self.at.sums + (row * PANEL + column) * self.size

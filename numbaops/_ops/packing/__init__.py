@@ -12,7 +12,7 @@ from ..._compiler.errors import Rejected
 from ..._compiler.float_mode import in_default_mode
 from ..._compiler.halves import is_half
 from ..._dispatch.convert import as_array, in_dtype
-from ..._dispatch.dtypes import FLOAT32
+from ..._dispatch.dtypes import FLOAT32, FLOAT64
 from ..._dispatch.front import (
     Array,
     Bytes,
@@ -29,7 +29,7 @@ from ..._dispatch.front import (
     zeros,
 )
 from ..._dispatch.kinds import kind_of
-from ..._dispatch.packed import PackedWeight, assembled, blank_panels, from_rows, seal
+from ..._dispatch.packed import PackedWeight, assembled, blank_strips, from_rows, seal
 from ..._dispatch.transfer import to_device, without_framework
 from ..._runtime import gpu
 
@@ -79,12 +79,12 @@ def pack(weight: Any, format: FormatName | None = None) -> PackedWeight:
 def _from_numbers(weight: Array, name: str) -> PackedWeight:
     on_host, (outputs, inputs) = type(weight) is np.ndarray, weight.shape
     shape = FORMATS[name].memory_shape(weight.shape)
-    data = blank_panels(name, weight.shape) if on_host else empty(shape, weight, np.uint8)
+    data = blank_strips(name, weight.shape) if on_host else empty(shape, weight, np.uint8)
     faults, height = zeros((2,), weight, np.int32), PANEL * max(1, CONVERTED // (PANEL * max(inputs, 1)))
     for top in range(0, outputs if inputs else 0, height):
-        part = in_dtype(weight[top : top + height], FLOAT32)
+        part = in_dtype(weight[top : top + height], FLOAT64 if weight.itemsize == 8 else FLOAT32)
         items = ceil_div(len(part), PANEL) * PANEL * ceil_div(inputs, BLOCK)
-        each(block_writer(name), items, 16 * BLOCK, (part, top // PANEL, memory_of(data), faults))
+        each(block_writer(name), items, 16 * BLOCK, (part, top, memory_of(data), faults))
     found = host(faults)
     if found[NOT_FINITE]:
         fail(ValueError, "weight holds a number that is not finite in float32, which {} cannot store", name)
