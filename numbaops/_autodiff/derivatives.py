@@ -17,9 +17,9 @@ from .._dispatch.records import FUNCTIONS, Op
 from .._lang import backward_expression
 from .._ops.elementwise.define import derived_op
 from .._runtime.arrays import SKIP
-from . import formulas
+from . import bessel_formulas, formulas, layer_formulas, loss_formulas
 from .pullbacks import tree_vjp
-from .tape import full, ops
+from .tape import full, ops, upload
 
 Named = dict[str, Any]
 
@@ -42,13 +42,14 @@ def second(record: Op, upstream: Any, arguments: Named, saved: None, wanted: Col
     inputs = {name: x for name, x in arguments.items() if name not in ("out", "saved")}
 
     def as_array(x: Any) -> Any:
-        if x is None or type(x) in (bool, int, float):
-            return full((), x or 0, like)
-        return np.asarray(x) if isinstance(x, list | tuple) else x
+        if type(x) in (bool, int, float):
+            return full((), x, like)
+        return np.asarray(x) if isinstance(x, list | tuple | range) else x
 
-    is_tuple = record.backward.arrays["grad"].several  # type: ignore[union-attr]
-    inputs["grad"] = tuple(map(as_array, inputs["grad"])) if is_tuple else as_array(inputs["grad"])
-    inputs |= {name: as_array(inputs[name]) for name in record.gradients if inputs[name] is not None}
+    for name, kind in record.backward.arrays.items():  # type: ignore[union-attr]
+        if type(inputs[name]) is int and kind.holds != "floats":
+            inputs[name] = np.asarray(inputs[name])
+        inputs[name] = tuple(map(as_array, inputs[name])) if kind.several else as_array(inputs[name])
     rule: Any = second_rule(record)
     gradients = rule(record, seeds, inputs.pop("grad"), inputs, wanted)
     return tuple(gradients.get(name) for name in ("grad", *record.gradients))
@@ -70,7 +71,9 @@ def _second_op(record: Op, seeded: tuple[str, ...]) -> Callable[..., Any]:
 
 def _by_expression(record: Op, seeds: Named, grad: Any, arguments: Named, wanted: Collection[str]) -> Named:
     """Differentiate the expression of an elementwise op's backward."""
-    inputs = {"grad": grad} | {name: arguments[name] for name in record.gradients}
+    like = next(iter(seeds.values()))
+    inputs = {"grad": map_leaves(lambda x: full((), 0, like) if x is None else x, grad)}
+    inputs |= {name: arguments[name] for name in record.gradients}
     found = iter(_second_op(record, tuple(seeds))(*seeds.values(), *leaves(inputs)))
 
     def summed(name: str, x: Any) -> Any:
@@ -122,36 +125,55 @@ def _packed_linear(record: Op, seeds: Named, grad: Any, arguments: Named, wanted
     return {"grad": ops.linear(x, weight, seeds.get("bias"))}
 
 
+def _embedding(record: Op, seeds: Named, grad: Any, arguments: Named, wanted: Collection[str]) -> Named:
+    """`_linear`, but the backward leaves the padding's row at zero."""
+    table, row = seeds["table"], arguments["padding_idx"]
+    if row is not None:
+        numbers = upload(np.arange(table.shape[0])[:, None], table)
+        table = ops.where(ops.remainder(ops.subtract(numbers, row), table.shape[0]), table, 0.0)
+    return _linear(record, {"table": table}, grad, arguments, wanted)
+
+
 def _by_formula(
-    formula: Callable[..., Named], record: Op, seeds: Named, grad: Any, arguments: Named, _: Any
+    formula: Callable[..., Named], record: Op, seeds: Named, grad: Any, arguments: Named, wanted: Any
 ) -> Named:
     """Differentiate ``formula(grad, **arguments)``, which gives the gradients by name, on a tape."""
+    given = arguments | {"grad": grad}
 
     def seeded(inputs: Named) -> Named:
-        gradients = formula(**(arguments | inputs))
+        gradients = formula(**(given | inputs))
         return {name: gradients[name] for name in seeds}
 
-    return tree_vjp(seeded, {"grad": grad} | {name: arguments[name] for name in record.gradients})[1](seeds)
+    return tree_vjp(seeded, {name: given[name] for name in wanted})[1](seeds)
 
 
-def _by_definition(definition: Callable[..., Any], record: Op, *context: Any) -> Named:
+def _by_definition(definition: Callable[..., Any], record: Op, seeds: Named, *context: Any) -> Named:
     """`_by_formula`, with the formula that a tape derives from ``definition(**arguments)``."""
 
     def formula(grad: Any, **arguments: Any) -> Named:
-        inputs = {name: arguments[name] for name in record.gradients}
+        inputs = {name: arguments[name] for name in seeds}
         return tree_vjp(lambda traced: definition(**(arguments | traced)), inputs)[1](grad)
 
-    return _by_formula(formula, record, *context)
+    return _by_formula(formula, record, seeds, *context)
 
 
-LINEAR = "negative add subtract where sum mean sum_to cumsum avg_pool2d adaptive_avg_pool2d resize \
-    take_along_axis dropout rotary_embedding".split()
+SHAPES_ALONE = frozenset(
+    "negative add subtract sum mean sum_to cumsum avg_pool2d adaptive_avg_pool2d resize dropout \
+    affine_grid".split()
+)
+"""The ops whose backward reads no values of their arguments."""
+
+LINEAR = SHAPES_ALONE | {"where", "take_along_axis", "rotary_embedding", "nll_loss", "embedding_bag"}
+
+_BACKWARDS = formulas.BACKWARDS | bessel_formulas.BACKWARDS
+_DEFINITIONS = formulas.DEFINITIONS | layer_formulas.DEFINITIONS | loss_formulas.DEFINITIONS
 
 SECOND: dict[str, Callable[..., Named]] = {
     **dict.fromkeys(LINEAR, _linear),
     **dict.fromkeys(["abs", "sign", "relu", "leaky_relu", "clip"], _piecewise),
     **dict.fromkeys(["multiply", "matmul", "linear", "conv1d", "conv2d", "conv_transpose2d"], _bilinear),
+    "embedding": _embedding,
     "linear@packed": _packed_linear,
-    **{name: functools.partial(_by_formula, formula) for name, formula in formulas.BACKWARDS.items()},
-    **{name: functools.partial(_by_definition, formula) for name, formula in formulas.DEFINITIONS.items()},
+    **{name: functools.partial(_by_formula, formula) for name, formula in _BACKWARDS.items()},
+    **{name: functools.partial(_by_definition, formula) for name, formula in _DEFINITIONS.items()},
 }

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .guards import SAMPLED, Guard
-from .libraries import CUDA, NUMPY, library_of
+from .libraries import library_among
 from .primitives import duplicate
 from .pullbacks import is_fixed, tree_vjp
 from .tape import Tape, Traced, innermost
@@ -32,6 +32,10 @@ class FlatCall:
         """`outputs`, with None for those that `gradients` does not read."""
         return [None] * len(outputs)
 
+    def on_stacks(self, stacks: Values, are_shared: Sequence[bool]) -> Values | None:
+        """The outputs for many samples at once, along a first axis, if there is a better way than a loop."""
+        return None
+
     def gradients(self, grads: Values, values: Values, outputs: Values, wanted: Sequence[int]) -> Values:
         """The gradient of each `wanted` value, given those of the outputs. None in `grads` means zeros."""
 
@@ -55,8 +59,7 @@ def apply(call: FlatCall, values: Values) -> tuple[Any, ...]:
     """The outputs of `call`, recorded by each tape, graph and framework that the immutable `values` use."""
     if (tape := innermost(values)) is not None:
         return _on_tape(tape, call, values) if call.has_rule else call.run(values)
-    library = next((library for library in map(library_of, values) if library not in (NUMPY, CUDA)), NUMPY)
-    return library.call_python(call, values)
+    return library_among(values).call_python(call, values)
 
 
 def _on_tape(tape: Tape, call: FlatCall, given: Values) -> tuple[Any, ...]:

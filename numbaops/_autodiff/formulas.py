@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .libraries import library_of
 from .shapes import reshape, stop_gradient, transpose
-from .tape import full, ops, plain
+from .tape import full, ops, upload
 
 Formula = Callable[..., Any]
 
 
-def _inverse(x: Any) -> Any:
+def inverse(x: Any) -> Any:
     """``1 / x``, and a constant 0 at 0."""
     return ops.where(x, ops.reciprocal(ops.where(x, x, 1.0)), 0.0)
 
@@ -52,7 +51,7 @@ def _var_slope(x: Any, axes: tuple[int, ...], ddof: float) -> Any:
 
 
 def _norm_slope(x: Any, axes: tuple[int, ...], ord: float) -> Any:
-    return x * _inverse(ops.norm(x, axes, True)) if ord == 2 else _fixed_slope("norm")(x, axes, ord=ord)
+    return x * inverse(ops.norm(x, axes, True)) if ord == 2 else _fixed_slope("norm")(x, axes, ord=ord)
 
 
 def _logsumexp_slope(x: Any, axes: tuple[int, ...]) -> Any:
@@ -75,7 +74,7 @@ BACKWARDS: dict[str, Formula] = {
     "norm": _reduction(_norm_slope),
     "var": _reduction(_var_slope),
     "std": _reduction(
-        lambda x, axes, ddof: _var_slope(x, axes, ddof) * _inverse(2 * ops.std(x, axes, True, ddof))
+        lambda x, axes, ddof: _var_slope(x, axes, ddof) * inverse(2 * ops.std(x, axes, True, ddof))
     ),
     "logsumexp": _reduction(_logsumexp_slope),
     "softmax": _softmax_backward,
@@ -116,7 +115,7 @@ def _max_pool2d(x: Any, kernel_size: Any, stride: Any, padding: Any, ceil_mode: 
         for count, size, step, margin, length in zip(pooled[2:], sizes, steps, margins, (height, width))
     )
     windows = (rows[:, None, :, None] * width + columns[None, :, None, :]).reshape(1, -1)
-    positions = library_of(plain(x)).upload(windows, plain(x))
+    positions = upload(windows, x)
     gathered = ops.take_along_axis(reshape(x, (batch * channels, height * width)), positions, 1)
     return ops.max(reshape(gathered, (*pooled, int(sizes.prod()))), -1)
 
@@ -149,7 +148,7 @@ def _group_norm(x: Any, num_groups: int, weight: Any, bias: Any, eps: float) -> 
 
 def _weight_norm(v: Any, g: Any, axis: int) -> Any:
     norms = ops.norm(v, tuple(other for other in range(v.ndim) if other != axis % v.ndim), True)
-    return v * (reshape(g, norms.shape) * _inverse(norms))
+    return v * (reshape(g, norms.shape) * inverse(norms))
 
 
 DEFINITIONS: dict[str, Formula] = {
@@ -157,7 +156,7 @@ DEFINITIONS: dict[str, Formula] = {
     "average": _average,
     "squared_distances": _squared_distances,
     "max_pool2d": _max_pool2d,
-    "normalize": lambda x, axis, eps: x * _inverse(ops.clip(ops.norm(x, axis, True), eps)),
+    "normalize": lambda x, axis, eps: x * inverse(ops.clip(ops.norm(x, axis, True), eps)),
     "weight_norm": _weight_norm,
     "layer_norm": lambda x, weight, bias, eps: _affine(_standardized(x, -1, eps), weight, bias),
     "rms_norm": lambda x, weight, eps: _affine(x * ops.rsqrt(ops.mean(x * x, -1, True) + eps), weight, None),

@@ -1,6 +1,7 @@
 """What the tape and the shape functions need from each kind of array, beyond the ops."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,8 @@ class Library:
     """NumPy, and the model for the others. A key is basic, or has one integer array per axis."""
 
     xp: Any = np
+    priority = 2
+    """Of several arrays, the library with the highest takes them all."""
 
     def is_floating(self, x: Any) -> bool:
         return is_float(x.dtype)
@@ -68,7 +71,7 @@ class Library:
         """The outputs of a `FlatCall`. A framework records it, with its backward."""
         return call.run(values)
 
-    # Only `jit`'s arrays, whose values are not known, need the rest.
+    # Only the arrays of `jit` and `vmap`, whose values are not known, need the rest.
 
     def compute(self, function: Any, operands: tuple[Any, ...], as_python: bool = False) -> Any:
         """An elementwise NumPy function through which no gradient passes, or NotImplemented."""
@@ -147,6 +150,7 @@ class _Cuda(Library):
 
 
 NUMPY, CUDA = Library(), _Cuda()
+NUMPY.priority, CUDA.priority = 0, 1
 
 FRAMEWORKS: list[tuple[Callable[[type], bool], Callable[[], Library]]] = []
 """For each framework that has a bridge: whether a class is its array, and how to load its library."""
@@ -162,3 +166,7 @@ def library_of(x: Any) -> Library:
     if type(x) is np.ndarray:
         return NUMPY
     return _framework(x.__class__) or (CUDA if hasattr(x, "__cuda_array_interface__") else NUMPY)
+
+
+def library_among(values: Sequence[Any]) -> Library:
+    return max(map(library_of, values), key=operator.attrgetter("priority"), default=NUMPY)

@@ -18,7 +18,7 @@ from .._dispatch.convert import interceptors, is_masked
 from . import primitives
 from .libraries import NUMPY, Key, library_of
 from .primitives import Buffer
-from .tape import Abstract, full, plain
+from .tape import Abstract, base, full, plain
 
 
 class Storage(Buffer):
@@ -155,7 +155,7 @@ class Mutable:
 
     def conformed(self, values: Any, shape: tuple[int, ...]) -> Any:
         """`values` as an immutable value of this dtype that broadcasts to `shape`."""
-        like = plain(self.storage.value)
+        like = base(self.storage.value)
         if isinstance(values, Mutable):
             values = values.read()
         elif type(values) in (bool, int, float):
@@ -227,6 +227,11 @@ def tracing() -> Any:
 def staged(x: Any) -> Any:
     """`x`. Under `jit` a plain array becomes traced, so that what is done to it is done at every call."""
     return trace.stage(x) if type(x) is np.ndarray and (trace := tracing()) else x
+
+
+def is_unknown(x: Any) -> bool:
+    """Whether `x` is a user's array whose values Python cannot read, because of `jit` or `vmap`."""
+    return isinstance(x, Mutable) and isinstance(plain(x.storage.value), Abstract)
 
 
 def expose(x: Any) -> Any:

@@ -18,7 +18,7 @@ from .compiled_pairs import in_compiled_code
 from .flat_calls import FlatCall, Values, apply
 from .mutable import Mutable, expose, read_all, staged, tracing
 from .pullbacks import AnyFunction, as_data
-from .tape import full, is_floating, plain
+from .tape import full, is_floating, is_live
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -87,7 +87,7 @@ def _is_foreign(x: Any) -> bool:
 
 
 def _may_need_gradient(x: Any) -> bool:
-    return plain(value := x.read()) is not value if isinstance(x, Mutable) else _is_foreign(x)
+    return is_live(x.read()) if isinstance(x, Mutable) else _is_foreign(x)
 
 
 def _is_array(x: Any) -> bool:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime.arrays import Shape
-from .libraries import NUMPY, Key, library_of
-from .tape import Abstract, Traced, full, innermost, is_floating, ops, plain
+from .libraries import Key, library_among, library_of
+from .tape import Abstract, Traced, full, innermost, is_floating, ops, plain, upload
 
 _BASIC = int, np.integer, slice, type(None), type(...)
 _SPARSE = 16  # a gather of fewer than one element in so many has a gradient that is worth keeping sparse
@@ -77,8 +77,7 @@ def broadcast_to(x: Any, shape: Shape) -> Any:
 
 def concatenate(arrays: Sequence[Any], axis: int) -> Any:
     if (tape := innermost(arrays)) is None:
-        library = next((library for library in map(library_of, arrays) if library is not NUMPY), NUMPY)
-        return library.concatenate(arrays, axis)
+        return library_among(arrays).concatenate(arrays, axis)
     ends = itertools.pairwise(itertools.accumulate((x.shape[axis] for x in arrays), initial=0))
     keys = [along(axis, slice(*pair)) for pair in ends]
     joined = concatenate([tape.unwrap(x) for x in arrays], axis)
@@ -117,15 +116,13 @@ def gather(x: Any, where: Any) -> Any:
     if type(x) is Traced and type(plain(x)) is np.ndarray and flat.size * _SPARSE < x.size:
         distinct, flat = np.unique(flat, return_inverse=True)
         x = select(x, np.unravel_index(distinct, x.shape))
-    flat = library_of(plain(x)).upload(flat, plain(x))
-    return reshape(ops.take_along_axis(reshape(x, (-1,)), flat, 0), where.shape)
+    return reshape(ops.take_along_axis(reshape(x, (-1,)), upload(flat, x), 0), where.shape)
 
 
 def overwrite(x: Any, key: Key, values: Any) -> Any:
     """`x` with `values`, of its dtype, at a key that `select` takes. Nothing may use `x` afterwards."""
     if (tape := innermost((x, values))) is None:
-        library = library_of(x)
-        return (library_of(values) if library is NUMPY else library).overwrite(x, key, values)
+        return library_among((x, values)).overwrite(x, key, values)
     written = overwrite(tape.unwrap(x), key, tape.unwrap(values))
     return tape.record(written, [tape.slot_of(x), tape.slot_of(values)], Overwritten(key, values.shape))
 

@@ -54,23 +54,23 @@ def gradients(tape: Tape, traced: Any, totals: Totals, keep: bool) -> Any:
     return map_leaves(gradient_of, traced)
 
 
-def _paired(tree: Any, grad: Any) -> list[tuple[Any, Any]]:
-    """Each leaf of `tree` with what `grad` holds in its place. A part of `grad` may be None."""
-    if grad is None:
+def paired(tree: Any, other: Any, name: str = "pullback: grad", owner: str = "the result") -> list[Any]:
+    """Each leaf of `tree` with what `other` holds in its place, unless that is None. Errors use the names."""
+    if other is None:
         return []
     if isinstance(tree, dict):
-        if not isinstance(grad, dict) or grad.keys() != tree.keys():
-            raise ValueError(f"pullback: grad must be a dict with the result's keys, {list(tree)}")
-        return [pair for key in tree for pair in _paired(tree[key], grad[key])]
+        if not isinstance(other, dict) or other.keys() != tree.keys():
+            raise ValueError(f"{name} must be a dict with {owner}'s keys, {list(tree)}")
+        return [pair for key in tree for pair in paired(tree[key], other[key], name, owner)]
     if isinstance(tree, list | tuple):
-        if not isinstance(grad, list | tuple) or len(grad) != len(tree):
-            raise ValueError(f"pullback: grad must have one entry for each of the {len(tree)} results")
-        return [pair for parts in zip(tree, grad) for pair in _paired(*parts)]
+        if not isinstance(other, list | tuple) or len(other) != len(tree):
+            raise ValueError(f"{name} must have one entry for each of the {len(tree)} parts of {owner}")
+        return [pair for parts in zip(tree, other) for pair in paired(*parts, name, owner)]
     if (fields := children(tree)) is not None:
-        if type(grad) is not type(tree):
-            raise ValueError(f"pullback: grad must be a {type(tree).__name__}, as the result is")
-        return _paired(fields, children(grad))
-    return [(tree, grad)]
+        if type(other) is not type(tree):
+            raise ValueError(f"{name} must be a {type(tree).__name__}, as {owner} is")
+        return paired(fields, children(other), name, owner)
+    return [(tree, other)]
 
 
 def tree_vjp(f: AnyFunction, inputs: Any) -> tuple[Any, AnyFunction]:
@@ -79,7 +79,7 @@ def tree_vjp(f: AnyFunction, inputs: Any) -> tuple[Any, AnyFunction]:
 
     def pullback(grad: Any) -> Any:
         totals: Totals = {}
-        for y, upstream in _paired(result, grad):
+        for y, upstream in paired(result, grad):
             if (slot := tape.slot_of(y)) is not None:
                 if type(upstream) in (int, float):
                     upstream = full((), upstream, y)
@@ -92,3 +92,14 @@ def tree_vjp(f: AnyFunction, inputs: Any) -> tuple[Any, AnyFunction]:
         return gradients(tape, traced, totals, keep=True)
 
     return map_leaves(tape.unwrap, result), pullback
+
+
+def pushforward(result: Any, pullback: AnyFunction) -> AnyFunction:
+    """From tangents of the inputs to those of the `result`: a `pullback` is linear, and this is its own."""
+
+    def seed(y: Any) -> Any:
+        if not is_floating(y := as_data(y)):
+            return None
+        return y.dtype.type(1) if isinstance(y, np.generic) else full(tuple(y.shape), 1, y)
+
+    return tree_vjp(pullback, map_leaves(seed, result))[1]

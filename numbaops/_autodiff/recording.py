@@ -5,11 +5,12 @@ from typing import Any
 from .._compiler.nested import leaves, map_leaves
 from .._dispatch.convert import Handler
 from .._dispatch.function import Function
+from .batch_rules import call_on_batch
 from .guards import Guard
 from .mutable import Mutable, expose, read, read_all
 from .primitives import duplicate
 from .rules import Arguments, Rule, rule_for
-from .tape import Abstract, Tape, Traced, innermost, is_floating
+from .tape import Abstract, Batched, Tape, Traced, innermost, is_floating, newest
 
 _IMMUTABLE = frozenset([type(None), bool, int, float, str, Traced])
 
@@ -31,7 +32,7 @@ def call_on_mutables(function: Function, arguments: Arguments, call: Handler = _
     assigned = out is not None and all(y is None or isinstance(y, Mutable) for y in leaves(out))
     if assigned:
         arguments["out"] = None
-    is_traced = innermost([arguments[name] for name in function.arrays]) is not None
+    is_traced = newest(arguments.values()) is not None
     results = (record_call if is_traced and call is _call_public else call)(function, arguments)
     result, saved = results if function.keeps else (results, None)
     if assigned:
@@ -89,10 +90,11 @@ def _update(function: Function, arguments: Arguments, call: Handler) -> Any:
 
 
 def record_call(function: Function, arguments: Arguments) -> Any:
-    """Run `function` on the values under the innermost tape, and record the step there."""
+    """Run `function` on the values under the newest tape, and record the step there. Or run it on a batch."""
     rule = rule_for(function)
-    given = [arguments[name] for name in function.arrays]
-    tape: Any = innermost(leaves(given) if rule.updates else given)
+    given = [x for name, x in arguments.items() if name in function.arrays or type(x) is Batched]
+    if type(tape := newest(leaves(given) if rule.updates else given)) is not Tape:
+        return function.public(**arguments) if tape is None else call_on_batch(tape, function, arguments)
     sources = _unwrap(tape, function, arguments)
     if tape.recording and (rule.updates or arguments.get("out") is not None) and rule.writes(arguments):
         _check_writes(rule, arguments, sources)
@@ -158,7 +160,9 @@ def _unwrap(tape: Tape, function: Function, arguments: Arguments) -> dict[str, A
         elif kind.holds == "group" and innermost(leaves(x)) is tape:
             arguments[name], sources[name] = map_leaves(tape.unwrap, x), None
         elif isinstance(x, (tuple, list)) and innermost(x) is tape:
-            if tape.recording and (not kind.several or innermost([y for y in x if type(y) is not Traced])):
+            if tape.recording and (
+                not kind.several or innermost([y for y in x if isinstance(y, (tuple, list))])
+            ):
                 raise TypeError(
                     f"{function.name}: {name} is a sequence of traced arrays: join them with stack"
                 )

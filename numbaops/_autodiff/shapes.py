@@ -20,10 +20,10 @@ from .tape import Abstract, full, plain
 
 
 def _joined(x: Any) -> Any:
-    """`x` as one array if it is a sequence of a framework's, whose gradients NumPy's conversion loses."""
+    """`x` as one array if it is a sequence of traced arrays, whose gradients NumPy's conversion loses."""
     if not isinstance(x, (tuple, list)) or foreign_handler([x]) is None:
         return x
-    return x if any(isinstance(leaf, Mutable) for leaf in leaves(x)) else stack(x)
+    return stack(x)
 
 
 def _array(x: Any) -> Any:
@@ -31,7 +31,7 @@ def _array(x: Any) -> Any:
     return x if isinstance(x, Mutable | Abstract) or library_of(x) is not NUMPY else np.asanyarray(x)
 
 
-def _index(x: Any, key: tuple[Any, ...]) -> Any:
+def index(x: Any, key: tuple[Any, ...]) -> Any:
     return x.item_at(key) if isinstance(x, Mutable) else primitives.index(x, key)
 
 
@@ -55,10 +55,11 @@ def reshape(x: Any, shape: int | Sequence[int], order: str = "C") -> Any:
     >>> reshape(np.arange(4), (2, -1)).shape
     (2, 2)
     """
-    if order not in ("C", "F"):
-        raise ValueError(f"reshape: order must be 'C' or 'F', not {order!r}")
+    if order not in ("C", "F", "A"):
+        raise ValueError(f"reshape: order must be 'C', 'F' or 'A', not {order!r}")
+    flags = getattr(x.layout if order == "A" and isinstance(x, Mutable) else x, "flags", None)
     lengths = _lengths(shape)
-    if order == "F":
+    if order == "F" or (order == "A" and getattr(flags, "fnc", False)):
         return transpose(reshape(transpose(x), lengths[::-1]))
     if not isinstance(x, Mutable):
         return primitives.reshape(_joined(x), lengths)
@@ -163,7 +164,7 @@ def split(x: Any, indices_or_sections: int | Sequence[int], axis: int = 0) -> li
         raise ValueError(f"split: an axis of length {length} does not divide into {count} equal parts")
     else:
         cuts = [i * length // count for i in range(1, count)]
-    return [_index(x, along(axis, slice(*ends))) for ends in itertools.pairwise([0, *cuts, length])]
+    return [index(x, along(axis, slice(*ends))) for ends in itertools.pairwise([0, *cuts, length])]
 
 
 def pad(x: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Any:
@@ -199,7 +200,7 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Any:
         raise ValueError(f"pad: mode {mode!r} with options {list(kwargs)} works only on plain NumPy arrays")
     for axis, width in enumerate(widths):
         if width.any():
-            x = _index(x, along(axis, np.pad(np.arange(x.shape[axis]), width, mode)))  # type: ignore[call-overload]
+            x = index(x, along(axis, np.pad(np.arange(x.shape[axis]), width, mode)))  # type: ignore[call-overload]
     return x
 
 
@@ -222,9 +223,13 @@ def stop_gradient(x: Tree) -> Tree:
     return map_leaves(_constant, x)
 
 
+def without_gradient(value: Any) -> Any:
+    """`stop_gradient` of one immutable value."""
+    return library_of(value := plain(value)).detach(value)
+
+
 def _constant(x: Any) -> Any:
-    value = plain(read(x))
-    value = library_of(value).detach(value)
+    value = without_gradient(read(x))
     if not isinstance(x, Mutable) or isinstance(value, np.generic):
         return value
     return expose(primitives.duplicate(value))  # a write to it must not reach what the tape saved

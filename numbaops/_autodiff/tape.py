@@ -14,6 +14,8 @@ from .libraries import library_of
 Pullback = Callable[..., Sequence[Any]]
 """From the gradient of a step's result to those of its sources. None means zeros."""
 
+_levels = itertools.count()
+
 
 class _Ops:
     """The public ops, found by name on first use."""
@@ -62,17 +64,44 @@ class Traced(Abstract):
         self.dtype, self.shape = value.dtype, value.shape
 
 
+class Batch:
+    """One call of `vmap`. It nests with tapes, and the newer of two is the outer wrapper of a value."""
+
+    def __init__(self, size: int) -> None:
+        self.level, self.size = next(_levels), size
+
+
+class Batched(Abstract):
+    """An array for each sample of a `Batch`. `value` has them along its first axis, and may be traced."""
+
+    __slots__ = "batch", "value"
+
+    def __init__(self, value: Any, batch: Batch) -> None:
+        self.value, self.batch = value, batch
+        self.dtype, self.shape = value.dtype, tuple(value.shape[1:])
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}{list(self.shape)} for each sample of vmap"
+
+
 def plain(x: Any) -> Any:
-    """The array under all of the tapes that trace `x`."""
+    """The array under the tapes that trace `x`. It may be `Batched`."""
     while type(x) is Traced:
+        x = x.value
+    return x
+
+
+def base(x: Any) -> Any:
+    """The array under all tapes and batches."""
+    while type(x) is Traced or type(x) is Batched:
         x = x.value
     return x
 
 
 def is_live(x: Any) -> bool:
     """Whether a tape that traces `x` is still recording."""
-    while type(x) is Traced:
-        if x.tape.recording:
+    while type(x) is Traced or type(x) is Batched:
+        if type(x) is Traced and x.tape.recording:
             return True
         x = x.value
     return False
@@ -81,31 +110,44 @@ def is_live(x: Any) -> bool:
 def is_floating(x: Any) -> bool:
     if type(x) is np.ndarray:
         return x.dtype.kind == "f" or is_bfloat16(x.dtype)
-    return type(x) is Traced or (hasattr(x, "dtype") and library_of(x).is_floating(x))
+    return type(x) is Traced or (hasattr(x, "dtype") and library_of(x := base(x)).is_floating(x))
 
 
 def full(shape: tuple[int, ...], value: float, like: Any) -> Any:
     """A constant with the dtype and device of `like`."""
-    return library_of(like := plain(like)).full(shape, value, like)
+    return library_of(like := base(like)).full(shape, value, like)
+
+
+def upload(host: np.ndarray, like: Any) -> Any:
+    """A NumPy array as a constant on the device of `like`."""
+    return library_of(like := base(like)).upload(host, like)
+
+
+def newest(values: Iterable[Any]) -> Any:
+    """The newest `Tape` or `Batch` around any of `values`, or around an item of a tuple or list there."""
+    owner = None
+    for x in values:
+        if type(x) is Traced:
+            found = x.tape
+        elif type(x) is Batched:
+            found = x.batch
+        elif not isinstance(x, (tuple, list)) or (found := newest(x)) is None:
+            continue
+        if owner is None or found.level > owner.level:
+            owner = found
+    return owner
 
 
 def innermost(values: Iterable[Any]) -> "Tape | None":
-    """The newest tape that traces any of `values`, or an item of a tuple or list among them."""
-    tape = None
-    for x in values:
-        found = x.tape if type(x) is Traced else innermost(x) if isinstance(x, (tuple, list)) else None
-        if found is not None and (tape is None or found.level > tape.level):
-            tape = found
-    return tape
+    """The `newest`, if that is a tape. A batch is left to the `library_among` the values."""
+    return owner if type(owner := newest(values)) is Tape else None
 
 
 class Tape:
     """Steps refer to values by slot number, so nothing here recurses, not even to be freed."""
 
-    _levels = itertools.count()
-
     def __init__(self) -> None:
-        self.level = next(self._levels)
+        self.level = next(_levels)
         self.recording = True
         self.dtypes: list[Any] = []
         """Of the value in each slot."""

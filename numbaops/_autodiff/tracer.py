@@ -8,35 +8,31 @@ from typing import Any
 import numpy as np
 
 from .._dispatch.transfer import to_numpy
-from . import numpy_api, shapes
+from . import shapes
 from .libraries import NUMPY, Key, library_of
 from .mutable import Mutable, tracing
-from .numpy_api import (
-    FUNCTIONS,
-    Method,
-    call_numpy,
-    computed,
-    is_python_number,
-    known,
-    on_values,
-    refuse,
-    values_of,
-)
-from .tape import Abstract, is_live, plain
+from .numpy_api import CREATORS, Method, call_numpy, values
+from .numpy_api.values import computed, is_python_number, known, on_values, refuse, values_of
+from .rows import batched_assign, batched_item_at
+from .tape import Abstract, Batched, is_live, plain
 
 _WRITE_ADVICE = (
     "To fill an array with traced values, make it with np.zeros_like(x) or np.zeros(shape, like=x)"
+)
+_FLOAT_ADVICE = f"Write np.exp for math.exp, and so on. To join traced numbers, use np.stack. {_WRITE_ADVICE}"
+_ARRAY_ADVICE = (
+    "Write np.stack([a, b]) for np.array([a, b]), and NumPy's functions for SciPy's, as in np.linalg. "
+    + _WRITE_ADVICE
 )
 
 
 def _operators(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
     """An operator, its reflection, and its augmented assignment."""
-    on_arrays = FUNCTIONS.get(ufunc) or ufunc
 
     def apply(a: Any, b: Any) -> Any:
-        return (
-            computed(ufunc, (a, b), True) if is_python_number(a) and is_python_number(b) else on_arrays(a, b)
-        )
+        if is_python_number(a) and is_python_number(b):
+            return computed(ufunc, (a, b), True)
+        return call_numpy(ufunc, (a, b), {})
 
     def in_place(a: Mutable, b: Any) -> Any:
         result = apply(a, b)
@@ -58,11 +54,23 @@ def _operators(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
 
 
 def _unary(ufunc: np.ufunc) -> Method:
-    return lambda a: computed(ufunc, (a,), True) if is_python_number(a) else FUNCTIONS.get(ufunc, ufunc)(a)
+    return lambda a: computed(ufunc, (a,), True) if is_python_number(a) else call_numpy(ufunc, (a,), {})
 
 
 def _method(function: Any) -> Method:
     return lambda *args, **kwargs: call_numpy(function, args, kwargs)
+
+
+def _in_place(function: Any) -> Method:
+    return lambda a, *args, **kwargs: a.assign((...,), function(a, *args, **kwargs))
+
+
+def _is_batched(key: Key, *arrays: Any) -> bool:
+    """Whether indexing involves both `vmap` and indices whose values are not known."""
+    unknown = [item for item in key if isinstance(item, Abstract)]
+    return bool(unknown) and Batched in map(
+        type, [*unknown, *[plain(x.storage.value) for x in arrays if isinstance(x, Mutable)]]
+    )
 
 
 def _as_key(key: Any) -> Key:
@@ -77,13 +85,15 @@ def _as_key(key: Any) -> Key:
 
 
 class Tracer(Mutable):
-    """An array inside `grad`, `vjp` or `jit`. One that outlives `grad` acts as a constant."""
+    """An array inside `grad`, `vmap` or `jit`. One that outlives `grad` acts as a constant."""
 
     __slots__ = ()
 
     ndim = property(lambda self: len(self.shape))
     size = property(lambda self: math.prod(self.shape))
-    real = property(lambda self: self)
+    itemsize = property(lambda self: self.dtype.itemsize)
+    nbytes = property(lambda self: self.size * self.dtype.itemsize)
+    real, imag = property(lambda self: self), property(np.imag)
     T = property(lambda self: shapes.transpose(self))
     mT = property(lambda self: self.swapaxes(-1, -2))
 
@@ -109,17 +119,36 @@ class Tracer(Mutable):
     sum, mean, max, min, var, std = map(_method, (np.sum, np.mean, np.max, np.min, np.var, np.std))
     argmax, argmin, cumsum, clip, dot = map(_method, (np.argmax, np.argmin, np.cumsum, np.clip, np.dot))
     squeeze, swapaxes, any, all, take = map(_method, (np.squeeze, np.swapaxes, np.any, np.all, np.take))
-    diagonal = _method(np.diagonal)
-    astype, ravel, flatten = numpy_api.astype, numpy_api.ravel, numpy_api.flatten
+    diagonal, trace, prod, cumprod = map(_method, (np.diagonal, np.trace, np.prod, np.cumprod))
+    round, repeat, nonzero, argsort = map(_method, (np.round, np.repeat, np.nonzero, np.argsort))
+    searchsorted, argpartition = map(_method, (np.searchsorted, np.argpartition))
+    conj = conjugate = _method(np.conjugate)
+    sort, partition = _in_place(np.sort), _in_place(np.partition)
+    astype, ravel, flatten = values.astype, values.ravel, values.flatten
+
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return other // self, other % self
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return int(np.round(self)) if digits is None else np.round(self, digits)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return np
+
+    def compress(self, condition: Any, axis: int | None = None) -> Any:
+        return np.compress(condition, self, axis)
 
     def copy(self, order: str = "C") -> Any:
-        return numpy_api.copy(self, order)
+        return values.copy(self, order)
 
     def __copy__(self) -> Any:
-        return numpy_api.copy(self)
+        return values.copy(self)
 
     def __deepcopy__(self, memo: Any) -> Any:
-        return numpy_api.copy(self)
+        return values.copy(self)
 
     def __reduce__(self) -> Any:
         return operator.getitem, ([self._constant("Pickling", "Use copy.deepcopy")], 0)
@@ -134,13 +163,18 @@ class Tracer(Mutable):
         self[...] = value
 
     def __getitem__(self, key: Any) -> Any:
-        return trace.item_at(self, _as_key(key)) if (trace := self._trace()) else self.item_at(_as_key(key))
+        if _is_batched(key := _as_key(key), self):
+            return batched_item_at(self, key)
+        return trace.item_at(self, key) if (trace := self._trace()) else self.item_at(key)
 
-    def __setitem__(self, key: Any, values: Any) -> None:
-        if trace := self._trace():
-            trace.assign(self, _as_key(key), _stacked(values))
+    def __setitem__(self, key: Any, new: Any) -> None:
+        key, new = _as_key(key), _stacked(new)
+        if _is_batched(key, self, new):
+            batched_assign(self, key, new)
+        elif (trace := self._trace()) and type(values_of(new)) is not Batched:
+            trace.assign(self, key, new)
         else:
-            self.assign(_as_key(key), _stacked(values))
+            self.assign(key, new)
 
     def _trace(self) -> Any:
         """What indexes this array, if `jit` traces it."""
@@ -167,7 +201,7 @@ class Tracer(Mutable):
     def __format__(self, spec: str) -> str:
         return format(
             repr(self) if isinstance(values_of(self), Abstract) else values_of(self),
-            "" if tracing() else spec,
+            "" if isinstance(values_of(self), Abstract) else spec,
         )
 
     def __getattr__(self, name: str) -> Any:
@@ -186,31 +220,30 @@ class Tracer(Mutable):
         return known(self, f"{use} needs a value that")
 
     def __float__(self) -> float:
-        return float(self._constant("float(x), as in the math module or an assignment,", _WRITE_ADVICE))
+        return float(self._constant("float(x), as in the math module or an assignment,", _FLOAT_ADVICE))
 
     def item(self, *index: Any) -> Any:
         return self._constant("x.item()", "Keep it as an array").item(*index)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        advice = f"{_WRITE_ADVICE}. To join traced arrays, use np.stack"
-        return np.array(self._constant("Conversion to a NumPy array", advice), dtype)
+        return np.array(self._constant("Conversion to a NumPy array", _ARRAY_ADVICE), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         return call_numpy(ufunc, args, kwargs, "" if method == "__call__" else method)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if function in numpy_api.CREATORS:
+        if function in CREATORS:
             options = {key: x for key, x in kwargs.items() if key != "device" or x not in (None, "cpu")}
-            return numpy_api.CREATORS[function](self, *args, **options)
+            return CREATORS[function](self, *args, **options)
         return call_numpy(function, args, kwargs)
 
 
-def _stacked(values: Any) -> Any:
+def _stacked(new: Any) -> Any:
     """``x[i] = a, b`` assigns an array of the two."""
-    if type(values) not in (tuple, list):
-        return values
-    parts = [_stacked(part) for part in values]
-    return shapes.stack(parts) if any(isinstance(part, Mutable) for part in parts) else values
+    if type(new) not in (tuple, list):
+        return new
+    parts = [_stacked(part) for part in new]
+    return shapes.stack(parts) if any(isinstance(part, Mutable) for part in parts) else new
 
 
 Mutable.kind = Tracer

@@ -1,7 +1,5 @@
 """`vjp`, `grad` and `value_and_grad`."""
 
-import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar, overload
 
@@ -10,50 +8,19 @@ import numpy as np
 from .._compiler.nested import leaves, map_leaves
 from .._dispatch.records import OPS
 from .._ops.elementwise.user import Elementwise
-from .callables import Gradient, GradientAndAux, ValueAndGradient
-from .derivatives import LINEAR
+from .arguments import chosen, entered, on_values, positions_in
+from .callables import Gradient, GradientAndAux, Transformed, ValueAndGradient
+from .contraction import einsum
+from .derivatives import SHAPES_ALONE
 from .guards import SAMPLED, Guard, changed, checksum
-from .mutable import Mutable, as_constant, expose, read_all, staged, tracing
-from .primitives import astype, duplicate
+from .mutable import Mutable, expose, read_all, staged, tracing
+from .primitives import duplicate
 from .pullbacks import AnyFunction, as_data, gradients, is_fixed, run, tree_vjp
 from .recording import apart_from_integers
 from .shapes import SHAPE_FUNCTIONS
-from .tape import Abstract, Traced, full, is_floating
+from .tape import full, is_floating
 
 Result = TypeVar("Result")
-
-_SHAPES_ALONE = frozenset(LINEAR) - {"where", "take_along_axis", "rotary_embedding"}
-"""The ops whose backward reads no values of their arguments."""
-
-
-def _entered(guard: Guard, inputs: Any) -> Any:
-    """The arguments to differentiate, as values that stay as they are."""
-
-    def entered(x: Any) -> Any:
-        if tracing() and isinstance(x, float | np.floating | np.ndarray):
-            x = staged(np.asanyarray(x))
-        if not isinstance(x, Mutable):
-            return guard.keep("an argument", as_constant(x))
-        value = x.read()
-        return astype(value, value.dtype) if getattr(value, "is_weak", False) else value
-
-    return map_leaves(entered, inputs)
-
-
-def _as_arguments(given: Any, traced: Any) -> Any:
-    """The `traced` values as arrays that `f` may write to, with the memory order of those `given`."""
-    originals = iter(leaves(given))
-
-    def argument(x: Any) -> Any:
-        original = next(originals)
-        if not isinstance(x, Abstract):
-            return x
-        if isinstance(original, Mutable):
-            return Mutable.kind(x, original.is_scalar).laid_out_like(original.layout)
-        array = Mutable.kind(x, isinstance(original, float | np.generic))
-        return array.laid_out_like(original) if type(original) is np.ndarray else array
-
-    return map_leaves(argument, traced)
 
 
 def vjp(f: AnyFunction, /, *args: Any, **kwargs: Any) -> tuple[Any, AnyFunction]:
@@ -102,7 +69,7 @@ def vjp(f: AnyFunction, /, *args: Any, **kwargs: Any) -> tuple[Any, AnyFunction]
                 lambda x: x.kind(x.read()) if isinstance(x, Mutable) else x, (args, kwargs)
             )
             break
-    held = () if record.key in _SHAPES_ALONE else (args, *kwargs.values())
+    held = () if record.key in SHAPES_ALONE else (args, *kwargs.values())
     expected = checksum.entry(id(held), SAMPLED) if held else 0
 
     def pullback(grad: Any, out: Any = None) -> Any:
@@ -132,16 +99,15 @@ def _function_vjp(f: AnyFunction, args: tuple[Any, ...], kwargs: dict[str, Any])
     if not callable(f):
         raise TypeError(f"vjp: f must be a function, not {f!r}")
     guard, count = Guard("vjp", SAMPLED), 1 if args and f in SHAPE_FUNCTIONS else len(args)
-
-    def call(inputs: Any) -> Any:
-        return read_all(f(*_as_arguments(args[:count], inputs), *args[count:], **kwargs))
-
-    result, pull = tree_vjp(call, _entered(guard, args[:count]))
+    positions = range(f is einsum, count)
+    result, pull = tree_vjp(
+        on_values(f, args, kwargs, positions), entered(guard, [args[k] for k in positions])
+    )
 
     def pullback(grad: Any) -> Any:
         guard.check()
         found = map_leaves(expose, pull(read_all(grad)))
-        return found[0] if count == 1 else found
+        return found[0] if len(found) == 1 else tuple(found)
 
     # The last steps may have saved the result.
     return map_leaves(lambda y: expose(y) if is_fixed(y) else duplicate(y), result), pullback
@@ -167,40 +133,24 @@ def value_and_grad(f: AnyFunction, argnums: int | Sequence[int] = 0, has_aux: bo
     >>> value_and_grad(lambda p: numbaops.softmax(p["w"])[0])({"w": np.zeros(2)})
     (np.float64(0.5), {'w': array([ 0.25, -0.25])})
     """
-    several = isinstance(argnums, Sequence)
-    positions = [operator.index(i) for i in (argnums if isinstance(argnums, Sequence) else [argnums])]
+    return Transformed(_value_and_grad, f, positions_in(argnums), has_aux)
 
-    @functools.wraps(f, updated=())
-    def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        if len({i % len(args) for i in positions if -len(args) <= i < len(args)}) != len(positions):
-            raise TypeError(
-                f"grad: argnums {argnums} must name distinct ones of {len(args)} positional arguments"
-            )
 
-        def call(inputs: list[Any]) -> Any:
-            for x in leaves(inputs):
-                if x is not None and not isinstance(x, Traced):
-                    found = f"dtype {x.dtype}" if hasattr(x, "dtype") else f"type {type(x).__name__}"
-                    raise TypeError(f"grad: an input has {found}, but only floats have gradients")
-            arguments = list(args)
-            for i, x in zip(positions, _as_arguments(given, inputs)):
-                arguments[i] = x
-            return read_all(f(*arguments, **kwargs))
-
-        guard, given = Guard("grad", SAMPLED), [args[i] for i in positions]
-        tape, traced, result = run(call, _entered(guard, given))
-        guard.check()
-        if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-            raise TypeError(f"grad: with has_aux, f must return (scalar, aux), not a {type(result).__name__}")
-        y = as_data(result[0] if has_aux else result)
-        if not is_floating(y) or y.shape != ():
-            found = f"{y.dtype} of shape {y.shape}" if hasattr(y, "dtype") else f"a {type(y).__name__}"
-            raise TypeError(f"grad: f must return a floating scalar, not {found}")
-        totals = {} if tape.slot_of(y) is None else {y.slot: full((), 1, y)}
-        found = map_leaves(expose, gradients(tape, traced, totals, keep=False))
-        return map_leaves(lambda y: expose(tape.unwrap(y)), result), tuple(found) if several else found[0]
-
-    return differentiated
+def _value_and_grad(f: AnyFunction, argnums: Any, has_aux: bool, /, *args: Any, **kwargs: Any) -> Any:
+    positions, guard = chosen("grad", argnums, args), Guard("grad", SAMPLED)
+    call = on_values(f, args, kwargs, positions, only_floats="grad")
+    tape, traced, result = run(call, entered(guard, [args[k] for k in positions]))
+    guard.check()
+    if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+        raise TypeError(f"grad: with has_aux, f must return (scalar, aux), not a {type(result).__name__}")
+    y = as_data(result[0] if has_aux else result)
+    if not is_floating(y) or y.shape != ():
+        found = f"{y.dtype} of shape {y.shape}" if hasattr(y, "dtype") else f"a {type(y).__name__}"
+        raise TypeError(f"grad: f must return a floating scalar, not {found}")
+    totals = {} if tape.slot_of(y) is None else {y.slot: full((), 1, y)}
+    found = map_leaves(expose, gradients(tape, traced, totals, keep=False))
+    value = map_leaves(lambda y: expose(tape.unwrap(y)), result)
+    return value, tuple(found) if type(argnums) is tuple else found[0]
 
 
 @overload
@@ -212,18 +162,16 @@ def grad(f: AnyFunction, argnums: int | Sequence[int] = 0, has_aux: bool = False
 def grad(f: AnyFunction, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> AnyFunction:
     """`value_and_grad` without the value. With `has_aux` the function gives ``(gradient, aux)``.
 
-    Nest it for second derivatives.
+    Nest it for second derivatives. An ``@njit`` function is differentiated through its Python source.
 
     Examples
     --------
     >>> grad(lambda x: numbaops.log_softmax(x)[0])(np.zeros(2))
     array([ 0.5, -0.5])
     """
-    both = value_and_grad(f, argnums, has_aux)
+    return Transformed(_grad, f, positions_in(argnums), has_aux)
 
-    @functools.wraps(f, updated=())
-    def gradient(*args: Any, **kwargs: Any) -> Any:
-        value, found = both(*args, **kwargs)
-        return (found, value[1]) if has_aux else found
 
-    return gradient
+def _grad(f: AnyFunction, argnums: Any, has_aux: bool, /, *args: Any, **kwargs: Any) -> Any:
+    value, found = _value_and_grad(f, argnums, has_aux, *args, **kwargs)
+    return (found, value[1]) if has_aux else found

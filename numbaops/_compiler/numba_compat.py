@@ -4,8 +4,9 @@ A release of Numba that lacks a part of it is refused here, with a message that 
 """
 
 import contextlib
+import inspect
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
@@ -31,6 +32,7 @@ with _required():
     from numba.core.compiler_lock import global_compiler_lock
     from numba.core.compiler_machinery import FunctionPass, register_pass
     from numba.core.cpu import FastMathOptions
+    from numba.core.dispatcher import Dispatcher, OmittedArg
     from numba.core.imputils import RefType, iternext_impl, lower_constant
     from numba.core.ir_utils import build_definitions, get_definition, guard
     from numba.core.registry import cpu_target
@@ -49,6 +51,7 @@ with _required():
     operator.attrgetter("_optimize_functions", "_optimize_final_module", "_finalize_final_module")(
         JITCodeLibrary
     )
+    operator.attrgetter("_compile_for_args")(Dispatcher)
     operator.attrgetter("_pass_builder")(JITCPUCodegen)
     operator.attrgetter("_get_return_status")(callconv.CPUCallConv)
 
@@ -84,6 +87,27 @@ def jit_enabled() -> Iterator[None]:
         yield
     finally:
         config.DISABLE_JIT = disabled
+
+
+def redirect_unmatched_calls(substitute: Callable[[Any, tuple[Any, ...]], Any]) -> None:
+    """Before an ``@njit`` function compiles for new arguments, ask ``substitute(function, args)``.
+
+    If that gives a Python function, the call goes to it. Numba has no public hook for this.
+    """
+    compile_for_args = Dispatcher._compile_for_args
+
+    def compile_or_redirect(function: Any, *args: Any, **kwargs: Any) -> Any:
+        if (found := substitute(function, args)) is None:
+            return compile_for_args(function, *args, **kwargs)
+        has_rest = function.py_func.__code__.co_flags & inspect.CO_VARARGS
+
+        def call(*given: Any) -> Any:
+            values = [x.value if isinstance(x, OmittedArg) else x for x in given]
+            return found(*values[:-1], *values[-1]) if has_rest else found(*values)
+
+        return call
+
+    Dispatcher._compile_for_args = compile_or_redirect
 
 
 def load_registries(target: Any = cpu_target) -> None:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from .._autodiff.callables import Transformed
 from .._autodiff.mutable import Mutable
 from .._compiler.nested import children, leaves, map_leaves
 from .proxies import proxy_for
@@ -214,9 +215,9 @@ class Substitution:
             return self._function(x)
         if is_data(x):
             new = self._stand_in(name, x)
-        elif type(x) is functools.partial:
+        elif type(x) in (functools.partial, Transformed):
             parts = self.of(name, x.func), self.of(f"{name}.args", x.args), self.of(name, x.keywords)
-            new = functools.partial(parts[0], *parts[1], **parts[2])
+            new = type(x)(parts[0], *parts[1], **parts[2])
         elif type(x) is types.MethodType:
             new = types.MethodType(self.of(name, x.__func__), self.of("self", x.__self__))
         elif self._survey.is_own_object(x) and self._survey.reaches_arrays(x):

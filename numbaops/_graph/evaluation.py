@@ -1,5 +1,6 @@
 """Abstract evaluation: the shapes of a routine's results, and if values do not change them, its launches."""
 
+import contextlib
 import functools
 import inspect
 from typing import Any, NamedTuple
@@ -119,7 +120,11 @@ def _on_constants(routine: Routine, arguments: Any, on_gpu: bool) -> Any:
         with np.errstate(all="ignore"):
             return invoke(routine, replaced(Layout, array, arguments))
 
-    try:
-        return trial(np.zeros)
-    except (ValueError, ZeroDivisionError, np.linalg.LinAlgError):  # some ops reject zeros, as weights say
-        return trial(np.ones)
+    for make in np.zeros, np.ones:  # some ops reject zeros, as weights say, and solvers reject both
+        with contextlib.suppress(ValueError, ZeroDivisionError):
+            return trial(make)
+    return trial(_identities)
+
+
+def _identities(shape: Shape, dtype: Any) -> np.ndarray:
+    return np.broadcast_to(np.eye(*shape[-2:]) if len(shape) > 1 else 1, shape).astype(dtype, "C")

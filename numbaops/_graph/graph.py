@@ -85,6 +85,8 @@ class Node:
     arguments: tuple[Any, ...]
     """Variables and options, which may be in tuples."""
     results: list[Variable]
+    repeats: bool = False
+    """Whether it repeats an earlier node on purpose, so that the memory of that one's results is free."""
 
     def __post_init__(self) -> None:
         for y in self.results:

@@ -1,45 +1,18 @@
-"""NumPy's indexing by arrays, where the indices are known only at run time.
+"""NumPy's indexing by arrays, where the indices are known only at run time."""
 
-The indexed axes are brought to the front and merged, so that every key takes or puts whole rows.
-"""
-
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._autodiff import primitives
 from .._autodiff.mutable import Mutable, expose, read
+from .._autodiff.rows import Rows, rows_at
 from .._autodiff.tape import Traced, ops, plain
 from .._compiler.halves import is_float, is_half
 from .._runtime.arrays import Shape
 from . import routines
 from .arithmetic import compute
 from .graph import Variable
-
-
-class _Rows(NamedTuple):
-    """``x[key]`` is the rows of `source` at `positions`, with the axes of `positions` moved to `axis`."""
-
-    source: Mutable
-    """A view of `x`, whose first `indexed` axes are the indexed ones."""
-    indexed: int
-    positions: Variable
-    axis: int
-
-    @property
-    def matrix(self) -> Shape:
-        return math.prod(self.source.shape[: self.indexed]), math.prod(self.source.shape[self.indexed :])
-
-    @property
-    def shape(self) -> Shape:
-        return self.positions.shape + self.source.shape[self.indexed :]
-
-    @property
-    def order(self) -> tuple[int, ...]:
-        """The axes of `shape` in the order of ``x[key]``."""
-        rank, axes = self.positions.ndim, tuple(range(len(self.shape)))
-        return axes[rank : rank + self.axis] + axes[:rank] + axes[rank + self.axis :]
 
 
 def _is_mask(item: Any) -> bool:
@@ -74,35 +47,22 @@ def settled(recorder: Any, key: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(items)
 
 
-def _rows(recorder: Any, x: Any, key: tuple[Any, ...]) -> _Rows:
-    used = sum(item is not None and item is not ... for item in key)
-    if used > x.ndim:
-        raise IndexError(f"too many indices for an array of dimension {x.ndim}: {used}")
-    basic: list[Any] = []
-    indices: dict[int, Variable] = {}
-    places = []
-    for place, item in enumerate(key):
-        if item is ...:
-            basic += [slice(None)] * (x.ndim - used)
-        elif item is None or type(item) is slice:
-            basic.append(item)
-        else:
-            indices[len(basic)] = recorder.astype(recorder.lift(item), np.int64)
-            basic.append(slice(None))
-            places.append(place)
-    view = x.item_at((*basic, ...))
-    positions: Any = None
-    for axis, index in indices.items():
-        placed = recorder.on_gpu(index, plain(x.storage.value).on_gpu)
-        found, _ = recorder.call(routines.POSITIONS, placed, view.shape[axis])
-        if positions is not None:
-            found = compute(
-                recorder, np.add, (compute(recorder, np.multiply, (positions, view.shape[axis])), found)
+def _rows(recorder: Any, x: Any, key: tuple[Any, ...]) -> Rows:
+    def positions_of(indices: list[Any], lengths: Shape) -> Variable:
+        positions: Any = None
+        for index, length in zip(indices, lengths):
+            placed = recorder.on_gpu(
+                recorder.astype(recorder.lift(index), np.int64), plain(x.storage.value).on_gpu
             )
-        positions = found
-    source = view.transpose([*indices, *(axis for axis in range(view.ndim) if axis not in indices)])
-    are_neighbours = places[-1] - places[0] + 1 == len(places)
-    return _Rows(source, len(indices), positions, min(indices) if are_neighbours else 0)
+            found, _ = recorder.call(routines.POSITIONS, placed, length)
+            if positions is not None:
+                found = compute(
+                    recorder, np.add, (compute(recorder, np.multiply, (positions, length)), found)
+                )
+            positions = found
+        return positions
+
+    return rows_at(x, key, positions_of)
 
 
 def take_rows(recorder: Any, matrix: Any, positions: Variable) -> Any:
@@ -145,14 +105,3 @@ def assign(recorder: Any, x: Mutable, key: tuple[Any, ...], values: Any) -> None
     else:
         _, (whole,) = recorder.call(routines.PUT_ROWS, old, positions, recorder.on_gpu(new, old.on_gpu))
     rows.source.write(Mutable.kind(primitives.reshape(whole, rows.source.shape)))
-
-
-def assign_under_mask(x: Any, mask: Variable, values: Any) -> bool:
-    """``x[mask] = values`` as a `where`, if `values` is the same for each place. Returns whether it was."""
-    if np.ndim(values) > x.ndim - mask.ndim:
-        return False
-    if mask.shape != x.shape[: mask.ndim]:
-        raise IndexError(f"a boolean index of shape {mask.shape} does not match an array of shape {x.shape}")
-    condition = expose(primitives.reshape(mask, mask.shape + (1,) * (x.ndim - mask.ndim)))
-    x.write(np.where(condition, expose(x.conformed(values, x.shape[mask.ndim :])), x))
-    return True

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
+from .._autodiff.callables import name_of
 from .._dispatch.convert import interceptors
 from . import report
 from .compiled import CompiledFunction
@@ -176,11 +177,7 @@ class Jitted(Generic[Parameters, Result]):
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        """By name if it has replaced its function under that name, else by that function."""
-        name = getattr(self, "__qualname__", "")
-        module = inspect.getmodule(self.function)
-        found = functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
-        return name if found is self else (Jitted, (self.function, *self._options))
+        return name_of(self, self.function) or (Jitted, (self.function, *self._options))
 
     def __repr__(self) -> str:
         return f"<jit of {self.__name__}>"

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from .._autodiff.callables import Transformed
 from .._autodiff.mutable import Mutable
-from .._autodiff.tape import plain
+from .._autodiff.tape import base
 from .._compiler.halves import is_real
 from .._compiler.nested import children
 from .._dispatch.convert import foreign_rank
@@ -34,8 +35,8 @@ def is_data(x: Any) -> bool:
 
 
 def is_on_outer_tape(x: Any) -> bool:
-    """Whether `x` is traced by a `grad` that was called outside `jit`."""
-    return type(x) is Mutable.kind and type(plain(x.storage.value)) is not Variable
+    """Whether `x` is traced by a `grad` or `vmap` that was called outside `jit`."""
+    return type(x) is Mutable.kind and type(base(x.storage.value)) is not Variable
 
 
 def is_installed(path: str) -> bool:
@@ -129,7 +130,7 @@ class Survey:
     def _referents(self, x: Any) -> list[Any]:
         if children(x) is not None:
             return searched(x) or []
-        if type(x) is functools.partial:
+        if type(x) in (functools.partial, Transformed):
             return [x.func, x.args, x.keywords]
         if type(x) is types.MethodType:
             return [x.__func__, x.__self__]
@@ -139,7 +140,7 @@ class Survey:
             return [x.__func__]
         if type(x) is types.FunctionType:
             held = [contents(cell) for cell in x.__closure__ or ()]
-            if not self.is_own_function(x):  # such as the wrapper that `grad` makes
+            if not self.is_own_function(x):  # such as the wrapper that a decorator makes
                 return list(filter(callable, held))
             return [*held, x.__defaults__, x.__kwdefaults__, *map(x.__globals__.get, global_names(x))]
         if not self.is_own_object(x):

@@ -32,7 +32,12 @@ def without_repeats(graph: Graph) -> Graph:
             same[node.results[0]] = node.arguments[0]
             continue
         is_opaque = node.op == ARRAY or (isinstance(node.op, Routine) and node.op.in_python)
-        key = node.op, _keyed(node.arguments), *[(y.shape, y.dtype, y.on_gpu) for y in node.results]
+        key = (
+            node.op,
+            node.repeats,
+            _keyed(node.arguments),
+            *[(y.shape, y.dtype, y.on_gpu) for y in node.results],
+        )
         if is_opaque or (earlier := first.setdefault(key, node)) is node:
             kept.append(node)
         else:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._autodiff.mutable import Mutable
-from .._autodiff.tape import is_live, plain
+from .._autodiff.tape import Batched, is_live, plain
 from .._compiler.nested import leaves, map_leaves
 from .graph import Variable
 from .matching import Matcher
@@ -93,6 +93,8 @@ def _value(name: str, x: Mutable) -> Variable:
         raise TypeError(
             f"{name}: it uses an array that grad traces but that is not one of its arguments: pass it as one"
         )
+    if type(plain(value)) is Batched:
+        raise TypeError(f"{name}: it returns or keeps an array from inside vmap, which has ended")
     return plain(value)
 
 

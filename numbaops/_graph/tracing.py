@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,9 @@ from numba import TypingError
 from .._autodiff.libraries import FRAMEWORKS
 from .._autodiff.mutable import Mutable, as_constant, expose, read_all
 from .._autodiff.recording import call_on_mutables, record_call
+from .._autodiff.rows import assign_under_mask
 from .._autodiff.rules import Arguments, rule_for
-from .._autodiff.tape import Traced, innermost, is_live, plain
+from .._autodiff.tape import Batched, Traced, base, is_live, newest, plain
 from .._compiler.halves import is_real
 from .._compiler.nested import leaves, map_leaves
 from .._dispatch.convert import interceptors, register_foreign, uninterceptedly
@@ -30,6 +31,7 @@ from .graph import ARRAY, Graph, Variable
 from .library import LIBRARY
 from .optimizers import check_apart
 from .program import Program
+from .recomputation import Checkpoint, with_recomputation
 from .recorder import Recorder
 from .references import is_installed
 from .simplify import without_dead_nodes
@@ -52,6 +54,7 @@ class Trace(Recorder):
         self.watched: dict[Variable, np.ndarray] = {}
         """Those, and the arrays read by reference, whose values shaped the graph."""
         self.substitution = Substitution(self._stand_in)
+        self._checkpoints: list[Checkpoint] = []
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -109,6 +112,17 @@ class Trace(Recorder):
         finally:
             self.freeze = outer
 
+    def recomputed(self, call: Callable[[], Any]) -> Any:
+        """Trace the call of a `checkpoint`, which takes the place of any inside it."""
+        start, before = len(self.graph.nodes), len(self._checkpoints)
+        result = call()
+        kept = {y for y in map(base, leaves(read_all(result))) if type(y) is Variable}
+        self._checkpoints[before:] = [Checkpoint(start, len(self.graph.nodes), kept)]
+        return result
+
+    def finish(self) -> Graph:
+        return with_recomputation(super().finish(), self._checkpoints)
+
     def stage(self, x: np.ndarray) -> Any:
         """See `staged`."""
         return Mutable.kind(self.lift(as_constant(x)))
@@ -140,7 +154,7 @@ class Trace(Recorder):
 
     def assign(self, x: Mutable, key: tuple[Any, ...], values: Any) -> None:
         if len(key) == 1 and getattr(key[0], "dtype", None) == np.bool_ and key[0].shape:
-            if indexing.assign_under_mask(x, self.lift(key[0]), values):
+            if assign_under_mask(x, self.lift(key[0]), values):
                 return
         key = indexing.settled(self, key)
         if Variable in map(type, key):
@@ -156,11 +170,9 @@ class Trace(Recorder):
         classes = set(map(type, leaves(list(arguments.values()))))
         if Symbol in classes:
             return call_on_symbols(function, arguments)
-        if Mutable.kind in classes or classes.isdisjoint((Variable, Traced)):
+        if Mutable.kind in classes or classes.isdisjoint((Variable, Traced, Batched)):
             return self._call_from_user(function, arguments, Mutable.kind in classes)
-        if innermost([arguments[name] for name in function.arrays]) is not None:
-            return record_call(function, self._with_variables(function, arguments))
-        return calls.record(self, function, self._with_variables(function, arguments))
+        return self._call_on_values(function, arguments)
 
     def _with_variables(self, function: Function, arguments: Arguments) -> Arguments:
         """Plain arrays become variables before a tape can copy them, and options lose their tapes."""
@@ -200,7 +212,7 @@ class Trace(Recorder):
 
     def _call_on_values(self, function: Function, arguments: Arguments) -> Any:
         arguments = self._with_variables(function, arguments)
-        if innermost(leaves([arguments[name] for name in function.arrays])) is not None:
+        if newest(leaves(list(arguments.values()))) is not None:
             return record_call(function, arguments)
         return calls.record(self, function, arguments)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._autodiff import pairs
+from .._autodiff.contraction import einsum
 from .._autodiff.libraries import FRAMEWORKS
 from .._autodiff.shapes import SHAPE_FUNCTIONS
 from .._dispatch.convert import foreign_handler, register_foreign
@@ -64,7 +65,7 @@ def install() -> None:
     _register(_is_tensor, "pytorch")
     _register(_is_jax_array, "xla")
     FRAMEWORK_MEMORY.append(_tensor_memory)
-    for public in (*(function.public for function in FUNCTIONS.values()), *SHAPE_FUNCTIONS):
+    for public in (*(function.public for function in FUNCTIONS.values()), *SHAPE_FUNCTIONS, einsum):
         trace_as(public, _for_dynamo(public.__name__))
     trace_as(foreign_handler, _handler_for_dynamo)
     trace_as(user.call, _elementwise_for_dynamo)

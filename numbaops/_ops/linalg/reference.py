@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-__all__ = ["axpy", "gemm", "linear", "matmul", "squared_distances"]
+__all__ = ["axpy", "einsum", "gemm", "linear", "matmul", "squared_distances"]
 
 
 def matmul(a: ArrayLike, b: ArrayLike) -> np.ndarray:
@@ -27,3 +27,7 @@ def gemm(a: ArrayLike, b: ArrayLike, out: np.ndarray, alpha: float = 1.0, beta: 
 
 def axpy(alpha: float, x: ArrayLike, y: np.ndarray) -> None:
     y += alpha * np.asarray(x, np.float64)
+
+
+def einsum(subscripts: str, *operands: ArrayLike) -> np.ndarray:
+    return np.einsum(subscripts, *(np.asarray(x, np.float64) for x in operands))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from .._compiler.nested import map_leaves
-from . import primitives
-from .mutable import Mutable
+from ..._compiler.nested import map_leaves
+from .. import primitives
+from ..mutable import Mutable
 
 
 class _Copy:

@@ -1,0 +1,150 @@
+"""The losses and the distributions in simpler ops, as in `formulas`. A constant term may be left out."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._dispatch.records import FUNCTIONS
+from .formulas import Formula, inverse
+from .shapes import reshape, stop_gradient
+from .tape import full, ops, upload
+
+
+def _reduced(terms: Any, reduction: str, count: Any = None) -> Any:
+    """The mean divides by `count`, if that is given."""
+    if reduction == "none":
+        return terms
+    if reduction == "sum":
+        return ops.sum(terms)
+    return (
+        ops.sum(terms) / max(math.prod(terms.shape), 1) if count is None else ops.sum(terms) * inverse(count)
+    )
+
+
+def _weighted(weight: Any, terms: Any) -> Any:
+    """Zero times anything is zero."""
+    return terms if weight is None else ops.multiply(weight, ops.where(weight, terms, 0.0))
+
+
+def _unless_infinite(x: Any) -> Any:
+    return ops.where(ops.reciprocal(stop_gradient(x)), x, 0.0)
+
+
+def _cross_entropy(
+    logits: Any, target: Any, weight: Any, ignore_index: int, reduction: str, label_smoothing: Any
+) -> Any:
+    axis = min(1, logits.ndim - 1)
+    log_probs, classes = ops.log_softmax(logits, axis), logits.shape[axis]
+    weights = 1.0 if weight is None else reshape(weight, (classes, *(1,) * (logits.ndim - axis - 1)))
+    hard, each = ops.subtract(1.0, label_smoothing), ops.divide(label_smoothing, max(classes, 1))
+    if len(target.shape) == logits.ndim:
+        mass = ops.multiply(ops.add(ops.multiply(target, hard), each), weights)
+        return _reduced(-ops.sum(_weighted(mass, log_probs), axis), reduction)
+    minus_one = full(logits.shape, -1, logits)
+    counted = ops.nll_loss(minus_one, target, None, ignore_index, "none")
+    uniform = ops.sum(_weighted(ops.multiply(weights, each), log_probs), axis)
+    terms = ops.nll_loss(log_probs, target, weight, ignore_index, "none") * hard - _weighted(counted, uniform)
+    return _reduced(terms, reduction, ops.nll_loss(minus_one, target, weight, ignore_index, "sum"))
+
+
+def _linear_cross_entropy(
+    x: Any, weight: Any, bias: Any, target: Any, ignore_index: int, reduction: str
+) -> Any:
+    logits = ops.linear(reshape(x, (math.prod(x.shape[:-1]), x.shape[-1])), weight, bias)
+    loss = ops.cross_entropy(logits, reshape(target, logits.shape[:1]), None, ignore_index, reduction)
+    return reshape(loss, x.shape[:-1]) if reduction == "none" else loss
+
+
+def _packed_cross_entropy(weight: Any, format: str, shape: Any, **others: Any) -> Any:
+    unpack: Any = FUNCTIONS["unpack"].packed
+    return _linear_cross_entropy(weight=unpack.public(weight, format=format, shape=shape), **others)
+
+
+def _difference(pred: Any, target: Any, ignore_nan: bool = False) -> Any:
+    difference = pred - target
+    if not ignore_nan:
+        return difference
+    ones = full(difference.shape, 1, difference)
+    slopes, _ = ops.mse_loss_backward(ones, ops.sign(stop_gradient(difference)), 2.0, "none", True)
+    return ops.where(slopes, difference, 0.0)  # those are 0 only where it is NaN
+
+
+def _smooth_l1_loss(pred: Any, target: Any, beta: Any, weight: Any, reduction: str) -> Any:
+    distance = ops.abs(pred - target)
+    is_near = ops.relu(ops.subtract(beta, stop_gradient(distance)))
+    terms = ops.where(is_near, ops.square(distance) * (0.5 * inverse(beta)), distance)
+    return _reduced(_weighted(weight, terms), reduction)
+
+
+def _binary_cross_entropy(
+    logits: Any, target: Any, weight: Any, pos_weight: Any, ignore_index: Any, reduction: str
+) -> Any:
+    positive = _weighted(pos_weight, _weighted(target, ops.softplus(-logits)))
+    terms = _weighted(weight, _weighted(ops.subtract(1.0, target), ops.softplus(logits)) + positive)
+    if ignore_index is None:
+        return _reduced(terms, reduction)
+    counted = ops.abs(ops.sign(ops.subtract(target, ignore_index)))
+    return _reduced(_weighted(counted, terms), reduction, ops.sum(counted))
+
+
+def _gaussian_kl(mean: Any, log_var: Any, prior_mean: Any, prior_log_var: Any, reduction: str) -> Any:
+    gap = mean if prior_mean is None else mean - prior_mean
+    ratio = log_var if prior_log_var is None else log_var - prior_log_var
+    distance = ops.square(gap) if prior_log_var is None else ops.square(gap) * ops.exp(-prior_log_var)
+    return _reduced(0.5 * (ops.expm1(ratio) - ratio + distance), reduction)
+
+
+def _gaussian_sample(mean: Any, log_var: Any, seed: int, offset: int) -> Any:
+    zeros = full(np.broadcast_shapes(mean.shape, log_var.shape), 0, mean)
+    return mean + ops.exp(0.5 * log_var) * ops.gaussian_sample(zeros, zeros, seed, offset)
+
+
+def _categorical_entropy(logits: Any, axis: int) -> Any:
+    return -ops.sum(ops.softmax(logits, axis) * _unless_infinite(ops.log_softmax(logits, axis)), axis)
+
+
+def _mixture_log_softmax(logits: Any, prior_logits: Any) -> Any:
+    return ops.logsumexp(
+        reshape(ops.log_softmax(prior_logits), (*prior_logits.shape, 1)) + ops.log_softmax(logits), 1
+    )
+
+
+def _proxy_nca_loss(x: Any, proxies: Any, labels: Any) -> Any:
+    distances = ops.squared_distances(x, ops.normalize(proxies, 1, 0.0))
+    is_label = ops.one_hot(labels, proxies.shape[0])
+    own = ops.sum(ops.where(is_label, distances, 0.0), 1)
+    return _reduced(own + ops.logsumexp(ops.where(is_label, -math.inf, -distances), 1), "mean")
+
+
+def _angular_loss(anchors: Any, positives: Any, alpha: Any) -> Any:
+    t = ops.square(ops.tan(ops.multiply(alpha, math.pi / 180)))
+    scores = ops.linear(anchors + positives, positives) * (4 * t) - ops.sum(anchors * positives, 1, True) * (
+        2 + 2 * t
+    )
+    diagonal = upload(np.eye(anchors.shape[0], dtype=bool), anchors)
+    return _reduced(ops.logsumexp(ops.where(diagonal, 0.0, scores), 1), "mean")
+
+
+DEFINITIONS: dict[str, Formula] = {
+    "cross_entropy": _cross_entropy,
+    "linear_cross_entropy": _linear_cross_entropy,
+    "linear_cross_entropy@packed": _packed_cross_entropy,
+    "mse_loss": lambda reduction, **given: _reduced(ops.square(_difference(**given)), reduction),
+    "l1_loss": lambda reduction, **given: _reduced(ops.abs(_difference(**given)), reduction),
+    "smooth_l1_loss": _smooth_l1_loss,
+    "binary_cross_entropy_with_logits": _binary_cross_entropy,
+    "gaussian_nll": lambda x, mean, log_var, reduction: _reduced(
+        0.5 * (log_var + ops.square(x - mean) * ops.exp(-log_var)), reduction
+    ),
+    "gaussian_kl": _gaussian_kl,
+    "gaussian_sample": _gaussian_sample,
+    "categorical_entropy": _categorical_entropy,
+    "bernoulli_entropy": lambda logits: (
+        _weighted(ops.sigmoid(logits), ops.softplus(-logits))
+        + _weighted(ops.sigmoid(-logits), ops.softplus(logits))
+    ),
+    "mixture_log_softmax": _mixture_log_softmax,
+    "proxy_nca_loss": _proxy_nca_loss,
+    "angular_loss": _angular_loss,
+}
