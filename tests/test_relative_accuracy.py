@@ -264,3 +264,18 @@ def test_the_reference_is_accurate_entry_by_entry(problems):
     tiny, drawn = problems
     for arguments, expected, _ in drawn:
         assert_relatively_close(flat(getattr(reference, tiny.name)(**arguments)), expected, ROUNDED_LOGARITHM)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_gradients_of_polar_coordinates_hold_where_the_squares_are_out_of_range(ops, dtype):
+    info = np.finfo(dtype)
+    sizes = [info.smallest_subnormal * 3, info.tiny, info.tiny**0.5 * 3, 0.3, info.max**0.5 * 0.7, info.max]
+    a, b = (x.ravel() for x in np.meshgrid(np.array(sizes, dtype), -np.array(sizes, dtype)))
+    square = exact(a) ** 2 + exact(b) ** 2
+    for backward, truth in [
+        (ops.hypot_backward, [exact(a) / square**0.5, exact(b) / square**0.5]),
+        (ops.arctan2_backward, [exact(b) / square, -exact(a) / square]),
+    ]:
+        with np.errstate(over="ignore"):
+            expected = np.array(truth, float).astype(dtype)
+        assert_allclose(backward(np.ones_like(a), a, b), expected, 4 * info.eps, 4 * info.smallest_subnormal)

@@ -10,10 +10,12 @@ import mpmath as mp
 import numba
 import numpy as np
 import pytest
+from scipy import special
 
 from numbaops import scalar
 from numbaops._compiler.value import I32
 from numbaops._lang import maths
+from numbaops._lang.maths.gamma import Polygamma
 from numbaops._lang.tracing import formula
 
 L = np.longdouble
@@ -23,18 +25,22 @@ pytestmark = pytest.mark.skipif(np.finfo(L).nmant < 63, reason="the truth needs 
 both_dtypes = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
 
-def erfc(x):
-    """From mpmath, since NumPy and SciPy have none for long doubles."""
+def by_mpmath(function, x, where, elsewhere):
+    """For the functions that NumPy and SciPy lack in long double."""
 
     def one(value):
         with mp.workprec(80):
             numerator, denominator = value.as_integer_ratio()
-            return L(str(mp.erfc(mp.mpf(numerator) / denominator)))
+            return L(str(function(mp.mpf(numerator) / denominator)))
 
-    result = np.where(np.isnan(x), x, np.where(abs(x) < 1, 1 - 2 * x / np.sqrt(PI), 2 * (x < 0)))
-    hard = (abs(x) > 1e-7) & (x > -7) & (x < 30)
-    result[hard] = [one(value) for value in x[hard]]
+    result = np.array(np.broadcast_to(elsewhere, x.shape), L)
+    result[where] = [one(value) for value in x[where]]
     return result
+
+
+def erfc(x):
+    easy = np.where(np.isnan(x), x, np.where(abs(x) < 1, 1 - 2 * x / np.sqrt(PI), 2 * (x < 0)))
+    return by_mpmath(mp.erfc, x, (abs(x) > 1e-7) & (x > -7) & (x < 30), easy)
 
 
 def erf(x):
@@ -60,10 +66,74 @@ def sinpi(x):
     return np.sin(PI * (x - np.rint(x))) * (-1) ** np.rint(x)
 
 
+def refined(y, residual):
+    """A step of Newton's method on ``erf(y)``, which doubles the digits of SciPy's inverse."""
+    return np.where(np.isfinite(y), y - residual(y) * np.sqrt(PI) / 2 * np.exp(y * y), y)
+
+
+def erfcinv(x):
+    def tail(rest):  # SciPy halves its argument, which loses the last bit of a subnormal one
+        y = -special.ndtri_exp(np.log(rest / 2).astype(float)).astype(L) / np.sqrt(L(2))
+        return refined(y, lambda y: np.where(y < 0.5, erf(y) - (1 - rest), rest - erfc(y)))
+
+    return np.copysign(tail(np.minimum(x, 2 - x)), 1 - x)
+
+
+def erfinv(x):
+    return np.where(
+        abs(x) < 1e-3, np.sqrt(PI) / 2 * x * np.polyval(ERFINV_SERIES, PI * x * x), erfcinv(1 - x)
+    )
+
+
+ERFINV_SERIES = 127 / L(40320), 7 / L(480), 1 / L(12), 1
+
+
+def hazard(x):
+    """``φ(x) / Φ(x)``."""
+    far = -x / np.polyval(np.array([-945, 105, -15, 3, -1, 1], L), x**-2)
+    return by_mpmath(lambda x: mp.npdf(x) / mp.ncdf(x), x, abs(x) < 140, np.where(x > 0, 0, far))
+
+
+def log_ndtr(x):
+    left = -x * x / 2 - np.log(np.sqrt(2 * PI) * hazard(x))
+    return np.where(x < 0, left, np.log1p(-erfc(x / np.sqrt(L(2))) / 2))
+
+
+def is_regular(x):
+    return np.isfinite(x) & ((x > 0) | (x != np.floor(x)))
+
+
+def gammaln(x):
+    return by_mpmath(lambda x: mp.loggamma(x).real, x, is_regular(x), special.gammaln(x.astype(float)))
+
+
+def digamma(x):
+    def reflected(x):  # mpmath would take a step for each integer up to 0
+        return mp.digamma(x) if x > 0 else mp.digamma(1 - x) - mp.pi * mp.cospi(x) / mp.sinpi(x)
+
+    return by_mpmath(reflected, x, is_regular(x), special.digamma(x.astype(float)))
+
+
+def trigamma(x):
+    a = np.where(x < 0, 1 - x, x)
+    bernoulli = [L(int(p)) / int(q) for p, q in map(mp.bernfrac, range(16, -1, -2))]
+    y = a + 20
+    positive = sum((a + k) ** -2 for k in range(20)) + np.polyval(bernoulli, y**-2) / y + y**-2 / 2
+    return np.where(x < 0, (PI / sinpi(x)) ** 2 - positive, positive)
+
+
+IN_NUMPY = "arccos arccosh arcsin arcsinh arctan arctanh cbrt ceil cos cosh exp exp2 expm1 floor log log10 \
+    log1p log2 rint sign sin sinh sqrt tan tanh"
 TRUTH = {
-    **{name: getattr(np, name) for name in "exp expm1 log log1p log2 sin cos tanh arctanh sqrt sign".split()},
+    **{name: getattr(np, name) for name in IN_NUMPY.split()},
     "erf": erf,
     "erfc": erfc,
+    "erfinv": erfinv,
+    "erfcinv": erfcinv,
+    "gammaln": gammaln,
+    "digamma": digamma,
+    "log_ndtr": log_ndtr,
+    "logit": lambda x: np.where(abs(x - 0.5) < 0.25, 2 * np.arctanh(2 * x - 1), np.log(x) - np.log1p(-x)),
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "relu": lambda x: np.maximum(x, 0),
     "leaky_relu": lambda x: np.where(x > 0, x, 0.75 * x),
@@ -82,6 +152,16 @@ TRUTH = {
     "slope_beside_tanh": lambda x: np.cosh(x) ** -2,
     "arctanh_slope": lambda x: 1 / ((1 - x) * (1 + x)),
     "erf_slope": lambda x: 2 / np.sqrt(PI) * np.exp(-x * x),
+    "erfinv_slope": lambda x: np.sqrt(PI) / 2 * np.exp(erfinv(x) ** 2),
+    "erfcinv_slope": lambda x: -np.sqrt(PI) / 2 * np.exp(erfcinv(x) ** 2),
+    "digamma_slope": trigamma,
+    "log_ndtr_slope": hazard,
+    "logit_slope": lambda x: np.where((x < 0) | (x > 1), np.nan, 1 / abs(x * (1 - x))),
+    "arcsin_slope": lambda x: 1 / np.sqrt((1 - x) * (1 + x)),
+    "arctan_slope": lambda x: 1 / (1 + x * x),
+    "arcsinh_slope": lambda x: 1 / np.hypot(1, x),
+    "arccosh_slope": lambda x: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)),
+    "exp2_slope": lambda x: np.exp2(x) * np.log(L(2)),
     "log1p_slope": lambda x: 1 / (1 + x),
     "rsqrt_slope": lambda x: -0.5 / (x * np.sqrt(x)),
     "sigmoid_slope": lambda x: sigmoid(x) * sigmoid(-x),
@@ -100,14 +180,18 @@ CONDITION_OF_NEGATIVE_TAIL = {
     "gelu_tanh_slope": lambda x: -cubic(x, 3),
 }
 ZEROS_OF_SLOPES = {"silu_slope": -1.278, "gelu_slope": -0.752, "gelu_tanh_slope": -0.752}
-JUDGED_BY_MPMATH = {"erf", "erfc", "gelu", "gelu_slope"}
-BINARY = {"power", "logaddexp", "maximum", "minimum"}
+REFLECTED = {"gammaln", "digamma"}
+JUDGED_BY_MPMATH = REFLECTED | {name for name in TRUTH if name.startswith(("erf", "log_ndtr"))} - {
+    "erf_slope"
+}
+JUDGED_BY_MPMATH |= {"gelu", "gelu_slope"}
+BINARY = {*"arctan2 floor_divide fmod hypot logaddexp maximum minimum power remainder xlogy".split()}
 
 
 def as_binary(name):
     if name in ("sinpi", "cospi"):
         return lambda a, b: maths.sincospi(a)[name == "cospi"]
-    function = getattr(maths, name)
+    function = name if isinstance(name, Polygamma) else getattr(maths, name)
     return function if name in BINARY | {"leaky_relu", "elu", "elu_slope"} else lambda a, b: function(a)
 
 
@@ -172,6 +256,8 @@ def worst_error(name, dtype, count):
     x = x[~((x < low) | (x > high))]
     # Near a zero the bound is 4 ULP of 1, which is 8 ULP of 1/2.
     floor = 0.5 * (abs(x - ZEROS_OF_SLOPES.get(name, np.nan)) < 0.5)
+    if name in REFLECTED:  # the terms of the reflection formula cancel: the bound is 8 ULP of those
+        floor = np.where(x < 0, 2 * np.maximum(abs(TRUTH[name](1 - x.astype(L))), 1), 0)
     error = ulps(evaluate(name, x), TRUTH[name](x.astype(L)), floor).max(axis=0)
     if name in CONDITION_OF_NEGATIVE_TAIL:
         error /= 1 + np.where(x < 0, CONDITION_OF_NEGATIVE_TAIL[name](x.astype(L)), 0)
@@ -197,7 +283,10 @@ def test_error_is_within_the_contract(name, dtype):
 
 
 @both_dtypes
-@pytest.mark.parametrize("name", ["expm1", "log1p", "sin", "tanh", "arctanh", "erf", "sqrt"])
+@pytest.mark.parametrize(
+    "name",
+    "arcsin arcsinh arctan arctanh cbrt ceil erf erfinv expm1 floor log1p rint sin sinh sqrt tan tanh".split(),
+)
 def test_zero_keeps_its_sign(name, dtype):
     results = evaluate(name, np.array([0.0, -0.0], dtype))
     assert (results == 0).all() and (np.signbit(results) == [False, True]).all()
@@ -213,7 +302,10 @@ def test_zero_keeps_its_sign(name, dtype):
         *[(name, 0, 1) for name in ("exp", "exp_nonpositive", "cos", "erfc", "tanh_slope")],
         *[(name, 0, 0.5) for name in ("sigmoid", *ZEROS_OF_SLOPES)],
         *[("exp_nonpositive", mask, 0) for mask in (-1e4, -1e9, np.finfo(np.float32).min)],
-        ("log", 1, 0),
+        *[(name, 1, 0) for name in ("log", "arccos", "arccosh", "gammaln", "erfcinv")],
+        ("gammaln", 2, 0),
+        ("logit", 0.5, 0),
+        ("cosh", 0, 1),
         ("log2", 1024, 10),
         ("softplus", 100, 100),
     ],
@@ -226,6 +318,36 @@ def test_landmarks_are_exact(name, x, expected, dtype):
 @pytest.mark.parametrize("name", ["sin", "cos", "tanh", "erf", "sigmoid"])
 def test_bounded_functions_never_pass_one(name, dtype):
     assert np.nanmax(abs(evaluate(name, whole_range(dtype, POINTS)))) == 1
+
+
+@both_dtypes
+def test_powers_and_their_inverses_are_exact(dtype):
+    info = np.finfo(dtype)
+    n = np.arange(info.minexp - info.nmant, info.maxexp)
+    assert (evaluate("exp2", n.astype(dtype)) == np.ldexp(dtype(1), n)).all()
+    n = range(int(info.nmant / np.log2(5)) + 1)
+    assert (evaluate("log10", np.array([float(10**k) for k in n], dtype)) == n).all()
+    roots = np.arange(-255, 256, dtype=dtype) / 8
+    assert (evaluate("cbrt", roots * roots * roots) == roots).all()
+
+
+@both_dtypes
+@pytest.mark.parametrize(("name", "zero"), [("gammaln", 1), ("gammaln", 2), ("digamma", 1.4616321449683623)])
+def test_positive_zeros_keep_their_digits(name, zero, dtype):
+    x = (zero + np.arange(-20, 21) * np.finfo(dtype).eps * 2).astype(dtype)
+    with mp.workprec(200):
+        truth = [L(str(getattr(mp, name.replace("gammaln", "loggamma"))(float(value)))) for value in x]
+    assert ulps(evaluate(name, x), np.array(truth)).max() <= 4
+
+
+@both_dtypes
+@pytest.mark.parametrize("order", [2, 3, 8])
+def test_polygamma_is_accurate_at_higher_orders(order, dtype):
+    rng = np.random.default_rng(order)
+    x = np.concatenate([np.exp(rng.uniform(-5, 9, 60)), rng.uniform(-6, 0, 30)]).astype(dtype)
+    truth = by_mpmath(lambda x: mp.polygamma(order, x), x.astype(L), is_regular(x), np.nan)
+    floor = np.where(x < 0, int(mp.factorial(order)) * 2.0 ** (order + 1), 0)  # either pole's term, midway
+    assert ulps(evaluate(Polygamma(order), x), truth, floor).max() <= 4 * (order + 1)
 
 
 def pairs(dtype):
@@ -272,10 +394,38 @@ def test_extrema_match_numpy(name, dtype):
     np.testing.assert_array_equal(evaluate(name, a, b), [getattr(np, name)(a, b)] * 2)
 
 
+@both_dtypes
+@pytest.mark.parametrize("name", ["fmod", "remainder", "floor_divide"])
+def test_division_with_a_remainder_matches_numpy(name, dtype):
+    a, b = pairs(dtype)
+    multiples = b * np.rint(np.exp(np.random.default_rng(4).uniform(0, 40, len(b)))).astype(dtype)
+    a, b = np.concatenate([a, multiples, np.nextafter(multiples, 0)]), np.tile(b, 3)
+    results, expected = evaluate(name, a, b), getattr(np, name)(a, b)
+    np.testing.assert_array_equal(results, [expected] * 2)
+    assert (np.signbit(results) == np.signbit(expected))[:, ~np.isnan(expected)].all()
+
+
+@both_dtypes
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("arctan2", np.arctan2),
+        ("hypot", np.hypot),
+        ("xlogy", lambda a, b: np.where((a == 0) & (b == b), 0, a * np.log(b))),
+    ],
+)
+def test_functions_of_two_numbers_are_within_the_contract(name, function, dtype):
+    a, b = pairs(dtype)
+    results, truth = evaluate(name, a, b), function(a.astype(L), b.astype(L))
+    assert ulps(results, truth).max() <= 4
+    assert (np.signbit(results) == np.signbit(truth))[:, ~np.isnan(truth)].all()
+
+
 def test_integers_become_float64():
     assert scalar.exp(1) == pytest.approx(np.e, rel=1e-15)
     assert scalar.power(2, -2) == 0.25
     assert isinstance(scalar.maximum(1, 2), float)
+    assert isinstance(scalar.floor(3), float)
 
 
 @pytest.mark.slow

@@ -47,6 +47,30 @@ def of_root(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda z: function(mp.sqrt(z))
 
 
+def erfinv_ratio(w: Any) -> Any:
+    """``erfinv(x) / x`` where ``w = -log(1 - x²)``."""
+    x = mp.sqrt(-mp.expm1(-w))
+    return mp.erfinv(x) / x
+
+
+def erfinv_tail(s: Any) -> Any:
+    """``erfcinv(exp(-s²)) - s``."""
+    return mp.findroot(lambda y: mp.log(mp.erfc(y)) + s * s, s) - s
+
+
+def gammaln_ratio(u: Any) -> Any:
+    return mp.loggamma(1 + u) / (u * (u - 1))
+
+
+def stirling_rest(x: Any) -> Any:
+    return mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2
+
+
+def of_inverse_root(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda z: function(1 / mp.sqrt(z))
+
+
+DIGAMMA_ZERO = mp.findroot(mp.digamma, 1.5)
 HALF_LN2 = 0.3467  # with room for a quotient that was rounded the other way
 # fmt: off
 FITS = [
@@ -81,6 +105,38 @@ FITS = [
         lambda a: a * mp.ln2 / (1 + 2 * a * a), 0, (14.5, 39), (0.9, 0.8), (True, True), surplus=2),
     Fit("MILLS", "Φ(-a) exp(a²/2) = 1/2 + a R(a)", lambda a: (erfcx(a / mp.sqrt(2)) - 1) / (2 * a),
         lambda a: a / max(0.5, 0.4 * a - 0.2), 0, (15, 39), (1.5, 1.5), (True, True)),
+    Fit("TAN", "tan(r) = r + r z P(z), z = r²", of_root(lambda r: (mp.tan(r) - r) / r**3),
+        of_root(lambda r: r**3 / mp.tan(r)), 0, (0.625, 0.625), (0.5, 0.5)),
+    Fit("ARCSIN", "arcsin(s) = s + s z P(z), z = s²", of_root(lambda s: (mp.asin(s) - s) / s**3),
+        lambda z: 2 * z, 0, (0.25, 0.25), (0.5, 0.5)),
+    Fit("ARCTAN", "arctan(t) = t + t z P(z), z = t²", of_root(lambda t: (mp.atan(t) - t) / t**3),
+        of_root(lambda t: t**3 / mp.atan(t)), 0, (1, 1), (0.5, 0.5)),
+    Fit("SINH", "sinh(r) = r + r z P(z), z = r²", of_root(lambda r: (mp.sinh(r) - r) / r**3), lambda z: z,
+        0, (HALF_LN2**2, HALF_LN2**2), (0.5, 0.5)),
+    Fit("COSH", "cosh(r) = 1 + z P(z), z = r²", of_root(lambda r: (mp.cosh(r) - 1) / r**2), lambda z: 2 * z,
+        0, (HALF_LN2**2, HALF_LN2**2), (0.5, 0.5)),
+    Fit("CBRT", "cbrt(1 + f) = 1 + f P(f), to half the digits", lambda f: (mp.cbrt(1 + f) - 1) / f,
+        lambda f: f / mp.cbrt(1 + f), -0.25, (0.5, 0.5), (2**9, 2**23)),
+    Fit("ERFINV", "erfinv(x) = x + x P(w - 5/2), w = -log(1 - x²)", lambda t: erfinv_ratio(t + 2.5) - 1,
+        lambda t: 1 / erfinv_ratio(t + 2.5), -2.5, (2.5, 2.5), (0.6, 0.6)),
+    Fit("ERFINV_TAIL", "erfcinv(exp(-s²)) = s + R(s)", erfinv_tail, lambda s: 1 / s,
+        2.38, (10.2, 27.3), (0.4, 0.4), (True, True)),
+    Fit("INVERSE_MILLS", "exp(-a²/2) / Φ(-a) = 2 + a (5/2 + R(a))",
+        lambda a: (2 / erfcx(a / mp.sqrt(2)) - 2) / a - 2.5, lambda a: a * erfcx(a / mp.sqrt(2)) / 2,
+        0, (14.5, 39), (0.3, 0.3), (True, True)),
+    Fit("GAMMALN", "gammaln(1 + u) = u (u - 1) (1/2 + R(u + 1/2))", lambda v: gammaln_ratio(v - 0.5) - 0.5,
+        lambda v: 1 / gammaln_ratio(v - 0.5), 0, (2.5, 2.5), (0.4, 0.4), (True, True)),
+    Fit("STIRLING", "gammaln(x) = (x - 1/2) log(x) - x + log(2π)/2 + P(z) / x, z = 1/x²",
+        of_inverse_root(lambda x: x * stirling_rest(x)), of_inverse_root(lambda x: 1 / (x * mp.loggamma(x))),
+        0, (1 / 9, 1 / 9), (0.3, 0.3)),
+    Fit("DIGAMMA", "digamma(x₀ + d) = d (7/8 + R(d)), where x₀ is its positive zero",
+        lambda d: mp.digamma(DIGAMMA_ZERO + d) / d - 0.875, lambda d: d / mp.digamma(DIGAMMA_ZERO + d),
+        -0.462, (1.539, 1.539), (0.4, 0.4), (True, True)),
+    Fit("DIGAMMA_TAIL", "digamma(x) = log(x) - 1/(2x) + z P(z), z = 1/x²",
+        of_inverse_root(lambda x: x * x * (mp.digamma(x) - mp.log(x) + 0.5 / x)),
+        of_inverse_root(lambda x: 1 / (x * x * mp.digamma(x))), 0, (1 / 9, 1 / 9), (0.3, 0.3)),
+    Fit("COTPI", "π cot(πr) = 1/r + r P(z), z = r²", of_root(lambda r: (mp.pi * mp.cot(mp.pi * r) - 1 / r) / r),
+        of_root(lambda r: r * min(1, 3 * r)), 0, (0.25, 0.25), (0.5, 0.5)),
 ]
 # fmt: on
 

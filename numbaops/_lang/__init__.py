@@ -24,12 +24,20 @@ from .._compiler.value import Value
 from . import maths
 from .bundles import load_vectors, plus_products, store_vectors
 from .expressions import Expression, backward_expression, from_data, to_data, trace, with_gradient
-from .expressions.derivatives import logaddexp_gradients, maximum_gradients, power_gradients
+from .expressions.derivatives import (
+    arctan2_gradients,
+    hypot_gradients,
+    logaddexp_gradients,
+    maximum_gradients,
+    power_gradients,
+    xlogy_gradients,
+)
 from .loops import State, converge, look_up, repeat
 from .maths import (
     exp,
     exp_nonpositive,
     expm1,
+    floor,
     log,
     log1p,
     log1p_unit,
@@ -59,7 +67,6 @@ from .primitives import (
     any_lane,
     copysign,
     either,
-    floor,
     identity,
     is_finite,
     larger,

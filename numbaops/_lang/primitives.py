@@ -68,18 +68,6 @@ def sqrt(x: Number) -> Number:
 
 
 @formula
-def floor(x: Number) -> Number:
-    """Round down, to a float."""
-    return x.call("floor")
-
-
-@formula
-def rint(x: Number) -> Number:
-    """Round to the nearest integer, ties to even, as a float."""
-    return x.call("rint")
-
-
-@formula
 def copysign(magnitude: Number, sign: Number) -> Number:
     """`magnitude` with the sign bit of `sign`."""
     magnitude, sign = unify(magnitude, sign)

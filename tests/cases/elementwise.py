@@ -9,22 +9,32 @@ POSITIVE, ANY = (0.1, 5.0), (-5.0, 5.0)
 UNARY = {
     **dict.fromkeys(["negative", "abs", "sign", "square", "exp", "expm1", "sin", "cos", "tanh", "erf"], ANY),
     **dict.fromkeys(["relu", "sigmoid", "log_sigmoid", "softplus", "silu"], ANY),
+    **dict.fromkeys(["arctan", "sinh", "cosh", "arcsinh", "exp2", "erfc", "log_ndtr"], ANY),
+    **dict.fromkeys(["floor", "ceil", "rint"], ANY),
     **dict.fromkeys(["sqrt", "rsqrt", "reciprocal", "log", "log2"], POSITIVE),
+    **dict.fromkeys(["log10", "cbrt", "gammaln", "digamma"], POSITIVE),
+    **dict.fromkeys(["arcsin", "arccos", "arctanh", "erfinv"], (-0.95, 0.95)),
     "log1p": (-0.9, 5.0),
-    "arctanh": (-0.95, 0.95),
+    "tan": (-1.5, 1.5),
+    "arccosh": (1.05, 5.0),
+    "logit": (0.02, 0.98),
 }
 BINARY = {
     **dict.fromkeys(["add", "subtract", "multiply", "maximum", "minimum", "logaddexp"], (ANY, ANY)),
-    "divide": (ANY, POSITIVE),
+    **dict.fromkeys(["divide", "remainder", "xlogy"], (ANY, POSITIVE)),
+    **dict.fromkeys(["arctan2", "hypot"], (POSITIVE, ANY)),
     "power": (POSITIVE, (-3.0, 3.0)),
 }
-TORCH_NAMES = {"log_sigmoid": "logsigmoid", "power": "pow"}
+TORCH_NAMES = {"log_sigmoid": "logsigmoid", "power": "pow", "rint": "round"}
 
 
 def same_in_torch(name):
     def peer(torch, **arguments):
         spelled = TORCH_NAMES.get(name, name)
-        function = getattr(torch.nn.functional, spelled, None) or getattr(torch, spelled)
+        if name == "cbrt":
+            return arguments["x"] ** (1 / 3)
+        module = next(m for m in (torch.nn.functional, torch, torch.special) if hasattr(m, spelled))
+        function = getattr(module, spelled)
         if name == "clip" and arguments["min"] is arguments["max"] is None:
             return arguments["x"] * 1
         return (

@@ -111,7 +111,11 @@ def test_special_values_are_numpys():
     points = [0.0, -0.0, 1.0, -1.0, 2.5, 1e-30, -1e-30, 710.0, -1e200, np.inf, -np.inf, np.nan]
     arguments = table(*(x.ravel() for x in np.meshgrid(points, points)))
     is_ufunc = np.array([name in UFUNCS for name in ROWS])[:, None]
-    assert_rows_agree(chosen(*arguments), truth(*arguments), 1e-12, where=is_ufunc)
+    found, expected = chosen(*arguments), truth(*arguments)
+    # Where both arguments are poles, beta has no limit, and the sign of SciPy's infinity is arbitrary.
+    both_poles = np.all([(x[0] <= 0) & (x[0] == np.floor(x[0])) for x in arguments[1:]], axis=0)
+    expected[ROWS["beta"], both_poles] = abs(expected[ROWS["beta"], both_poles])
+    assert_rows_agree(found, expected, 1e-12, where=is_ufunc)
 
 
 @pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 2e-5), (np.float64, 1e-6)])
@@ -130,10 +134,32 @@ def test_small_slopes_keep_their_digits():
     np.testing.assert_allclose(da[[ROWS["cosh"], ROWS["sinc"]]], [1e-4, -(np.pi**2) / 3 * 1e-4], 1e-5)
 
 
+def row_of(name, a, b, dtype=np.float32):
+    """One function's value and its two slopes."""
+    arguments = table(a, b, dtype)
+    _, da, db = chosen.backward(np.ones_like(arguments[0]), *arguments)
+    return [y[ROWS[name]] for y in (chosen(*arguments), da, db)]
+
+
+def test_scipys_functions_keep_their_digits_where_a_plain_formula_would_not():
+    a, b = np.array([1e7, 3e4, 50.0]), np.array([1.5, 2e4, -0.25])
+    y, da, _ = row_of("betaln", a, b)
+    np.testing.assert_allclose(y, special.betaln(a, b), 2e-6)
+    np.testing.assert_allclose(da, special.digamma(a) - special.digamma(a + b), 1e-5)
+    np.testing.assert_allclose(row_of("ndtri", [1e-30], 0)[0], special.ndtri(1e-30), 1e-6)
+    a, b = np.float32([3.000001, 1e-30]), np.float32([3, 1e30])
+    np.testing.assert_allclose(row_of("rel_entr", a, b)[0], special.rel_entr(np.float64(a), b), 1e-6)
+
+
+def test_rgamma_has_a_slope_at_the_poles_of_gamma():
+    y, slope, _ = row_of("rgamma", [0, -1, -2, -3], 0, np.float64)
+    np.testing.assert_allclose([y, slope], [[0, 0, 0, 0], [1, -1, 2, -6]], 1e-14)
+
+
 def test_our_ops_have_their_own_slopes_at_kinks():
     a, b = np.array([0.0, 0.0, 1.0, -1.0]), np.array([0.0, 2.0, 1.0, -1.0])
     _, *gradients = chosen.backward(np.ones((len(ROWS), 4)), *table(a, b))
-    for name in "abs", "sign", "relu", "leaky_relu", "elu", "maximum", "minimum", "power":
+    for name in "abs", "sign", "relu", "leaky_relu", "elu", "maximum", "minimum", "power", "xlogy":
         expected = getattr(nb, name).backward(np.ones(4), *(a, b)[: OURS[name]])
         found = [gradient[ROWS[f"nb.{name}"]] for gradient in gradients[: OURS[name]]]
         np.testing.assert_array_equal(found, np.atleast_2d(expected), name)

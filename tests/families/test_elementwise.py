@@ -1,6 +1,9 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
 
 import numbaops as nb
 from numbaops._lang.streaming import STREAMING_BYTES
@@ -43,6 +46,50 @@ def test_gradients_take_their_limits_where_the_formula_gives_nan(ops):
     both = ops.logaddexp_backward(single(1, 1, 1), single(-INF, INF, INF), single(-INF, 1, INF))
     assert_array_equal(both, [[0, 1, 0.5], [0, 0, 0.5]])
     assert_allclose(ops.divide_backward(single(1), single(1e30), single(1e25))[1], -1e-20, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["gammaln", "digamma", "erfinv", "log_ndtr", "logit", "tan"])
+def test_rare_arguments_among_usual_ones_give_the_references_result(ops, name):
+    x = np.full(150, 0.25, np.float32)
+    x[3::11] = 0, -0.0, 1, -1, -0.5, -7.25, -300.5, 0.9999, 1e-40, 3e7, 3e38, INF, -INF, NAN
+    with np.errstate(all="ignore"):
+        expected = getattr(nb.reference, name)(x).astype(np.float32)
+    assert_allclose(getattr(ops, name)(x), expected, rtol=1e-6, atol=1e-44)
+
+
+def test_slopes_at_poles_are_infinite(ops):
+    for name, x in ("arcsin", 1), ("arccosh", 1), ("cbrt", 0), ("erfinv", -1), ("logit", 0), ("digamma", -2):
+        assert_array_equal(getattr(ops, f"{name}_backward")(single(1), single(x)), [INF], name)
+
+
+def test_gradients_of_polar_coordinates_take_their_limits(ops):
+    ones, a, b = single(1, 1, 1, 1), single(0, -INF, INF, NAN), single(0, 1, INF, INF)
+    assert_allclose(ops.hypot_backward(ones, a, b), [[0, -1, 0.5**0.5, NAN], [0, 0, 0.5**0.5, NAN]], 1e-6)
+    assert_array_equal(ops.arctan2_backward(ones, a, b), [[0, 0, 0, NAN], [0, 0, 0, NAN]])
+
+
+def test_xlogy_of_zero_is_zero(ops):
+    a, b = single(0, 0, 0, 0, 2), single(0, -1, 1, NAN, 0)
+    assert_array_equal(ops.xlogy(a, b), [0, 0, 0, NAN, -INF])
+    assert_array_equal(ops.xlogy_backward(np.ones_like(a), a, b), [[0, 0, 0, NAN, -INF], [0, 0, 0, NAN, INF]])
+
+
+def test_gammaln_has_derivatives_of_any_order():
+    x = np.array([0.3, 1.0, 40.0, -2.2])
+    derivative = nb.gammaln
+    for order in range(4):
+        derivative = nb.grad(lambda x, f=derivative: f(x).sum())
+        assert_allclose(derivative(x), special.polygamma(order, x), rtol=1e-13)
+
+
+def test_a_formula_with_a_polygamma_survives_a_pickle():
+    op = nb.elementwise(lambda x: nb.digamma_backward(1.0, x))
+    assert pickle.loads(pickle.dumps(op)).record is op.record
+
+
+def test_the_curvature_of_log_ndtr_does_not_cancel():
+    curvature = nb.grad(lambda x: nb.log_ndtr_backward(np.ones_like(x), x).sum())
+    assert_allclose(curvature(single(-INF, -1e4, -100, 0, INF)), [-1, -1, -0.99990006, -2 / np.pi, 0], 1e-6)
 
 
 def test_where_does_not_leak_the_other_branch(ops):

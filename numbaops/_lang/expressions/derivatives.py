@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import maths
-from ..maths import exp, sigmoid, sigmoid_slope, sqrt
-from ..primitives import copysign, floor, larger, rint, select, smaller
+from ..maths import exp, floor, rint, sigmoid, sigmoid_slope, sqrt
+from ..maths.gamma import Polygamma
+from ..maths.normal import hazard_excess
+from ..maths.powers import hypot_scale
+from ..primitives import copysign, larger, select, smaller
 from ..tracing import formula
-from . import primitives
 from .graph import BOOL, Expression, Primitive, Symbol, capture
 
 Gradients = tuple[Any, ...]
@@ -35,6 +37,30 @@ def logaddexp_gradients(grad: Any, a: Any, b: Any) -> Gradients:
     gap = select((a == b) & (abs(a) == math.inf), 0.0, a - b)
     grad = select((a == -math.inf) & (b == -math.inf), 0.0, grad)
     return grad * sigmoid(gap), grad * sigmoid(-gap)
+
+
+def arctan2_gradients(grad: Any, a: Any, b: Any) -> Gradients:
+    scale, top = hypot_scale(a, b), maths.maximum(abs(a), abs(b))
+    square = (a * scale) ** 2 + (b * scale) ** 2
+
+    def over_square(x: Any) -> Any:
+        # Scaling up comes before the division and scaling down after it, so that nothing underflows early.
+        quotient = x * scale * larger(scale, 1.0) / square * smaller(scale, 1.0)
+        return select((top == 0) | (top == math.inf), 0.0, quotient)
+
+    return grad * over_square(b), -grad * over_square(a)
+
+
+def hypot_gradients(grad: Any, a: Any, b: Any) -> Gradients:
+    scale, top = hypot_scale(a, b), maths.maximum(abs(a), abs(b))
+    a, b = (select(top == math.inf, maths.sign(x) * (abs(x) == math.inf), x * scale) for x in (a, b))
+    inverse = select(top == 0, 0.0, maths.rsqrt(a * a + b * b))
+    return grad * (a * inverse), grad * (b * inverse)
+
+
+def xlogy_gradients(grad: Any, a: Any, b: Any) -> Gradients:
+    is_flat = (a == 0) & (b <= 0)
+    return grad * select(is_flat, 0.0, maths.log(b)), grad * select(is_flat, 0.0, a / b)
 
 
 @formula
@@ -64,22 +90,52 @@ def _gelu_curvature(x: Any) -> Any:
     return select(density == 0, 0.0, density * (2 - x * x))
 
 
+def _bounded_product(x: Any, slope: Any) -> Any:
+    """``x * slope``, or 0 where `x` is so large that the slope has vanished."""
+    return unless_zero(slope, x * slope)
+
+
+def _root_curvature(x: Any, slope: Any) -> Any:
+    """The derivative of ``slope = 1 / √(x² ± 1)``."""
+    return -_bounded_product(x, slope) * slope * slope
+
+
+def _log_ndtr_curvature(x: Any) -> Any:
+    """``-h (x + h)`` for the slope `h`. That sum cancels far on the left."""
+    slope = maths.log_ndtr_slope(x)
+    far = select(x == -math.inf, 1.0, slope * hazard_excess(-x, 16))
+    return -select(x < -9, far, _bounded_product(x + slope, slope))
+
+
 SLOPES: dict[Primitive, Callable[[Any], Any]] = {
     operator.abs: maths.sign,
     sqrt: lambda x: 0.5 / sqrt(x),
     maths.rsqrt: maths.rsqrt_slope,
     maths.rsqrt_slope: lambda x: -1.5 * maths.rsqrt_slope(x) / x,
+    maths.cbrt: lambda x: (1 / 3) / maths.cbrt(x) ** 2,
     exp: exp,
+    maths.exp2: maths.exp2_slope,
+    maths.exp2_slope: lambda x: math.log(2) * maths.exp2_slope(x),
     maths.expm1: exp,
     maths.log: lambda x: 1 / x,
     maths.log2: lambda x: math.log2(math.e) / x,
+    maths.log10: lambda x: math.log10(math.e) / x,
     maths.log1p: maths.log1p_slope,
     maths.log1p_slope: lambda x: -(maths.log1p_slope(x) ** 2),
     maths.sin: maths.cos,
     maths.cos: lambda x: -maths.sin(x),
-    primitives.arcsin: lambda x: maths.rsqrt((1 - x) * (1 + x)),
-    primitives.arccos: lambda x: -maths.rsqrt((1 - x) * (1 + x)),
-    primitives.arctan: lambda x: 1 / (1 + x * x),
+    maths.tan: lambda x: 1 + maths.tan(x) ** 2,
+    maths.arcsin: maths.arcsin_slope,
+    maths.arccos: lambda x: -maths.arcsin_slope(x),
+    maths.arcsin_slope: lambda x: x * maths.arcsin_slope(x) ** 3,
+    maths.arctan: maths.arctan_slope,
+    maths.arctan_slope: lambda x: -2 * _bounded_product(x, maths.arctan_slope(x)) * maths.arctan_slope(x),
+    maths.sinh: maths.cosh,
+    maths.cosh: maths.sinh,
+    maths.arcsinh: maths.arcsinh_slope,
+    maths.arccosh: maths.arccosh_slope,
+    maths.arcsinh_slope: lambda x: _root_curvature(x, maths.arcsinh_slope(x)),
+    maths.arccosh_slope: lambda x: _root_curvature(x, maths.arccosh_slope(x)),
     maths.tanh: maths.slope_beside_tanh,
     maths.slope_beside_tanh: lambda x: -2 * maths.tanh(x) * maths.slope_beside_tanh(x),
     maths.tanh_slope: lambda x: -2 * maths.tanh(x) * maths.tanh_slope(x),
@@ -88,6 +144,16 @@ SLOPES: dict[Primitive, Callable[[Any], Any]] = {
     maths.erf: maths.erf_slope,
     maths.erfc: lambda x: -maths.erf_slope(x),
     maths.erf_slope: lambda x: -2 * x * maths.erf_slope(x),
+    maths.erfinv: maths.erfinv_slope,
+    maths.erfinv_slope: lambda x: 2 * maths.erfinv(x) * maths.erfinv_slope(x) ** 2,
+    maths.erfcinv: maths.erfcinv_slope,
+    maths.erfcinv_slope: lambda x: 2 * maths.erfcinv(x) * maths.erfcinv_slope(x) ** 2,
+    maths.log_ndtr: maths.log_ndtr_slope,
+    maths.log_ndtr_slope: _log_ndtr_curvature,
+    maths.gammaln: maths.digamma,
+    maths.digamma: maths.digamma_slope,
+    maths.logit: maths.logit_slope,
+    maths.logit_slope: lambda x: (2 * x - 1) * maths.logit_slope(x) ** 2,
     sigmoid: sigmoid_slope,
     sigmoid_slope: lambda x: -sigmoid_slope(x) * maths.tanh(0.5 * x),
     maths.softplus: maths.sigmoid_beside_softplus,
@@ -102,7 +168,7 @@ SLOPES: dict[Primitive, Callable[[Any], Any]] = {
     maths.gelu_tanh: maths.gelu_tanh_slope,
     maths.gelu_tanh_slope: _gelu_tanh_curvature,
 }
-"""For the primitives of one operand."""
+"""For the primitives of one operand. That of a `Polygamma` is the one of the next order."""
 
 SCALING: dict[Primitive, Callable[..., Gradients]] = {
     **{f: lambda grad, x, slope=slope: (grad * slope(x),) for f, slope in SLOPES.items()},
@@ -116,12 +182,16 @@ SCALING: dict[Primitive, Callable[..., Gradients]] = {
         select(x > 0, 0.0, grad * a * exp(x)),
         select(x > 0, 0.0, grad * exp(x)),
     ),
-    primitives.arctan2: lambda grad, y, x: (grad * x / (x * x + y * y), -grad * y / (x * x + y * y)),
-    primitives.fmod: lambda grad, a, b: (grad, -grad * rint((a - primitives.fmod(a, b)) / b)),
-    primitives.remainder: lambda grad, a, b: (grad, -grad * primitives.floor_divide(a, b)),
+    maths.arctan2: arctan2_gradients,
+    maths.hypot: hypot_gradients,
+    maths.xlogy: xlogy_gradients,
+    maths.fmod: lambda grad, a, b: (grad, -grad * rint((a - maths.fmod(a, b)) / b)),
+    maths.remainder: lambda grad, a, b: (grad, -grad * maths.floor_divide(a, b)),
     copysign: lambda grad, a, b: (grad * maths.sign(a) * copysign(1.0, b), None),
 }
 """The rules that multiply the gradient by something, which may be infinite or NaN."""
+
+_STEPS = maths.sign, floor, maths.ceil, rint, maths.floor_divide, hypot_scale
 
 ROUTING: dict[Primitive, Callable[..., Gradients]] = {
     operator.add: lambda grad, a, b: (grad, grad),
@@ -137,7 +207,7 @@ ROUTING: dict[Primitive, Callable[..., Gradients]] = {
     maths.relu: lambda grad, x: (select(x <= 0, 0.0, grad),),
     maths.maximum: maximum_gradients,
     maths.minimum: lambda grad, a, b: maximum_gradients(grad, b, a),
-    **dict.fromkeys([maths.sign, floor, rint, primitives.floor_divide], lambda grad, *operands: ()),
+    **dict.fromkeys(_STEPS, lambda grad, *operands: ()),
 }
 """The rules that only pass it on."""
 
@@ -170,6 +240,8 @@ def with_gradient(forward: Expression, backward: Expression) -> Expression:
 def _gradients(y: Symbol, grad: Symbol) -> Gradients:
     if y.primitive in ROUTING:
         return ROUTING[y.primitive](grad, *y.operands)
+    if type(y.primitive) is Polygamma:
+        return (unless_zero(grad, grad * Polygamma(y.primitive.order + 1)(*y.operands)),)
     rule = y.primitive.gradients if type(y.primitive) is WithGradient else SCALING[y.primitive]
     # In a branch that is not taken, the slope may be infinite or NaN.
     return tuple(g if g is None else unless_zero(grad, g) for g in rule(grad, *y.operands))

@@ -12,13 +12,17 @@ from typing import Any
 
 from ..._compiler.host import LANES, REGISTER_BYTES, REGISTERS
 from .. import maths
+from ..maths.powers import hypot_scale
 from ..primitives import any_lane, select, when
 from .graph import Expression, Primitive
 
 RUN = REGISTERS // 4 * REGISTER_BYTES // (4 * LANES)
 """The vectors in a run. In float32 they fill a quarter of the registers."""
 
-_SHORT = maths.maximum, maths.minimum, maths.sign, maths.relu, maths.leaky_relu
+_SHORT = (
+    *(maths.maximum, maths.minimum, maths.sign, maths.relu, maths.leaky_relu, hypot_scale),
+    *(maths.floor, maths.ceil, maths.rint, maths.fmod, maths.remainder, maths.floor_divide),
+)
 
 
 def _is_long(primitive: Primitive) -> bool:

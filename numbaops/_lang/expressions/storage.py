@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..maths.gamma import Polygamma
 from .derivatives import ROUTING, SCALING, WithGradient
 from .graph import COMPARISONS, LOGIC, Constant, Expression
 
@@ -14,6 +15,8 @@ def to_data(expression: Expression) -> tuple[Any, ...]:
             return "constant", primitive.text, primitive.dtype
         if type(primitive) is WithGradient:
             return "with_gradient", to_data(primitive.backward), primitive.result
+        if type(primitive) is Polygamma:
+            return "polygamma", primitive.order
         return (primitive.__name__,)
 
     instructions = [(described(primitive), operands) for primitive, operands in expression.instructions]
@@ -24,6 +27,8 @@ def from_data(data: tuple[Any, ...]) -> Expression:
     def primitive(name: str, *details: Any) -> Any:
         if name == "with_gradient":
             return WithGradient(from_data(details[0]), details[1])
+        if name == "polygamma":
+            return Polygamma(*details)
         return Constant(*details) if name == "constant" else _BY_NAME[name]
 
     inputs, instructions, outputs = data

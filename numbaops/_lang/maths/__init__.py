@@ -15,14 +15,19 @@ from .activations import (
     silu,
     silu_slope,
 )
-from .error_function import erf, erf_slope, erfc
-from .exponential import exp, exp_nonpositive, expm1
-from .logarithm import log, log1p, log1p_slope, log1p_unit, log2, logaddexp
+from .error_function import erf, erf_slope, erfc, erfcinv, erfcinv_slope, erfinv, erfinv_slope
+from .exponential import exp, exp2, exp2_slope, exp_nonpositive, expm1
+from .gamma import digamma, digamma_slope, gammaln
+from .hyperbolic import arccosh, arccosh_slope, arcsinh, arcsinh_slope, cosh, sinh
+from .inverse_trigonometric import arccos, arcsin, arcsin_slope, arctan, arctan2, arctan_slope
+from .logarithm import log, log1p, log1p_slope, log1p_unit, log2, log10, logaddexp, xlogy
 from .logistic import (
     arctanh,
     arctanh_slope,
     log_sigmoid,
     log_sigmoid_slope,
+    logit,
+    logit_slope,
     sigmoid,
     sigmoid_beside_softplus,
     sigmoid_slope,
@@ -32,38 +37,73 @@ from .logistic import (
     tanh,
     tanh_slope,
 )
-from .powers import power, rsqrt, rsqrt_slope, sqrt
-from .trigonometric import cos, sin, sincospi
+from .normal import log_ndtr, log_ndtr_slope
+from .powers import cbrt, hypot, power, rsqrt, rsqrt_slope, sqrt
+from .rounding import ceil, floor, floor_divide, fmod, remainder, rint
+from .trigonometric import cos, sin, sincospi, tan
 
 __all__ = [
+    "arccos",
+    "arccosh",
+    "arccosh_slope",
+    "arcsin",
+    "arcsin_slope",
+    "arcsinh",
+    "arcsinh_slope",
+    "arctan",
+    "arctan2",
+    "arctan_slope",
     "arctanh",
     "arctanh_slope",
+    "cbrt",
+    "ceil",
     "cos",
+    "cosh",
+    "digamma",
+    "digamma_slope",
     "elu",
     "elu_slope",
     "erf",
     "erf_slope",
     "erfc",
+    "erfcinv",
+    "erfcinv_slope",
+    "erfinv",
+    "erfinv_slope",
     "exp",
+    "exp2",
+    "exp2_slope",
     "exp_nonpositive",
     "expm1",
+    "floor",
+    "floor_divide",
+    "fmod",
+    "gammaln",
     "gelu",
     "gelu_slope",
     "gelu_tanh",
     "gelu_tanh_slope",
+    "hypot",
     "leaky_relu",
     "log",
     "log1p",
     "log1p_slope",
     "log1p_unit",
     "log2",
+    "log10",
+    "log_ndtr",
+    "log_ndtr_slope",
     "log_sigmoid",
     "log_sigmoid_slope",
     "logaddexp",
+    "logit",
+    "logit_slope",
     "maximum",
     "minimum",
     "power",
     "relu",
+    "remainder",
+    "rint",
     "rsqrt",
     "rsqrt_slope",
     "sigmoid",
@@ -74,10 +114,13 @@ __all__ = [
     "silu_slope",
     "sin",
     "sincospi",
+    "sinh",
     "slope_beside_tanh",
     "softplus",
     "softplus_slope",
     "sqrt",
+    "tan",
     "tanh",
     "tanh_slope",
+    "xlogy",
 ]

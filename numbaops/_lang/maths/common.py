@@ -1,8 +1,10 @@
 """What the elementary functions share: argument promotion, clamping and coefficient tables."""
 
 import functools
+from fractions import Fraction
 from typing import Any
 
+import numpy as np
 from numba import types
 
 from ..._compiler.value import Value, unify
@@ -41,6 +43,12 @@ def fitted(x: Value, table: Table, *leading: float) -> Number:
     numerator, *denominator = table[x.dtype.bitwidth]
     value = polynomial(x, leading + numerator)
     return value / polynomial(x, denominator[0]) if denominator else value
+
+
+def in_two_parts(x: Value, number: Fraction) -> tuple[float, float]:
+    """`number` rounded to the dtype of `x`, and what that loses."""
+    high = float(by_width(x, np.float32, np.float64)(float(number)))
+    return high, float(number - Fraction(high))
 
 
 def exact_product(a: Number, b: Number) -> tuple[Number, Number]:

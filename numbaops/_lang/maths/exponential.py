@@ -6,7 +6,7 @@ from ..._compiler.value import Value
 from ..floats import has_avx512, ldexp, power_of_two, rounder, scale_down
 from ..primitives import copysign, fma, larger, select, smaller
 from ..tracing import Number, formula
-from .coefficients import COTH, EXP, EXPM1
+from .coefficients import COTH, EXP, EXPM1, HALF_EXP2
 from .common import by_width, clamp, exact_product, fitted, real_formula
 
 LN2 = math.log(2)
@@ -64,6 +64,24 @@ def exp_nonpositive(x: Number) -> Number:
         return ldexp(select(x < -exp_limit(x), 0.0, fitted(r, EXP, 1.0)), n)
     n, r = reduce_by_ln2(larger(-exp_limit(x), x))
     return scale_down(fitted(r, EXP, 1.0), n)
+
+
+def _times_exp2(factor: float, x: Value) -> Number:
+    x = clamp(x, -exp_limit(x) * LOG2_E, exp_limit(x) * LOG2_E)
+    n = nearest_integer(x, 1.0)
+    return ldexp(factor * fitted(x - n, HALF_EXP2, 0.5), n + 1.0)
+
+
+@real_formula
+def exp2(x: Number) -> Number:
+    """``2**x``, exact for integers."""
+    return _times_exp2(1.0, x)
+
+
+@formula
+def exp2_slope(x: Number) -> Number:
+    """``2**x ln 2``, which overflows later than ``2**x``."""
+    return _times_exp2(LN2, x)
 
 
 _EXPM1_FLOOR = -40.0  # below this the result rounds to -1

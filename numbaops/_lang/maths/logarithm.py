@@ -1,5 +1,7 @@
 """Logarithms: ``log(x) = e ln 2 + log(1 + f)`` with ``x = (1 + f) 2^e`` and `f` in [-1/4, 1/2)."""
 
+import math
+
 from ..._compiler.value import Value
 from ..floats import frexp, ldexp
 from ..primitives import copysign, fma, maximum, select, smaller
@@ -20,18 +22,34 @@ def _log1p_near_zero(f: Value, single: Table, double: Table) -> Number:
     return fma(u, fma(z, fitted(z, double), -half), f)
 
 
+def log_mantissa(mantissa: Value) -> Number:
+    """The logarithm of a mantissa from `frexp`."""
+    return _log1p_near_zero(mantissa - 1.0, LOG, ATANH)
+
+
 @real_formula
 def log(x: Number) -> Number:
     """The natural logarithm: -inf at zero, NaN below it."""
     mantissa, exponent = frexp(x)
-    return fma(exponent, LN2, _log1p_near_zero(mantissa - 1.0, LOG, ATANH))
+    return fma(exponent, LN2, log_mantissa(mantissa))
 
 
 @real_formula
 def log2(x: Number) -> Number:
     """The logarithm to base 2, exact for powers of two."""
     mantissa, exponent = frexp(x)
-    return fma(_log1p_near_zero(mantissa - 1.0, LOG, ATANH), LOG2_E, exponent)
+    return fma(log_mantissa(mantissa), LOG2_E, exponent)
+
+
+_LOG10_2 = 1233 / 4096, 4.605038981195214e-06  # the first part is exact in float32
+
+
+@real_formula
+def log10(x: Number) -> Number:
+    """The logarithm to base 10, exact for the powers of ten that are floats."""
+    mantissa, exponent = frexp(x)
+    high, low = _LOG10_2
+    return fma(exponent, high, fma(log_mantissa(mantissa), math.log10(math.e), exponent * low))
 
 
 @real_formula
@@ -65,3 +83,9 @@ def logaddexp(a: Number, b: Number) -> Number:
     """
     gap = select(a == b, 0.0, -abs(a - b))  # equal infinities have no difference
     return maximum(a, b) + log1p_unit(exp_nonpositive(gap))
+
+
+@real_formula
+def xlogy(a: Number, b: Number) -> Number:
+    """``a log(b)``, which is 0 where `a` is, unless `b` is NaN."""
+    return select((a == 0) & (b == b), 0.0, a * log(b))

@@ -3,6 +3,8 @@
 With ``exp(x) = 2^n A / B`` from `exp_fraction`, ``sigmoid(x) = 2^n A / (2^n A + B)``.
 """
 
+import math
+
 from ..._compiler.value import Value
 from ..floats import ldexp, power_of_two, scale_down
 from ..primitives import copysign, fma, larger, rarely, select, smaller
@@ -20,7 +22,7 @@ from .exponential import (
     nearest_integer,
     reduce_by_ln2,
 )
-from .logarithm import log1p, log1p_unit
+from .logarithm import log, log1p, log1p_unit
 
 
 def saturation(x: Value) -> float:
@@ -104,6 +106,21 @@ def log_sigmoid(x: Number) -> Number:
 def log_sigmoid_slope(x: Number) -> Number:
     """``sigmoid(-x)``."""
     return sigmoid(-x)
+
+
+@real_formula
+def logit(x: Number) -> Number:
+    """``log(x / (1 - x))``, the inverse of `sigmoid`: -inf at 0, inf at 1, and NaN beyond."""
+    s = smaller(x, 1.0 - x)  # exact, so the result keeps its digits near 1/2
+    usual = copysign(log1p(fma(s, -2.0, 1.0) / s), x - 0.5)
+    return rarely(s < 2.0**-120, lambda: log(x) - log(1.0 - x), usual)
+
+
+@formula
+def logit_slope(x: Number) -> Number:
+    """``1 / (x (1 - x))``, and NaN outside [0, 1]."""
+    product = fma(-x, x, x)
+    return select(product < 0, math.nan, 1.0 / abs(product))
 
 
 _TANH_LIMIT = 20.0

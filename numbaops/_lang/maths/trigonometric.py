@@ -1,4 +1,4 @@
-"""Sine and cosine, by subtracting multiples of π held in three parts (Cody and Waite)."""
+"""Sine, cosine and tangent, by subtracting multiples of π held in three parts (Cody and Waite)."""
 
 import math
 
@@ -7,7 +7,7 @@ from ..floats import flip_sign, rounder
 from ..primitives import bits, fma, rarely, select
 from ..tracing import Number, formula
 from ..vector_variants import beyond
-from .coefficients import COSPI, SIN, SINPI
+from .coefficients import COSPI, SIN, SINPI, TAN
 from .common import by_width, clamp, fitted, real_formula
 
 _PI_SINGLE = (math.pi, -8.742277657347586e-08, -3.4302489988857658e-15)
@@ -22,10 +22,16 @@ def _unless_huge(name: str, x: Value, usual: Value) -> Number:
     return beyond(limit, name, x, usual)
 
 
-def _sin_of_remainder(x: Value, n: Value) -> Number:
-    """``sin(x - n π)``."""
+def _remainder(x: Value, n: Value) -> Number:
+    """``x - n π``."""
     for part in by_width(x, _PI_SINGLE, _PI_DOUBLE):
         x = fma(n, -part, x)
+    return x
+
+
+def _sin_of_remainder(x: Value, n: Value) -> Number:
+    """``sin(x - n π)``."""
+    x = _remainder(x, n)
     z = x * x
     return clamp(fma(z * fitted(z, SIN), x, x), -1.0, 1.0)
 
@@ -45,6 +51,16 @@ def cos(x: Number) -> Number:
     shifted = fma(abs(x), 1 / math.pi, 0.5) + rounder(x)
     usual = flip_sign(_sin_of_remainder(abs(x), shifted - rounder(x) - 0.5), bits(shifted))
     return _unless_huge("cos", x, usual)
+
+
+@real_formula
+def tan(x: Number) -> Number:
+    """The tangent of an angle in radians."""
+    shifted = fma(abs(x), 2 / math.pi, rounder(x))
+    r = _remainder(abs(x), 0.5 * (shifted - rounder(x)))
+    t = fma(r * r * fitted(r * r, TAN), r, r)
+    usual = select((bits(shifted) & 1) != 0, -1.0 / t, t)
+    return _unless_huge("tan", x, flip_sign(usual, bits(x) >> (x.dtype.bitwidth - 1)))
 
 
 @formula

@@ -16,14 +16,29 @@ from ..._dispatch.front import (
     result,
     several,
 )
-from ..._lang import Number, formula, logaddexp_gradients, maths, maximum_gradients, power_gradients, select
+from ..._lang import (
+    Number,
+    arctan2_gradients,
+    formula,
+    hypot_gradients,
+    logaddexp_gradients,
+    maths,
+    maximum_gradients,
+    power_gradients,
+    select,
+    xlogy_gradients,
+)
 from .define import builtin, builtin_backward
 
 __all__ = [
     "add",
     "add_backward",
+    "arctan2",
+    "arctan2_backward",
     "divide",
     "divide_backward",
+    "hypot",
+    "hypot_backward",
     "logaddexp",
     "logaddexp_backward",
     "maximum",
@@ -34,10 +49,14 @@ __all__ = [
     "multiply_backward",
     "power",
     "power_backward",
+    "remainder",
+    "remainder_backward",
     "subtract",
     "subtract_backward",
     "where",
     "where_backward",
+    "xlogy",
+    "xlogy_backward",
 ]
 
 Gradients = tuple[Number, Number]
@@ -200,6 +219,92 @@ def logaddexp_backward(grad: Number, a: Number, b: Number) -> Gradients:
     Both are 0 where both inputs are ``-inf``, as in `logsumexp`.
     """
     return logaddexp_gradients(grad, a, b)
+
+
+@builtin
+def arctan2(a: Number, b: Number) -> Number:
+    """The angle of the point with ordinate `a` and abscissa `b`, in [-π, π].
+
+    Examples
+    --------
+    >>> arctan2([1.0, 0.0], -1) / np.pi
+    array([0.75, 1.  ])
+    """
+    return maths.arctan2(a, b)
+
+
+@builtin_backward(arctan2)
+def arctan2_backward(grad: Number, a: Number, b: Number) -> Gradients:
+    """The gradients of `arctan2`: ``da = grad * b / (a² + b²),  db = -grad * a / (a² + b²)``.
+
+    They are those of ``arctan(a / b)``, from which it differs by a multiple of π. Both are 0 at the origin
+    and at infinity. The squares are scaled, so that they neither overflow nor underflow.
+    """
+    return arctan2_gradients(grad, a, b)
+
+
+@builtin
+def hypot(a: Number, b: Number) -> Number:
+    """``√(a² + b²)``, without overflow or underflow.
+
+    Examples
+    --------
+    >>> hypot([3.0, 0.0], 4)
+    array([5., 4.])
+    """
+    return maths.hypot(a, b)
+
+
+@builtin_backward(hypot)
+def hypot_backward(grad: Number, a: Number, b: Number) -> Gradients:
+    """The gradients of `hypot`: ``da = grad * a / y,  db = grad * b / y``.
+
+    They follow from ``y² = a² + b²``, and stay right where `y` overflows. Both are 0 at the origin, as in
+    `norm`.
+    """
+    return hypot_gradients(grad, a, b)
+
+
+@builtin
+def xlogy(a: Number, b: Number) -> Number:
+    """``a log(b)``, which is 0 where `a` is 0, unless `b` is NaN.
+
+    Examples
+    --------
+    >>> xlogy([0.0, 2.0], [0.0, np.e])
+    array([0., 2.])
+    """
+    return maths.xlogy(a, b)
+
+
+@builtin_backward(xlogy)
+def xlogy_backward(grad: Number, a: Number, b: Number) -> Gradients:
+    """The gradients of `xlogy`: ``da = grad * log(b),  db = grad * a / b``.
+
+    Both are 0 where `a` is 0 and `b` is not positive, so that an impossible event adds nothing.
+    """
+    return xlogy_gradients(grad, a, b)
+
+
+@builtin
+def remainder(a: Number, b: Number) -> Number:
+    """``a - b floor(a / b)``, which has the sign of `b`, as Python's ``%`` does.
+
+    Examples
+    --------
+    >>> remainder([5.0, -5.0], 3)
+    array([2., 1.])
+    """
+    return maths.remainder(a, b)
+
+
+@builtin_backward(remainder)
+def remainder_backward(grad: Number, a: Number, b: Number) -> Gradients:
+    """The gradients of `remainder`: ``da = grad,  db = -grad * floor(a / b)``.
+
+    The rounded quotient is constant between the jumps.
+    """
+    return grad, -grad * maths.floor_divide(a, b)
 
 
 @inline

@@ -1,4 +1,4 @@
-"""Mathematical functions of one array."""
+"""Signs, powers, exponentials and logarithms of one array."""
 
 import builtins
 import math
@@ -9,13 +9,11 @@ from .define import builtin, builtin_backward
 __all__ = [
     "abs",
     "abs_backward",
-    "arctanh",
-    "arctanh_backward",
-    "cos",
-    "cos_backward",
-    "erf",
-    "erf_backward",
+    "cbrt",
+    "cbrt_backward",
     "exp",
+    "exp2",
+    "exp2_backward",
     "exp_backward",
     "expm1",
     "expm1_backward",
@@ -24,6 +22,8 @@ __all__ = [
     "log1p_backward",
     "log2",
     "log2_backward",
+    "log10",
+    "log10_backward",
     "log_backward",
     "negative",
     "negative_backward",
@@ -33,14 +33,10 @@ __all__ = [
     "rsqrt_backward",
     "sign",
     "sign_backward",
-    "sin",
-    "sin_backward",
     "sqrt",
     "sqrt_backward",
     "square",
     "square_backward",
-    "tanh",
-    "tanh_backward",
 ]
 
 
@@ -159,6 +155,27 @@ def rsqrt_backward(grad: Number, x: Number) -> Number:
 
 
 @builtin
+def cbrt(x: Number) -> Number:
+    """The real cube root.
+
+    Examples
+    --------
+    >>> cbrt([-8.0, 27.0])
+    array([-2.,  3.])
+    """
+    return maths.cbrt(x)
+
+
+@builtin_backward(cbrt)
+def cbrt_backward(grad: Number, x: Number) -> Number:
+    """The gradient of `cbrt`: ``dx = grad / (3 cbrt(x)²)``.
+
+    From ``x = y³``, the slope is ``1 / (3 y²)``. It is inf at 0.
+    """
+    return grad * ((1 / 3) / (maths.cbrt(x) * maths.cbrt(x)))
+
+
+@builtin
 def reciprocal(x: Number) -> Number:
     """``1 / x``.
 
@@ -195,6 +212,27 @@ def exp(x: Number) -> Number:
 def exp_backward(grad: Number, x: Number) -> Number:
     """The gradient of `exp`: ``dx = grad * eˣ``."""
     return grad * maths.exp(x)
+
+
+@builtin
+def exp2(x: Number) -> Number:
+    """``2ˣ``.
+
+    Examples
+    --------
+    >>> exp2([-1.0, 3.0])
+    array([0.5, 8. ])
+    """
+    return maths.exp2(x)
+
+
+@builtin_backward(exp2)
+def exp2_backward(grad: Number, x: Number) -> Number:
+    """The gradient of `exp2`: ``dx = grad * 2ˣ ln 2``.
+
+    This follows from ``2ˣ = exp(x ln 2)``.
+    """
+    return grad * maths.exp2_slope(x)
 
 
 @builtin
@@ -270,93 +308,21 @@ def log2_backward(grad: Number, x: Number) -> Number:
 
 
 @builtin
-def sin(x: Number) -> Number:
-    """The sine of an angle in radians.
+def log10(x: Number) -> Number:
+    """The logarithm to base 10.
 
     Examples
     --------
-    >>> sin([np.pi / 2])
-    array([1.])
+    >>> log10([1000.0])
+    array([3.])
     """
-    return maths.sin(x)
+    return maths.log10(x)
 
 
-@builtin_backward(sin)
-def sin_backward(grad: Number, x: Number) -> Number:
-    """The gradient of `sin`: ``dx = grad * cos(x)``."""
-    return grad * maths.cos(x)
+@builtin_backward(log10)
+def log10_backward(grad: Number, x: Number) -> Number:
+    """The gradient of `log10`: ``dx = grad / (x ln 10)``.
 
-
-@builtin
-def cos(x: Number) -> Number:
-    """The cosine of an angle in radians.
-
-    Examples
-    --------
-    >>> cos([np.pi])
-    array([-1.])
+    This follows from ``log10(x) = log(x) / ln 10``.
     """
-    return maths.cos(x)
-
-
-@builtin_backward(cos)
-def cos_backward(grad: Number, x: Number) -> Number:
-    """The gradient of `cos`: ``dx = -grad * sin(x)``."""
-    return -grad * maths.sin(x)
-
-
-@builtin
-def tanh(x: Number) -> Number:
-    """The hyperbolic tangent.
-
-    Examples
-    --------
-    >>> tanh([0.0, 50.0])
-    array([0., 1.])
-    """
-    return maths.tanh(x)
-
-
-@builtin_backward(tanh)
-def tanh_backward(grad: Number, x: Number) -> Number:
-    """The gradient of `tanh`: ``dx = grad / cosh(x)²``.
-
-    The usual ``1 - tanh²`` would cancel to 0 in the tails.
-    """
-    return grad * maths.tanh_slope(x)
-
-
-@builtin
-def arctanh(x: Number) -> Number:
-    """The inverse of `tanh`.
-
-    Examples
-    --------
-    >>> arctanh([0.0, 1.0])
-    array([ 0., inf])
-    """
-    return maths.arctanh(x)
-
-
-@builtin_backward(arctanh)
-def arctanh_backward(grad: Number, x: Number) -> Number:
-    """The gradient of `arctanh`: ``dx = grad / (1 - x²)``."""
-    return grad * maths.arctanh_slope(x)
-
-
-@builtin
-def erf(x: Number) -> Number:
-    """The error function, ``2/√π ∫₀ˣ exp(-t²) dt``.
-
-    Examples
-    --------
-    >>> erf([0.0, 10.0])
-    array([0., 1.])
-    """
-    return maths.erf(x)
-
-
-@builtin_backward(erf)
-def erf_backward(grad: Number, x: Number) -> Number:
-    """The gradient of `erf`: ``dx = grad * 2/√π exp(-x²)``."""
-    return grad * maths.erf_slope(x)
+    return grad * (math.log10(math.e) / x)

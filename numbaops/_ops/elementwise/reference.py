@@ -9,21 +9,40 @@ from scipy import special
 __all__ = [
     "abs",
     "add",
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctan2",
     "arctanh",
+    "cbrt",
+    "ceil",
     "clip",
     "cos",
+    "cosh",
+    "digamma",
     "divide",
     "elu",
     "erf",
+    "erfc",
+    "erfinv",
     "exp",
+    "exp2",
     "expm1",
+    "floor",
+    "gammaln",
     "gelu",
+    "hypot",
     "leaky_relu",
     "log",
     "log1p",
     "log2",
+    "log10",
+    "log_ndtr",
     "log_sigmoid",
     "logaddexp",
+    "logit",
     "maximum",
     "minimum",
     "multiply",
@@ -31,17 +50,22 @@ __all__ = [
     "power",
     "reciprocal",
     "relu",
+    "remainder",
+    "rint",
     "rsqrt",
     "sigmoid",
     "sign",
     "silu",
     "sin",
+    "sinh",
     "softplus",
     "sqrt",
     "square",
     "subtract",
+    "tan",
     "tanh",
     "where",
+    "xlogy",
 ]
 
 
@@ -122,6 +146,86 @@ def erf(x: ArrayLike) -> np.ndarray:
     return special.erf(_real(x))
 
 
+def tan(x: ArrayLike) -> np.ndarray:
+    return np.tan(_real(x))
+
+
+def arcsin(x: ArrayLike) -> np.ndarray:
+    return np.arcsin(_real(x))
+
+
+def arccos(x: ArrayLike) -> np.ndarray:
+    return np.arccos(_real(x))
+
+
+def arctan(x: ArrayLike) -> np.ndarray:
+    return np.arctan(_real(x))
+
+
+def sinh(x: ArrayLike) -> np.ndarray:
+    return np.sinh(_real(x))
+
+
+def cosh(x: ArrayLike) -> np.ndarray:
+    return np.cosh(_real(x))
+
+
+def arcsinh(x: ArrayLike) -> np.ndarray:
+    return np.arcsinh(_real(x))
+
+
+def arccosh(x: ArrayLike) -> np.ndarray:
+    return np.arccosh(_real(x))
+
+
+def cbrt(x: ArrayLike) -> np.ndarray:
+    return np.cbrt(_real(x))
+
+
+def exp2(x: ArrayLike) -> np.ndarray:
+    return np.exp2(_real(x))
+
+
+def log10(x: ArrayLike) -> np.ndarray:
+    return np.log10(_real(x))
+
+
+def floor(x: ArrayLike) -> np.ndarray:
+    return np.floor(_real(x))
+
+
+def ceil(x: ArrayLike) -> np.ndarray:
+    return np.ceil(_real(x))
+
+
+def rint(x: ArrayLike) -> np.ndarray:
+    return np.rint(_real(x))
+
+
+def erfc(x: ArrayLike) -> np.ndarray:
+    return special.erfc(_real(x))
+
+
+def erfinv(x: ArrayLike) -> np.ndarray:
+    return special.erfinv(_real(x))
+
+
+def gammaln(x: ArrayLike) -> np.ndarray:
+    return special.gammaln(_real(x))
+
+
+def digamma(x: ArrayLike) -> np.ndarray:
+    return special.digamma(_real(x))
+
+
+def log_ndtr(x: ArrayLike) -> np.ndarray:
+    return special.log_ndtr(_real(x))
+
+
+def logit(x: ArrayLike) -> np.ndarray:
+    return special.logit(_real(x))
+
+
 def relu(x: ArrayLike) -> np.ndarray:
     return maximum(x, 0)
 
@@ -191,6 +295,22 @@ def minimum(a: ArrayLike, b: ArrayLike) -> np.ndarray:
 
 def logaddexp(a: ArrayLike, b: ArrayLike) -> np.ndarray:
     return np.logaddexp(_real(a), _real(b))
+
+
+def arctan2(a: ArrayLike, b: ArrayLike) -> np.ndarray:
+    return np.arctan2(_real(a), _real(b))
+
+
+def hypot(a: ArrayLike, b: ArrayLike) -> np.ndarray:
+    return np.hypot(_real(a), _real(b))
+
+
+def xlogy(a: ArrayLike, b: ArrayLike) -> np.ndarray:
+    return special.xlogy(_real(a), _real(b))
+
+
+def remainder(a: ArrayLike, b: ArrayLike) -> np.ndarray:
+    return np.remainder(_real(a), _real(b))
 
 
 def where(condition: ArrayLike, a: ArrayLike, b: ArrayLike) -> np.ndarray:
