@@ -36,6 +36,8 @@ def spread(grad: np.ndarray, axis: Any, x: np.ndarray) -> np.ndarray:
     return np.broadcast_to(np.expand_dims(grad, axis), x.shape).copy()
 
 
+FACTORS = uniform(4096, 1024, low=0.95, high=1.05)
+
 ROWS = [
     *(
         Row(
@@ -98,6 +100,9 @@ ROWS = [
     extra("squared_norm", X, axis=1, torch=lambda x: x.square().sum(1)),
     extra("sum_to", X, shape=(1, 1024), torch=lambda x: x.sum_to_size(1, 1024)),
     extra("cumsum", X, torch=lambda x: x.cumsum(-1)),
+    extra("prod", FACTORS, axis=1, torch=lambda x: x.prod(1), jax=lambda x: x.prod(1)),
+    extra("cumprod", FACTORS, torch=lambda x: x.cumprod(-1)),
+    extra("logcumsumexp", X, torch=lambda x: x.logcumsumexp(-1)),
     extra("argmax", X, axis=1, forward=True, torch=lambda x: x.argmax(1)),
     extra("argmin", X, axis=1, forward=True, torch=lambda x: x.argmin(1)),
 ]

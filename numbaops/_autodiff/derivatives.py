@@ -17,7 +17,7 @@ from .._dispatch.records import FUNCTIONS, Op
 from .._lang import backward_expression
 from .._ops.elementwise.define import derived_op
 from .._runtime.arrays import SKIP
-from . import formulas
+from . import formulas, scan_formulas
 from .pullbacks import tree_vjp
 from .tape import full, ops
 
@@ -154,4 +154,6 @@ SECOND: dict[str, Callable[..., Named]] = {
     "linear@packed": _packed_linear,
     **{name: functools.partial(_by_formula, formula) for name, formula in formulas.BACKWARDS.items()},
     **{name: functools.partial(_by_definition, formula) for name, formula in formulas.DEFINITIONS.items()},
+    **{name: functools.partial(_by_formula, f) for name, f in scan_formulas.BACKWARDS.items()},
+    **{name: functools.partial(_by_definition, f) for name, f in scan_formulas.DEFINITIONS.items()},
 }

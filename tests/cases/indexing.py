@@ -40,7 +40,158 @@ def labels(draw):
     return {"indices": indices, "num_classes": classes}
 
 
+@st.composite
+def lines(draw, ties):
+    x = distinct(draw(ns.shapes(max_size=2**12)), draw(st.integers(0, 99)))
+    return {"x": x // 2 if ties else x, "axis": draw(st.integers(-x.ndim, x.ndim - 1))}
+
+
+def large_lines():
+    """Several tiles, one vector, and lines that are transposed first."""
+    return [{"x": distinct(shape), "axis": 1} for shape in [(23, 701), (1001, 5), (3, 70, 61)]]
+
+
+REDUCTIONS = "sum", "mean", "prod", "max", "min"
+NO_LINES = [{"x": normal(0, 3)}, {"x": normal(3, 0)}, {"x": normal(3, 0, 2), "axis": 1}]
+
+
+def terms(shape, reduce, seed=0):
+    """Values without near ties, which stay in range if they are multiplied."""
+    x = distinct(shape, seed) + seed % 2 / 16
+    return np.cos(x) / np.sqrt(x.size + 1) + np.sign(np.sin(7 * x + 1)) if reduce == "prod" else x
+
+
+@st.composite
+def scatters(draw):
+    shape, reduce = draw(ns.shapes(max_size=2**9)), draw(st.sampled_from(REDUCTIONS))
+    axis, seed = draw(st.integers(-len(shape), len(shape) - 1)), 2 * draw(st.integers(0, 99))
+    x_shape, source_shape = ([n + draw(st.sampled_from([0, 0, 0, 2])) for n in shape] for _ in range(2))
+    x_shape[axis] = draw(st.integers(1, 7))
+    return {
+        "x": terms(x_shape, reduce, seed),
+        "indices": draw(ns.arrays(shape, np.int64, 0, x_shape[axis])),
+        "source": terms(source_shape, reduce, seed + 1),
+        "axis": axis,
+        "reduce": reduce,
+        "include_self": draw(st.booleans()),
+    }
+
+
+def scatter(x_shape, shape, axis, reduce="sum", include_self=True):
+    return {
+        "x": terms(x_shape, reduce),
+        "indices": integers(*shape, high=max(x_shape[axis], 1)),
+        "source": terms(shape, reduce, 1),
+        "axis": axis,
+        "reduce": reduce,
+        "include_self": include_self,
+    }
+
+
+def torch_scatter(torch, x, indices, source, axis, reduce, include_self):
+    """PyTorch has no gradient for a `source` that is larger than `indices`."""
+    source = source[tuple(map(slice, indices.shape))]
+    name = {"max": "amax", "min": "amin"}.get(reduce, reduce)
+    return x.scatter_reduce(axis, indices, source, name, include_self=include_self)
+
+
+@st.composite
+def in_segments(draw, reductions):
+    shape, count = draw(ns.shapes(max_dims=3, max_size=2**11)), draw(st.integers(1, 9))
+    arguments = {"segment_ids": draw(ns.arrays(shape[:1], np.int64, 0, count)), "num_segments": count}
+    if not reductions:
+        return {"x": draw(ns.arrays(shape)), **arguments}
+    reduce = draw(st.sampled_from(reductions))
+    return {"x": terms(shape, reduce, draw(st.integers(0, 99))), **arguments, "reduce": reduce}
+
+
+def segments(shape, count, reduce=None):
+    arguments = {"segment_ids": integers(shape[0], high=max(count, 1)), "num_segments": count}
+    return (
+        {"x": terms(shape, reduce), **arguments, "reduce": reduce}
+        if reduce
+        else {"x": normal(*shape), **arguments}
+    )
+
+
+def torch_segments(torch, x, segment_ids, num_segments, reduce):
+    """It starts from a value that is not among the data, since PyTorch counts that as a tie."""
+    indices = segment_ids.reshape(-1, *[1] * (x.ndim - 1)).expand(x.shape)
+    y = torch_scatter(torch, x.new_full((num_segments, *x.shape[1:]), 1e9), indices, x, 0, reduce, False)
+    return torch.where(y == 1e9, 0.0, y)
+
+
+def torch_segment_softmax(torch, x, segment_ids, num_segments):
+    return x.exp() / torch_segments(torch, x.exp(), segment_ids, num_segments, "sum")[segment_ids]
+
+
+NO_SEGMENTS = [((0, 5), 3), ((0,), 3), ((0, 5), 0), ((4, 0), 2)]
+BAD_SEGMENTS = [
+    ({"segment_ids": np.full(11, 5)}, IndexError, "segment_ids holds 5"),
+    ({"segment_ids": np.full(11, -1)}, IndexError, "segment_ids holds -1"),
+    ({"segment_ids": integers(10, high=5)}, ValueError, r"segment_ids has shape \(10,\)"),
+    ({"num_segments": -1}, ValueError, "num_segments is -1"),
+]
+
 CASES = [
+    Case(
+        "sort",
+        lines(ties=False),
+        {"x": distinct((3, 37)), "axis": -1},
+        large_lines,
+        empty=NO_LINES,
+        bad=[({"axis": 2}, AxisError, "axis 2")],
+        peer=lambda torch, x, axis: x.sort(axis).values,
+    ),
+    Case(
+        "argsort",
+        lines(ties=True),
+        {"x": normal(3, 37), "axis": -1},
+        large_lines,
+        empty=NO_LINES,
+        bad=[({"axis": 2}, AxisError, "axis 2")],
+        peer=lambda torch, x, axis: x.argsort(dim=axis, stable=True),
+    ),
+    Case(
+        "scatter_reduce",
+        scatters(),
+        scatter((3, 5), (3, 7), 1, "mean"),
+        lambda: [scatter((101, 40), (101, 90), 1), scatter((40, 101), (90, 101), 0, "max", False)],
+        empty=[scatter((2, 3), (2, 0), 1, "mean", False), scatter((0, 3), (0, 2), 1), scatter((0,), (0,), 0)],
+        bad=[
+            ({"indices": np.full((3, 7), 5)}, IndexError, "indices holds 5"),
+            ({"indices": np.full((3, 7), -1)}, IndexError, "indices holds -1"),
+            ({"indices": integers(3, 8, high=5)}, ValueError, "exceeds that of source"),
+            ({"x": normal(2, 5)}, ValueError, "exceeds that of x"),
+            ({"indices": integers(7, high=5)}, ValueError, "the rank of x"),
+            ({"source": normal(21)}, ValueError, "the rank of x"),
+            ({"axis": 2}, AxisError, "axis 2"),
+            ({"reduce": "amax"}, ValueError, "reduce must be one of"),
+        ],
+        peer=torch_scatter,
+    ),
+    Case(
+        "segment_reduce",
+        in_segments(REDUCTIONS),
+        segments((11, 19), 5, "mean"),
+        lambda: [
+            segments((901, 37), 400, "sum"),
+            segments((901, 32), 7, "max"),
+            segments((20001,), 90, "sum"),
+        ],
+        empty=[segments(*sizes, "mean") for sizes in NO_SEGMENTS],
+        bad=[*BAD_SEGMENTS, ({"reduce": "amax"}, ValueError, "reduce must be one of")],
+        peer=torch_segments,
+    ),
+    Case(
+        "segment_softmax",
+        in_segments(()),
+        segments((11, 19), 5),
+        lambda: [segments((901, 37), 400), segments((901, 8), 7), segments((20001,), 90)],
+        empty=[segments(*sizes) for sizes in NO_SEGMENTS],
+        bad=BAD_SEGMENTS,
+        peer=torch_segment_softmax,
+    ),
     Case(
         "take_along_axis",
         picks(),

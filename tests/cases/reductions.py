@@ -58,6 +58,17 @@ def large():
     return [{"x": normal(*shape), "axis": axis} for shape, axis in problems]
 
 
+def as_factors(arguments):
+    """The same, with factors of either sign so near 1 that their products stay in range."""
+    x = arguments["x"]
+    return {**arguments, "x": np.asarray(np.sign(x) * np.exp((abs(x) - abs(x).mean()) / np.sqrt(x.size)))}
+
+
+def large_scans():
+    """Rows, columns, and narrow columns."""
+    return [{"x": normal(*shape), "axis": 1} for shape in [(37, 301), (3, 21, 201), (301, 5, 2)]]
+
+
 def by_lines(function):
     """A peer from ``function(torch, lines, **options)``, which reduces the last axis."""
 
@@ -80,7 +91,7 @@ BAD_AXES = [
 ]
 
 
-def reduction(name, peer, inputs=None, options=None, empty=NO_TERMS, bad=(), **fields):
+def reduction(name, peer, inputs=None, options=None, empty=NO_TERMS, bad=(), large=large, **fields):
     return Case(
         name,
         over_axes() if inputs is None else inputs,
@@ -99,6 +110,13 @@ CASES = [
     reduction("max", lambda torch, x: x.max(-1).values),
     reduction("min", lambda torch, x: x.min(-1).values),
     reduction("logsumexp", lambda torch, x: x.logsumexp(-1)),
+    reduction(
+        "prod",
+        lambda torch, x: x.prod(-1),
+        over_axes().map(as_factors),
+        {"x": as_factors(EXAMPLE)["x"]},
+        large=lambda: [as_factors(arguments) for arguments in large()],
+    ),
     reduction("squared_norm", lambda torch, x: x.square().sum(-1)),
     reduction("var", lambda torch, x, ddof: x.var(-1, correction=ddof), with_ddof(), {"ddof": 1}),
     reduction("std", lambda torch, x, ddof: x.std(-1, correction=ddof), with_ddof(), {"ddof": 1}),
@@ -157,5 +175,23 @@ CASES = [
         bad=[({"axis": 2}, AxisError, "axis 2")],
         peer=lambda torch, x, axis: x.cumsum(axis),
         linear=("x",),
+    ),
+    Case(
+        "cumprod",
+        along_an_axis().map(as_factors),
+        as_factors({"x": normal(3, 39), "axis": -1}),
+        lambda: [as_factors(arguments) for arguments in large_scans()],
+        empty=NO_RESULTS + NO_TERMS,
+        bad=[({"axis": 2}, AxisError, "axis 2")],
+        peer=lambda torch, x, axis: x.cumprod(axis),
+    ),
+    Case(
+        "logcumsumexp",
+        along_an_axis(),
+        {"x": normal(3, 39), "axis": -1},
+        large_scans,
+        empty=NO_RESULTS + NO_TERMS,
+        bad=[({"axis": 2}, AxisError, "axis 2")],
+        peer=lambda torch, x, axis: x.logcumsumexp(axis),
     ),
 ]

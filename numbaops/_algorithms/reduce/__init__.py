@@ -11,7 +11,7 @@ from ..._lang import Array, inline
 from ..._runtime.arrays import Shape, backends, empty
 from . import cpu
 from .planes import Planes, empty_planes
-from .reducer import MEAN, SCALED_SUM, SUM, Reducer, State, add_states
+from .reducer import MEAN, SCALED_SUM, SUM, Reducer, State, add_states, unchanged
 
 __all__ = [
     "MEAN",
@@ -21,11 +21,13 @@ __all__ = [
     "Reducer",
     "State",
     "add_states",
+    "empty_planes",
     "planned_mean",
     "planned_sum",
     "reduce",
     "sum_axis",
     "sum_down",
+    "unchanged",
 ]
 
 device = backends(__name__)

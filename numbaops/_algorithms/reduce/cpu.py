@@ -28,18 +28,13 @@ from ..._runtime.arrays import Shape
 from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div
 from .planes import Planes, gather_state, read_state, write_state
-from .reducer import Reducer, State
+from .reducer import Reducer, State, in_each_lane
 from .stages import Stage, around_run, shortened
 
 ROW_RUN = 16 * LANES
 COLUMN_RUN = 8  # rows that stream at once; more would exceed the ways of the first-level cache
 ROW_BLOCK, COLUMN_BLOCK = 32 * ROW_RUN, 32 * COLUMN_RUN
 SHORT_ROW = 16  # up to here, gathering one row into each lane costs less than folding each row's lanes
-
-
-@formula
-def _in_each_lane(state: State) -> State:
-    return tuple(number.broadcast() for number in state)
 
 
 @formula
@@ -74,7 +69,7 @@ def _rows(reducer: Reducer) -> Any:
     @kernel
     def rows(lo: int, hi: int, stage: Stage, source: Flat, target: Flat, parameter: Any) -> None:
         row, block = divmod(lo, stage.blocks)
-        nothing = _in_each_lane(blank(target))
+        nothing = in_each_lane(blank(target))
         for item in range(lo, hi):
             first = row * stage.length + block * ROW_BLOCK
             stop = min(first + ROW_BLOCK, (row + 1) * stage.length)
@@ -126,7 +121,7 @@ def _columns(reducer: Reducer) -> Any:
             for start in range(first, max(stop, 1), COLUMN_RUN):  # once even for no rows
                 end = min(start + COLUMN_RUN, stop)
                 for j in lanes(part * tile, min((part + 1) * tile, inner)):
-                    run = _in_each_lane(blank(target))
+                    run = in_each_lane(blank(target))
                     for k in range(start, min(end, whole_rows)):
                         offset = outer * slab + k * row_stride
                         at = _positions(j, j.start * lane_stride, lane_stride) + offset

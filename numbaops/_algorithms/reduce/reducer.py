@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from numba.extending import typeof_impl
 
-from ..._lang import Formula, Number, Static, formula, is_finite, mean_of_shrunk, select, shrunk
+from ..._lang import Formula, Number, Static, formula, is_finite, mean_of_shrunk, select, shrunk, wide
 
 State = tuple[Number, ...]
 
@@ -37,7 +37,8 @@ class Reducer(NamedTuple):
 
         @formula
         def blank(planes: State) -> State:
-            return tuple(plane.constant(number) for plane, number in zip(planes, identity))
+            models = planes + planes[:1] * len(identity)  # fields without a plane follow the first
+            return tuple(model.constant(number) for model, number in zip(models, identity))
 
         @formula
         def advance(state: State, inputs: State, seen: Number, position: Number) -> State:
@@ -52,6 +53,21 @@ typeof_impl.register(Reducer)(lambda reducer, context: Static(reducer))
 @formula
 def add_states(a: State, b: State) -> State:
     return tuple(left + right for left, right in zip(a, b))
+
+
+@formula
+def in_each_lane(state: State) -> State:
+    return tuple(number.broadcast() for number in state)
+
+
+@formula
+def in_float64(state: State) -> State:
+    return tuple(None if number is None else wide(number) for number in state)
+
+
+@formula
+def unchanged(state: State, _: Any) -> State:
+    return state
 
 
 @formula

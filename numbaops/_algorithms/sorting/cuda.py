@@ -4,7 +4,17 @@ import numpy as np
 
 from ..._lang import Array
 from ..._runtime.arrays import empty
-from ..._runtime.cuda import BLOCK, WARP, block_range, cuda, grid_range, launch, launch_flat, thread_range
+from ..._runtime.cuda import (
+    BLOCK,
+    WARP,
+    assign,
+    block_range,
+    cuda,
+    grid_range,
+    launch,
+    launch_flat,
+    thread_range,
+)
 from ..._runtime.cuda.runtime import MAX_BLOCKS
 from ..._runtime.shapes import ceil_div
 from .ranks import rank_of
@@ -75,6 +85,22 @@ def argsort(keys: Array, order: Array, length: int, descending: bool) -> None:
     for level in range(merges):
         launch_flat(_merge_runs, keys.size, tile << level, *source, *target)
         source, target = target, source
+
+
+@cuda.jit
+def _permute(x: Array, order: Array, length: int, y: Array) -> None:
+    for item in grid_range(y.size):
+        y[item] = x[item - item % length + order[item]]
+
+
+def sort(x: Array, y: Array, length: int) -> None:
+    order = empty((x.size,), x, np.int64)
+    argsort(x, order, length, False)
+    launch_flat(_permute, y.size, x.ravel(), order, length, y.ravel())
+
+
+def transpose(x: Array, y: Array) -> None:
+    assign(y, x.transpose((0, 2, 1)))
 
 
 @cuda.jit

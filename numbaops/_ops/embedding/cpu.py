@@ -72,24 +72,6 @@ def sum_segments(source: Array, picks: Array, bounds: Array, padding: int, mean:
 
 
 @compiled
-def group_by_row(ids: Array, owners: Array | None, padding: int, picks: Array, bounds: Array) -> None:
-    """A counting sort. Filling each segment from its end leaves `bounds` at the starts."""
-    for j in lanes(bounds.size):
-        bounds[j] = 0
-    for p in range(ids.size):
-        bounds[ids[p]] += ids[p] != padding
-    end = 0
-    for row in range(bounds.size):
-        end += bounds[row]
-        bounds[row] = end
-    for p in range(ids.size - 1, -1, -1):
-        row = ids[p]
-        if row != padding:
-            bounds[row] -= 1
-            picks[bounds[row]] = p if owners is None else owners[p]
-
-
-@compiled
 def group_by_used_row(ids: Array, rows: int, padding: int, picks: Array, bounds: Array, used: Array) -> int:
     """Make a segment for each distinct id, which goes to `used`. Gives their number."""
     keys = scratch(ids.size, ids)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..._algorithms.segments.cuda import sorted_keys
 from ..._algorithms.sorting import argsort
-from ..._algorithms.sorting.cuda import find_starts
 from ..._lang import Array, finish, is_finite, like, scalar_sum
 from ..._runtime import empty, host
 from ..._runtime.cuda import cuda, grid_range, lane_range, launch_flat, launch_warps, upload, warp_range
@@ -40,27 +40,6 @@ def sum_segments(source: Array, picks: Array, bounds: Array, padding: int, mean:
 
 
 @cuda.jit
-def _padding_last(ids: Array, rows: int, padding: int, keys: Array) -> None:
-    for p in grid_range(ids.size):
-        keys[p] = rows if ids[p] == padding else ids[p]
-
-
-def _sorted_keys(ids: Array, rows: int, padding: int, order: Array) -> Array:
-    """`ids` with `rows` in place of padding. `order` receives the positions that sort them."""
-    keys = empty(ids.shape, ids, ids.dtype)
-    launch_flat(_padding_last, ids.size, ids, rows, padding, keys)
-    argsort(keys, order, False)
-    return keys
-
-
-def group_by_row(ids: Array, owners: Array | None, padding: int, picks: Array, bounds: Array) -> None:
-    order = picks if owners is None else empty(ids.shape, ids, ids.dtype)
-    find_starts(_sorted_keys(ids, bounds.size - 1, padding, order)[None], order[None], bounds[None])
-    if owners is not None:
-        look_up(order, owners[:, None], picks[:, None])
-
-
-@cuda.jit
 def _mark_bounds(keys: Array, order: Array, rows: int, is_bound: Array, count: Array) -> None:
     """A bound lies wherever the sorted keys change, if `rows` follows the last."""
     for place in grid_range(is_bound.size):
@@ -77,7 +56,7 @@ def _first_keys(keys: Array, order: Array, bounds: Array, used: Array) -> None:
 
 
 def group_by_used_row(ids: Array, rows: int, padding: int, picks: Array, bounds: Array, used: Array) -> int:
-    keys = _sorted_keys(ids, rows, padding, picks)
+    keys = sorted_keys(ids, rows, padding, picks)
     is_bound, found = empty(bounds.shape, ids, np.int64), upload(np.zeros(1, np.int64), ids)
     launch_flat(_mark_bounds, bounds.size, keys, picks, rows, is_bound, found)
     argsort(is_bound, bounds, True)  # being stable, it brings the marked places to the front in order

@@ -1,11 +1,11 @@
 """The padding id, and the sum of a gradient's rows by id."""
 
 from ..._algorithms.indices import check_indices
+from ..._algorithms.segments import group_by_id
 from ..._dispatch.front import (
     Array,
     backends,
     check_rank,
-    empty,
     fail,
     inline,
 )
@@ -36,6 +36,5 @@ def padding_row(ids: Array, rows: int, padding_idx: int | None) -> int:
 @inline
 def sum_by_id(source: Array, owners: Array | None, ids: Array, padding: int, dtable: Array) -> None:
     """Add row ``owners[p]`` of `source`, or row ``p``, to row ``ids[p]`` of a table of zeros."""
-    picks, bounds = empty((ids.size,), ids), empty((dtable.shape[0] + 1,), ids)
-    device(ids).group_by_row(ids.reshape(ids.size), owners, padding, picks, bounds)
+    picks, bounds = group_by_id(ids, owners, padding, dtable.shape[0])
     device(ids).sum_segments(source, picks, bounds, NO_PADDING, False, dtable)

@@ -14,6 +14,7 @@ from ..._lang import (
     inline,
     lane,
     lane_max,
+    lane_numbers,
     lanes,
     larger,
     like,
@@ -66,6 +67,22 @@ def _scatter_add(lo: int, hi: int, grad: Flat, indices: Flat, walk: Walk, dx: Fl
 @inline
 def scatter_add(grad: Array, indices: Array, walk: Walk, dx: Array) -> None:
     _scatter_add.over(walk.groups, (8 * grad.size + 2 * dx.size) // walk.groups, grad, indices, walk, dx)
+
+
+@kernel
+def _locate(lo: int, hi: int, indices: Flat, into_x: Walk, into_source: Walk, ids: Flat) -> None:
+    columns = into_x.shape[-1]
+    for row in range(lo, hi):
+        (corner, first), place = row_starts(into_x, row), row_starts(into_source, row)[0]
+        for j in lanes(columns):
+            column = like(lane_numbers(j), row) + j.start
+            ids[j + place] = corner + column * into_x.x_steps[-1] + indices[j + first] * into_x.step
+
+
+@inline
+def locate(indices: Array, into_x: Walk, into_source: Walk, ids: Array) -> None:
+    columns = into_x.shape[-1]
+    _locate.over(indices.size // columns, 2 * columns + 64, indices, into_x, into_source, ids)
 
 
 @inline
@@ -131,12 +148,18 @@ def _select_top(lo: int, hi: int, x: Array, values: Array, indices: Array) -> No
 
 
 @kernel
-def _read_top(lo: int, hi: int, x: Array, indices: Array, values: Array) -> None:
+def _pick_lines(lo: int, hi: int, x: Array, indices: Array, values: Array) -> None:
     _, k, inner = values.shape
     for o in range(lo, hi):
         for place in range(k):
             for i in range(inner):
-                values[o, place, i] = x[o, indices[o, place, i], i]
+                values[o, place, i] = x[o, np.uint64(indices[o, place, i]), i]
+
+
+@inline
+def pick_lines(x: Array, indices: Array, values: Array) -> None:
+    outer, k, inner = values.shape
+    _pick_lines.over(outer, 16 * k * inner, x, indices, values)
 
 
 @inline
@@ -147,7 +170,7 @@ def select_top(x: Array, values: Array, indices: Array) -> None:
         _select_top.over(outer * inner, 2 * length + 256 * k, x, values, indices)
     else:
         argselect(x, indices, True, True)
-        _read_top.over(outer, 16 * k * inner, x, indices, values)
+        pick_lines(x, indices, values)
 
 
 @kernel

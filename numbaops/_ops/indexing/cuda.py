@@ -56,6 +56,17 @@ def scatter_add(grad: Array, indices: Array, walk: Walk, dx: Array) -> None:
 
 
 @cuda.jit
+def _locate(indices: Array, into_x: Walk, into_source: Walk, ids: Array) -> None:
+    columns = into_x.shape[-1]
+    for item in grid_range(indices.size):
+        ids[row_starts(into_source, item // columns)[0] + item % columns] = _source(into_x, indices, item)
+
+
+def locate(indices: Array, into_x: Walk, into_source: Walk, ids: Array) -> None:
+    launch_flat(_locate, indices.size, indices.ravel(), into_x, into_source, ids)
+
+
+@cuda.jit
 def _top_by_rounds(x: Array, indices: Array) -> None:
     """In each round, a warp finds the best element of its line that comes after the last winner."""
     outer, length, inner = x.shape
@@ -75,11 +86,15 @@ def _top_by_rounds(x: Array, indices: Array) -> None:
 
 
 @cuda.jit
-def _read_top(x: Array, indices: Array, values: Array) -> None:
+def _pick_lines(x: Array, indices: Array, values: Array) -> None:
     _, count, inner = values.shape
     for item in grid_range(values.size):
         o, k, i = unravel(item, count, inner)
         values[o, k, i] = x[o, indices[o, k, i], i]
+
+
+def pick_lines(x: Array, indices: Array, values: Array) -> None:
+    launch_flat(_pick_lines, values.size, x, indices, values)
 
 
 def select_top(x: Array, values: Array, indices: Array) -> None:
@@ -88,7 +103,7 @@ def select_top(x: Array, values: Array, indices: Array) -> None:
         launch_warps(_top_by_rounds, outer * inner, x, indices)
     else:
         argselect(x, indices, True, True)
-    launch_flat(_read_top, values.size, x, indices, values)
+    pick_lines(x, indices, values)
 
 
 @cuda.jit

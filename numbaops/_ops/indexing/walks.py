@@ -1,8 +1,8 @@
-"""Where each element of `take_along_axis`'s result comes from, for any rank and broadcast."""
+"""Where each element of `take_along_axis`'s result comes from, or where a scatter puts it."""
 
 from typing import NamedTuple
 
-from ..._dispatch.front import Array, Shape, checked_axis, fail, inline, padded, product, replaced
+from ..._dispatch.front import Array, Shape, checked_axis, fail, inline, length_of, padded, product, replaced
 
 _LEAST_RANK = 1, 1, 1, 1  # lower ranks are padded, and share their kernels
 
@@ -29,6 +29,15 @@ def _steps(shape: Shape) -> Shape:
     return steps
 
 
+@inline
+def _walk(shape: Shape, x_shape: Shape, index_shape: Shape, axis: int, groups: int) -> Walk:
+    source = padded(x_shape, _LEAST_RANK)
+    x_steps, axis = _steps(source), axis + len(source) - len(shape)
+    index_steps = _steps(padded(index_shape, _LEAST_RANK))
+    along = source[axis], x_steps[axis]
+    return Walk(padded(shape, _LEAST_RANK), replaced(x_steps, axis, 0), index_steps, *along, groups)
+
+
 @inline(memoize=True)
 def walk_for(x_shape: Shape, index_shape: Shape, axis: int) -> tuple[Shape, Walk]:
     """The shape of the result, and its `Walk`."""
@@ -48,11 +57,33 @@ def walk_for(x_shape: Shape, index_shape: Shape, axis: int) -> tuple[Shape, Walk
             shape = replaced(shape, other, x_shape[other])
         apart = apart and other < axis and x_shape[other] == shape[other]
         groups *= shape[other] if apart else 1
-    source = padded(x_shape, _LEAST_RANK)
-    x_steps, axis = _steps(source), axis + len(source) - len(shape)
-    index_steps = _steps(padded(index_shape, _LEAST_RANK))
-    along = source[axis], x_steps[axis]
-    return shape, Walk(padded(shape, _LEAST_RANK), replaced(x_steps, axis, 0), index_steps, *along, groups)
+    return shape, _walk(shape, x_shape, index_shape, axis, groups)
+
+
+@inline(memoize=True)
+def scatter_walks(x_shape: Shape, index_shape: Shape, source_shape: Shape, axis: int) -> tuple[Walk, Walk]:
+    """Two walks over the indices: to their places in `x`, and to the rows of `source`."""
+    if len(index_shape) != len(x_shape):
+        fail(ValueError, "indices has shape {}, but must have the rank of x, {}", index_shape, x_shape)
+    if len(source_shape) != len(x_shape):
+        fail(ValueError, "source has shape {}, but must have the rank of x, {}", source_shape, x_shape)
+    axis = checked_axis(axis, len(x_shape))
+    groups, apart = 1, True
+    for other in range(len(x_shape)):
+        length, in_x = length_of(index_shape, other), length_of(x_shape, other)
+        if length > length_of(source_shape, other):
+            fail(
+                ValueError,
+                "indices has shape {}, which exceeds that of source, {}",
+                index_shape,
+                source_shape,
+            )
+        if length > in_x and other != axis:
+            fail(ValueError, "indices has shape {}, which exceeds that of x, {}", index_shape, x_shape)
+        apart = apart and other < axis and length == in_x == length_of(source_shape, other)
+        groups *= length if apart else 1
+    into_source = _walk(index_shape, source_shape, index_shape, len(source_shape) - 1, 1)
+    return _walk(index_shape, x_shape, index_shape, axis, groups), into_source
 
 
 @inline

@@ -6,6 +6,8 @@
 from .extremes import (
     argmax,
     argmin,
+    logcumsumexp,
+    logcumsumexp_backward,
     logsumexp,
     logsumexp_backward,
     logsumexp_forward,
@@ -16,6 +18,7 @@ from .extremes import (
     min_backward,
     min_forward,
 )
+from .products import cumprod, cumprod_backward, prod, prod_backward
 from .sums import cumsum, cumsum_backward, mean, mean_backward, sum, sum_backward, sum_to, sum_to_backward
 from .variances import (
     norm,
@@ -38,8 +41,12 @@ __all__ = [
     "average",
     "average_backward",
     "average_forward",
+    "cumprod",
+    "cumprod_backward",
     "cumsum",
     "cumsum_backward",
+    "logcumsumexp",
+    "logcumsumexp_backward",
     "logsumexp",
     "logsumexp_backward",
     "logsumexp_forward",
@@ -54,6 +61,8 @@ __all__ = [
     "norm",
     "norm_backward",
     "norm_forward",
+    "prod",
+    "prod_backward",
     "squared_norm",
     "squared_norm_backward",
     "std",

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._algorithms.elementwise import map_elements
 from ..._algorithms.reduce import Reducer
+from ..._algorithms.scan import scan
 from ..._dispatch.front import (
     Array,
     Flag,
@@ -14,7 +15,10 @@ from ..._dispatch.front import (
     Ints,
     Out,
     Saved,
+    around_axis,
     backward_of,
+    check_shape,
+    empty,
     fail,
     fill,
     forward_of,
@@ -25,6 +29,7 @@ from ..._dispatch.front import (
 )
 from .axes import Axes, aligned, device, reduced, reduced_axes, state_of
 from .formulas import EXPONENTIALS, MAXIMUM, MINIMUM, logsumexp_gradient
+from .scanners import RUNNING_LOG_SUM, RUNNING_LOG_SUM_GRADIENT, RUNNING_NORMALIZER
 
 
 @inline
@@ -174,6 +179,43 @@ def logsumexp_backward(
     upstream, dx = aligned(grad, axes), result(out, x.shape, x)
     peak, inverse = state_of(EXPONENTIALS, x, axes, None, saved, 2, None)
     map_elements(logsumexp_gradient, x.shape, (x, upstream, peak, inverse), (), (dx,))
+    return dx
+
+
+@op
+def logcumsumexp(x: Floats, axis: int = -1, *, out: Out = None) -> Array:
+    """The running `logsumexp` along `axis`.
+
+    ::
+
+        y[i] = m[i] + log(sum(exp(x[: i + 1] - m[i]))),  m[i] = max(x[: i + 1])
+
+    Examples
+    --------
+    >>> logcumsumexp(np.array([-np.inf, 1000.0, 1000.0]))
+    array([         -inf, 1000.        , 1000.69314718])
+    """
+    lines, y = around_axis(x.shape, axis), result(out, x.shape, x)
+    scan(RUNNING_LOG_SUM, lines, (x,), (y,))
+    return y
+
+
+@backward_of(logcumsumexp, "x")
+def logcumsumexp_backward(grad: Floats, x: Floats, axis: int = -1, *, out: Out = None) -> Array:
+    """The gradient of `logcumsumexp`.
+
+    ``x[i]`` is in every sum from ``i`` on, and its slope in each is its softmax there::
+
+        dx[i] = sum(grad[k] * exp(x[i] - y[k]) for k >= i)
+
+    That is ``exp(x[i] - m[i])`` times a running sum from the end, in which no exponent is positive.
+    An element of ``-inf`` gets zero.
+    """
+    lines = around_axis(x.shape, axis)
+    check_shape("grad", grad, x.shape)
+    dx, peak, inverse = result(out, x.shape, x), empty(x.shape, x), empty(x.shape, x)
+    scan(RUNNING_NORMALIZER, lines, (x,), (peak, inverse))
+    scan(RUNNING_LOG_SUM_GRADIENT, lines, (x, grad, peak, inverse), (dx,))
     return dx
 
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
-from ..._algorithms.reduce import SUM, Reducer, State, add_states
+from ..._algorithms.reduce import SUM, Reducer, State, add_states, unchanged
+from ..._algorithms.reduce.exponentials import NORMALIZER, log_sum, peak_and_inverse
 from ..._algorithms.reduce.squares import scaled_total, square_terms, with_square
 from ..._dispatch.front import Shape, inline
 from ..._lang import (
@@ -17,7 +18,6 @@ from ..._lang import (
     is_finite,
     larger,
     like,
-    log1p,
     mean_of_halved,
     select,
     shifted,
@@ -105,11 +105,6 @@ def scaled_average_gradients(x: Number, own_weight: Number, share: Number, y: Nu
 # Extremes. The state is (value, position), and NaN beats any number.
 
 
-@formula
-def _unchanged(state: State, _: Any) -> State:
-    return state
-
-
 def _first_extreme(worst: float, beats: Callable[..., Any], yields: Callable[..., Any], key: Any) -> Reducer:
     @formula
     def step(state: State, x: Number, seen: Number, position: Number) -> State:
@@ -127,7 +122,7 @@ def _first_extreme(worst: float, beats: Callable[..., Any], yields: Callable[...
         return select(wins, right, left), select(wins, right_place, left_place)
 
     shortcut = shortcuts.first_extreme(smaller if worst > 0 else larger, key)
-    return Reducer((worst, 2**63 - 1), step, merge, _unchanged, shortcut)
+    return Reducer((worst, 2**63 - 1), step, merge, unchanged, shortcut)
 
 
 MAXIMUM = _first_extreme(-inf, operator.gt, operator.le, identity)
@@ -152,23 +147,8 @@ def index_within(position: int, shape: Shape, kept: Shape) -> int:
 
 
 @formula
-def _merge_exponentials(a: State, b: State) -> State:
-    rises = b[0] > a[0]
-    peak = select(rises, b[0], a[0])
-    factor = exp_nonpositive(shifted(select(rises, a[0], b[0]), peak))  # the other side's factor is 1
-    return peak, (1.0 + select(rises, a[1], b[1])) * factor + select(rises, b[1], a[1]), a[2]
-
-
-@formula
-def _add_exponential(state: State, x: Number, seen: Number, position: Number) -> State:
-    return _merge_exponentials(state, (x, x.constant(0)))
-
-
-@formula
 def _finish_exponentials(state: State, _: Any) -> State:
-    peak, rest, _ = state
-    y = peak + log1p(rest)
-    return y, peak, select(y == -inf, 0.0, 1 / (1.0 + rest))
+    return log_sum(state), *peak_and_inverse(state, None)
 
 
 @formula
@@ -176,8 +156,8 @@ def logsumexp_gradient(x: Number, grad: Number, peak: Number, inverse: Number) -
     return exp_nonpositive(shifted(x, peak)) * (grad * inverse)
 
 
-EXPONENTIALS = Reducer(
-    (-inf, -1.0, 0.0), _add_exponential, _merge_exponentials, _finish_exponentials, shortcuts.exponentials
+EXPONENTIALS = NORMALIZER._replace(
+    identity=(*NORMALIZER.identity, 0.0), finish=_finish_exponentials, shortcut=shortcuts.exponentials
 )
 
 # The Euclidean norm. The state is three sums of squares, each at its own scale.

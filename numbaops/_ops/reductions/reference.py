@@ -14,12 +14,15 @@ __all__ = [
     "argmax",
     "argmin",
     "average",
+    "cumprod",
     "cumsum",
+    "logcumsumexp",
     "logsumexp",
     "max",
     "mean",
     "min",
     "norm",
+    "prod",
     "squared_norm",
     "std",
     "sum",
@@ -49,6 +52,18 @@ def sum_to(x: ArrayLike, shape: Any) -> np.ndarray:
 
 def cumsum(x: ArrayLike, axis: int = -1) -> np.ndarray:
     return _wide(x).cumsum(axis).reshape(np.shape(x))
+
+
+def prod(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Any:
+    return _wide(x).prod(axis, keepdims=keepdims)
+
+
+def cumprod(x: ArrayLike, axis: int = -1) -> np.ndarray:
+    return _wide(x).cumprod(axis).reshape(np.shape(x))
+
+
+def logcumsumexp(x: ArrayLike, axis: int = -1) -> np.ndarray:
+    return np.logaddexp.accumulate(np.atleast_1d(_wide(x)), axis).reshape(np.shape(x))
 
 
 def average(x: ArrayLike, axis: Axis = None, weights: ArrayLike | None = None, keepdims: bool = False) -> Any:
