@@ -17,7 +17,7 @@ from .._dispatch.records import FUNCTIONS, Op
 from .._lang import backward_expression
 from .._ops.elementwise.define import derived_op
 from .._runtime.arrays import SKIP
-from . import bessel_formulas, formulas, layer_formulas, loss_formulas
+from . import bessel_formulas, formulas, layer_formulas, loss_formulas, scan_formulas
 from .pullbacks import tree_vjp
 from .tape import full, ops, upload
 
@@ -165,8 +165,10 @@ SHAPES_ALONE = frozenset(
 
 LINEAR = SHAPES_ALONE | {"where", "take_along_axis", "rotary_embedding", "nll_loss", "embedding_bag"}
 
-_BACKWARDS = formulas.BACKWARDS | bessel_formulas.BACKWARDS
-_DEFINITIONS = formulas.DEFINITIONS | layer_formulas.DEFINITIONS | loss_formulas.DEFINITIONS
+_BACKWARDS = formulas.BACKWARDS | bessel_formulas.BACKWARDS | scan_formulas.BACKWARDS
+_DEFINITIONS = (
+    formulas.DEFINITIONS | layer_formulas.DEFINITIONS | loss_formulas.DEFINITIONS | scan_formulas.DEFINITIONS
+)
 
 SECOND: dict[str, Callable[..., Named]] = {
     **dict.fromkeys(LINEAR, _linear),

@@ -87,9 +87,7 @@ def _batched_rows(x: Mutable, key: Key) -> Rows:
     items: list[Any] = []
     for item in key:
         if isinstance(item, Abstract) and item.dtype == np.bool_:
-            raise TypeError(
-                "under vmap, what a boolean index selects could differ in size: use np.where"
-            )
+            raise TypeError("under vmap, what a boolean index selects could differ in size: use np.where")
         array = item if isinstance(item, Abstract) or primitives.is_basic((item,)) else np.asarray(item)
         items += np.nonzero(array) if type(array) is np.ndarray and array.dtype == np.bool_ else [array]
     return rows_at(x, tuple(items), positions_of)
