@@ -51,8 +51,8 @@ def gradient(loss_of: Callable[..., Any]) -> dict[str, Spelling]:
     """``loss_of(dialect, first, *others)``, and its gradient for `first`."""
     in_torch = partial(loss_of, Torch)
     return {
-        "torch": partial(_torch_gradient, in_torch),
-        "torch_compile": partial(_torch_gradient, compiled(in_torch)),
+        "torch": partial(torch_gradient, in_torch),
+        "torch_compile": partial(torch_gradient, compiled(in_torch)),
         "jax": partial(_jax_gradient, partial(loss_of, Jax)),
     }
 
@@ -103,7 +103,7 @@ def _torch_inference(network: Network, compiles: bool, params: Any, x: Any) -> C
     return torch.inference_mode()(partial(model, x))
 
 
-def _torch_gradient(loss_of: Callable[..., Any], *inputs: Any) -> Call:
+def torch_gradient(loss_of: Callable[..., Any], *inputs: Any) -> Call:
     sources = [x.requires_grad_() for x in leaves(inputs[0])]
 
     def call() -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 PEERS = ("torch", "torch_compile", "jax", "onnxruntime", "openvino", "scipy")
 LIBRARIES = ("numbaops", *PEERS, "numpy")
-PROGRAM_GROUPS = ("programs", "elementwise", "attention")
+PROGRAM_GROUPS = ("programs", "elementwise", "attention", "science", "tape")
 """These face the compiling peers, and are published apart from the other groups."""
 
 Maker = Callable[[np.random.Generator], Any]

@@ -1,4 +1,4 @@
-"""Write the README's count of ops, and its table of speeds from the results in docs/benchmarks.md."""
+"""Write the README's count of ops, and its tables of speeds from the results in docs/benchmarks.md."""
 
 import re
 from pathlib import Path
@@ -22,6 +22,9 @@ GROUPS = {
 PROGRAM_GROUPS = {
     "programs": "Whole programs under `jit`",
     "elementwise": "Your own ops with `elementwise`",
+    "attention": "Attention",
+    "science": "Science: higher derivatives, `vmap`, `einsum`, sorting",
+    "tape": "Small programs without `jit`, against eager PyTorch",
 }
 """The same for the groups that are published apart. They are shown once they have figures."""
 
@@ -61,8 +64,10 @@ def speeds(benchmarks: str) -> str:
 
 def page() -> str:
     text = PAGE.read_text("utf-8")
-    table = speeds((ROOT / "docs" / "benchmarks.md").read_text("utf-8"))
-    for name, generated in ("op count", str(len(OPS))), ("speeds", f"\n\n{table}\n\n"):
+    table = speeds(benchmarks := (ROOT / "docs" / "benchmarks.md").read_text("utf-8"))
+    rates = parts(benchmarks, "generation")[1].split("\n\n")[1]  # the first table, after the machine
+    written = {"op count": str(len(OPS)), "speeds": f"\n\n{table}\n\n", "generation": f"\n\n{rates}\n\n"}
+    for name, generated in written.items():
         before, _, after = parts(text, name)
         text = f"<!-- {name} -->".join([before, generated, after])
     return text

@@ -249,14 +249,16 @@ def _linear(call: _Call) -> Results:
 # Losses. One call gives the terms of all samples, and each sample's are then reduced.
 
 
-def _loss(call: _Call, stacks: Arguments, shape: tuple[int, ...], count: Any) -> Results:
-    """`shape` is that of all the terms, and `count` what a sample's mean divides by."""
+def _loss(call: _Call, stacks: Arguments, shape: tuple[int, ...], count: Callable[[], Any]) -> Results:
+    """`shape` is that of all the terms, and `count` gives what a sample's mean divides by."""
     reduction, size = call["reduction"], call.batch.size
     if not call.is_backward:
         (terms,) = call.run(**stacks, reduction="none")
         total = terms if reduction == "none" else ops.sum(terms)
-        return (ops.divide(total, count) if reduction == "mean" else total,)
-    grad = spread(call.batch, ops.divide(call["grad"], count)) if reduction == "mean" else call.spread("grad")
+        return (ops.divide(total, count()) if reduction == "mean" else total,)
+    grad = (
+        spread(call.batch, ops.divide(call["grad"], count())) if reduction == "mean" else call.spread("grad")
+    )
     if reduction != "none":
         grad = broadcast_to(reshape(grad, (size, 1)), (size, math.prod(shape) // size))
     return call.run(**stacks, grad=reshape(grad, shape), reduction="none")
@@ -269,7 +271,7 @@ def _elementwise_loss(call: _Call) -> Results:
     rank = max(len(getattr(call[name], "shape", ())) for name in inputs)
     stacks = {name: call.spread(name, rank) for name in inputs}
     shape = np.broadcast_shapes(*[x.shape for x in stacks.values()])
-    return _loss(call, stacks, shape, max(math.prod(shape[1:]), 1))
+    return _loss(call, stacks, shape, lambda: max(math.prod(shape[1:]), 1))
 
 
 def _class_loss(call: _Call) -> Results:
@@ -280,12 +282,15 @@ def _class_loss(call: _Call) -> Results:
     if len(scores.shape) > 2:
         scores, target = _merged(scores), _merged(target)
     shape = scores.shape[0], *scores.shape[2:]
-    count: Any = max(math.prod(shape) // call.batch.size, 1)
-    if len(target.shape) < len(scores.shape) and call["reduction"] == "mean":
+
+    def count() -> Any:
+        if len(target.shape) == len(scores.shape):
+            return max(math.prod(shape) // call.batch.size, 1)
         minus_one = full(tuple(scores.shape), -1, scores)
         weights = ops.nll_loss(minus_one, target, call["weight"], call["ignore_index"], "none")
-        count = ops.sum(Batched(reshape(weights, (call.batch.size, -1)), call.batch))
-        count = ops.where(count, count, math.inf)  # the mean of nothing is 0
+        total = ops.sum(Batched(reshape(weights, (call.batch.size, -1)), call.batch))
+        return ops.where(total, total, math.inf)  # the mean of nothing is 0
+
     return _loss(call, {name: scores, "target": target}, shape, count)
 
 

@@ -6,11 +6,13 @@ from .._compiler.nested import leaves, map_leaves
 from .._dispatch.convert import Handler
 from .._dispatch.function import Function
 from .batch_rules import call_on_batch
+from .batches import spread
 from .guards import Guard
 from .mutable import Mutable, expose, read, read_all
 from .primitives import duplicate
 from .rules import Arguments, Rule, rule_for
-from .tape import Abstract, Batched, Tape, Traced, innermost, is_floating, newest
+from .shortcuts import shortcut_for
+from .tape import Abstract, Batch, Batched, Tape, Traced, innermost, is_floating, newest
 
 _IMMUTABLE = frozenset([type(None), bool, int, float, str, Traced])
 
@@ -21,7 +23,11 @@ def _call_public(function: Function, arguments: Arguments) -> Any:
 
 def call_on_mutables(function: Function, arguments: Arguments, call: Handler = _call_public) -> Any:
     """`call` `function` on the present values of the user's arrays, and give its results as such arrays."""
-    rule, out = rule_for(function), arguments.get("out")
+    out = arguments.get("out")
+    if out is None and function.kernel and (shortcut := shortcut_for(function)):
+        if (result := shortcut(*[arguments[name] for name in function.arrays])) is not None:
+            return result
+    rule = rule_for(function)
     if rule.updates:
         return _update(function, arguments, call)
     for name, x in arguments.items():
@@ -96,6 +102,10 @@ def record_call(function: Function, arguments: Arguments) -> Any:
     if type(tape := newest(leaves(given) if rule.updates else given)) is not Tape:
         return function.public(**arguments) if tape is None else call_on_batch(tape, function, arguments)
     sources = _unwrap(tape, function, arguments)
+    if len(given) > len(function.arrays):
+        _batch_an_array(
+            function, arguments, newest([arguments[k] for k in arguments.keys() - function.arrays])
+        )
     if tape.recording and (rule.updates or arguments.get("out") is not None) and rule.writes(arguments):
         _check_writes(rule, arguments, sources)
     wanted = sources.keys() & rule.data
@@ -125,6 +135,13 @@ def record_call(function: Function, arguments: Arguments) -> Any:
     of_tuple = type(sources.get("grad")) is tuple and bool(slots)  # the ``grad`` of several results
     result = tape.record(result, leaves(slots) if of_tuple else slots, pullback)
     return (result, saved) if function.keeps else result
+
+
+def _batch_an_array(function: Function, arguments: Arguments, batch: Batch) -> None:
+    """A public function looks for batches only among its arrays, and here an option has one."""
+    if newest([arguments[name] for name in function.arrays]) is None:
+        name = next(name for name in function.arrays if hasattr(arguments[name], "shape"))
+        arguments[name] = Batched(spread(batch, arguments[name]), batch)
 
 
 def apart_from_integers(saved: Any, results: tuple[Any, ...]) -> Any:

@@ -57,9 +57,11 @@ def reshape(x: Any, shape: int | Sequence[int], order: str = "C") -> Any:
     """
     if order not in ("C", "F", "A"):
         raise ValueError(f"reshape: order must be 'C', 'F' or 'A', not {order!r}")
-    flags = getattr(x.layout if order == "A" and isinstance(x, Mutable) else x, "flags", None)
+    if order == "A":
+        model = x.layout if isinstance(x, Mutable) else x
+        order = "F" if isinstance(model, np.ndarray) and model.flags.fnc else "C"
     lengths = _lengths(shape)
-    if order == "F" or (order == "A" and getattr(flags, "fnc", False)):
+    if order == "F":
         return transpose(reshape(transpose(x), lengths[::-1]))
     if not isinstance(x, Mutable):
         return primitives.reshape(_joined(x), lengths)

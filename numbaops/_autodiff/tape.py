@@ -14,6 +14,9 @@ from .libraries import library_of
 Pullback = Callable[..., Sequence[Any]]
 """From the gradient of a step's result to those of its sources. None means zeros."""
 
+SMALL = 4096
+"""In elements: an array whose ops cost less than their calls."""
+
 _levels = itertools.count()
 
 

@@ -1,5 +1,6 @@
 """The array that a transformed function sees: NumPy's operators and methods, on a `Mutable`."""
 
+import functools
 import math
 import operator
 from collections.abc import Iterator
@@ -7,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from .._dispatch.convert import interceptors
 from .._dispatch.transfer import to_numpy
 from . import shapes
 from .libraries import NUMPY, Key, library_of
 from .mutable import Mutable, tracing
-from .numpy_api import CREATORS, Method, call_numpy, values
+from .numpy_api import CREATORS, Method, call_numpy, implementation_of, values
 from .numpy_api.values import computed, is_python_number, known, on_values, refuse, values_of
 from .rows import batched_assign, batched_item_at
 from .tape import Abstract, Batched, is_live, plain
@@ -29,10 +31,12 @@ _ARRAY_ADVICE = (
 def _operators(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
     """An operator, its reflection, and its augmented assignment."""
 
+    on_arrays = functools.cache(lambda: implementation_of(ufunc, ""))  # the ops do not exist yet
+
     def apply(a: Any, b: Any) -> Any:
-        if is_python_number(a) and is_python_number(b):
+        if interceptors and is_python_number(a) and is_python_number(b):
             return computed(ufunc, (a, b), True)
-        return call_numpy(ufunc, (a, b), {})
+        return on_arrays()(a, b)
 
     def in_place(a: Mutable, b: Any) -> Any:
         result = apply(a, b)

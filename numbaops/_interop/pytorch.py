@@ -12,7 +12,7 @@ from .._compiler.errors import fail
 from .._compiler.nested import leaves, map_leaves
 from .._dispatch.function import Function
 from .._runtime.arrays import Shape
-from . import torch_compat
+from . import torch_compat, torch_func
 from .staging import obstacle, options, stack_sequences, traced_option
 from .torch_autograd import Named, check_reverse_mode, is_dual, named_tensors, needing_gradients, record
 from .torch_memory import TO_NUMPY, run, shared, tensors_in
@@ -30,9 +30,12 @@ def handle(function: Function, arguments: Arguments) -> Any:
     if torch.bfloat16 not in TO_NUMPY and any(x.dtype is torch.bfloat16 for _, x in tensors):
         return _through_float32(function, arguments, tensors)
     _check_storage(function, tensors)
-    check_reverse_mode(function.name, tensors)
+    if not (is_transformed := torch_func.is_transformed([x for _, x in tensors])):
+        check_reverse_mode(function.name, tensors)
     if stacked := stack_sequences(function, arguments, torch.Tensor, _stack):
         return handle(function, arguments | stacked)
+    if is_transformed:
+        return torch_func.call_op(function, arguments)
     wanted = needing_gradients(function, arguments, tensors)
     if _needs_operator(function, arguments, tensors):
         return stage(function, arguments)
@@ -135,6 +138,8 @@ class _Torch(Library):
         )
 
     def call_python(self, call: Any, values: Sequence[Any]) -> tuple[Any, ...]:
+        if torch_func.is_transformed(tensors_in(list(values))):
+            return torch_func.call_transformed(call, values)
         return call_python(call, values)
 
     def transpose(self, x: Any, axes: tuple[int, ...]) -> Any:

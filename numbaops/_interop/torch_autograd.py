@@ -21,12 +21,6 @@ Named = list[tuple[str, Any]]
 _ACCUMULATIONS = "axpy", "gemm"
 """The in-place ops that have gradients."""
 
-_INSTEAD_OF_TRANSFORM = {
-    "grad": "use torch.autograd.grad or torch.autograd.functional",
-    "jvp": "use reverse mode, such as torch.autograd.functional.jvp",
-    "vmap": "pass the whole batch, or loop over it",
-}
-
 
 def named_tensors(arguments: Arguments) -> Named:
     """Every tensor in a call: in arrays, options, ``out`` and ``saved``, at any depth."""
@@ -39,29 +33,17 @@ def is_dual(x: Any) -> bool:
 
 
 def check_reverse_mode(op: str, tensors: Named) -> None:
-    """Refuse tensors that carry a tangent or a batch, which the kernels would not see."""
-    for transform in reversed(torch_compat.transforms()):
-        # Constants pass through vmap untouched. The other two wrap whatever is computed under them.
-        for name, x in tensors if transform != "functionalize" else ():
-            if (
-                transform != "vmap"
-                or (x.requires_grad and torch.is_grad_enabled())
-                or torch_compat.is_wrapped(x)
-            ):
-                raise TypeError(
-                    f"{op}: {name} is under torch.func.{transform}, or a transform made of it, "
-                    f"which is not supported: {_INSTEAD_OF_TRANSFORM[transform]}"
-                )
+    """Refuse tensors that carry a tangent or a batch outside ``torch.func``, which kernels would not see."""
     for name, x in tensors:
         if torch_compat.is_batched_gradient(x):
             raise TypeError(
                 f"{op}: {name} is a batch of gradients, which is not supported: "
-                "leave out is_grads_batched=True or vectorize=True"
+                "leave out is_grads_batched=True or vectorize=True, or use torch.func.jacrev"
             )
         if name != "like" and is_dual(x):
             raise TypeError(
-                f"{op}: {name} is a dual tensor, but forward mode is not supported: "
-                f"{_INSTEAD_OF_TRANSFORM['jvp']}, or pass {name}.detach()"
+                f"{op}: {name} is a dual tensor, which is not supported: "
+                f"use torch.func.jvp or reverse mode, or pass {name}.detach()"
             )
 
 

@@ -14,6 +14,7 @@ from .._graph.graph import Spec
 from . import torch_compat
 from .staging import arrays_in, flatten_call, infer, seeds, unflatten
 from .torch_autograd import check_reverse_mode, named_tensors, needing_gradients, record
+from .torch_func import is_transformed
 from .torch_memory import TO_NUMPY, run
 
 
@@ -62,7 +63,11 @@ def _call_without_data(name: str, layout: str, arrays: list[Any]) -> list[Any]:
 def _call_with_autograd(name: str, layout: str, arrays: list[Any]) -> list[Any]:
     function, arguments = function_named(name), unflatten(layout, arrays)
     tensors = named_tensors(arguments)
-    check_reverse_mode(function.name, tensors)  # an exported graph comes here without passing `handle`
+    if is_transformed(arrays):  # an exported graph comes here without passing `handle`
+        raise TypeError(
+            f"{function.name}: torch.func cannot transform a graph that holds it: transform its source"
+        )
+    check_reverse_mode(function.name, tensors)
     if wanted := needing_gradients(function, arguments, tensors):
         return arrays_in(record(function, arguments, wanted), *_infer(name, layout, arrays), name)
     with torch_compat.below_autograd():

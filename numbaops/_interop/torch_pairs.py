@@ -13,6 +13,7 @@ from .._graph.graph import Spec
 from . import torch_compat
 from .host_calls import HostCall, preferring
 from .torch_autograd import check_reverse_mode, restore, save
+from .torch_func import is_transformed
 from .torch_memory import TO_NUMPY, as_tensor, shared
 
 _STAGED: dict[str, HostCall] = {}
@@ -109,6 +110,9 @@ def _call_without_data(name: str, handle: str, tensors: list[Any]) -> list[Any]:
 
 
 def _call_with_autograd(name: str, handle: str, tensors: list[Any]) -> list[Any]:
+    if is_transformed(tensors):
+        raise TypeError(f"{name}: torch.func cannot transform a graph that holds it: transform its source")
+
     def compute(is_recorded: bool) -> Any:
         with torch_compat.below_autograd():
             return torch.ops.numbaops.call_python(name, handle, tensors)

@@ -1,4 +1,4 @@
-"""JAX arrays in the public functions: a custom VJP around a callback that writes into XLA's buffers."""
+"""JAX arrays in the public functions: a custom derivative around a callback that writes into XLA's buffers."""
 
 import functools
 from collections.abc import Sequence
@@ -32,7 +32,8 @@ from .staging import (
     unflatten,
     with_host_seeds,
 )
-from .xla_arrays import canonical, check_fits, is_traced, overflows, shared, unless_zero
+from .xla_arrays import canonical, check_fits, is_traced, overflows, shared
+from .xla_linear import is_moving, tangents_of, zero_for
 from .xla_pairs import call_python
 
 
@@ -145,44 +146,46 @@ def _differentiable(function: Function, layout: str, constants: dict[int, Any]) 
     """The call as a function of its operands, with the backward of its `Rule`."""
     rule = rule_for(function)
 
-    @jax.custom_vjp
+    @jax.custom_jvp
     def call(*arrays: Any) -> Any:
         return _stage(function, unflatten(layout, _merged(arrays, constants)))
 
-    def forward(*primals: Any) -> Any:
-        arrays = [None if primal is None else primal.value for primal in primals]
-        arguments = unflatten(layout, _merged(arrays, constants))
-        marks = unflatten(layout, [primal is not None and primal.perturbed for primal in primals])
-        wanted = [key for key in rule.data if _is_perturbed(arguments[key], marks[key])]
+    def jvp(arrays: Any, tangents: Any) -> Any:
+        positions = unflatten(layout, [np.array(k) for k in range(len(arrays))])
+        places = [
+            (name, item, int(k))
+            for name in sorted(rule.data)
+            for item, k in enumerate(leaves(positions[name]))
+            if is_array(k) and is_moving(tangents[k])
+        ]
+        wanted = {name for name, _, _ in places}
         # Under a second derivative this is differentiated too, so it goes through the public functions.
-        result, saved = rule.forward(arguments)
+        result, saved = rule.forward(unflatten(layout, _merged(arrays, constants)))
         saved = map_leaves(lambda x: jax.lax.stop_gradient(x) if is_array(x) else x, saved)
-        residuals = arrays, saved, dict.fromkeys(wanted)  # a dict's keys are static
-        return ((result, saved) if function.keeps else result), residuals
+        form = map_leaves(lambda y: None if y is None else ..., result)
 
-    def backward(residuals: Any, upstream: Any) -> tuple[Any, ...]:
-        arrays, saved, wanted = residuals
-        grad = map_leaves(unless_zero, upstream[0] if function.keeps else upstream)
-        gradients: list[Any] = [None] * len(arrays)
-        if wanted and any(g is not None for g in leaves(grad)):
+        def filled(values: Any) -> Any:
+            remaining = iter(values)
+            return map_leaves(lambda y: y and next(remaining), form)
+
+        def backward(kept: Any, grads: Any) -> list[Any]:
             rule.check(wanted)
-            positions = unflatten(layout, range(len(arrays)))
-            arguments = unflatten(layout, _merged(arrays, constants))
-            found = rule.backward(grad, arguments, saved, wanted)
-            for key, gradient in zip(rule.gradients, found):
-                if key in wanted and gradient is not None:
-                    for given, k, part in zip(*map(leaves, (arguments[key], positions[key], gradient))):
-                        if is_array(given) and arrays[k] is not None:  # ``grad`` may be a tuple
-                            gradients[k] = part.astype(given.dtype)
-        return tuple(gradients)
+            found = rule.backward(
+                filled(grads), unflatten(layout, _merged(kept[0], constants)), kept[1], wanted
+            )
+            by_name = dict(zip(rule.gradients, found))
+            return [
+                None if by_name[name] is None else leaves(by_name[name])[item] for name, item, _ in places
+            ]
 
-    call.defvjp(forward, backward, symbolic_zeros=True)
+        results = [y for y in leaves(result) if y is not None]
+        tangent = filled(tangents_of(results, [tangents[k] for _, _, k in places], (arrays, saved), backward))
+        if function.keeps:
+            return (result, saved), (tangent, map_leaves(lambda x: x if x is None else zero_for(x), saved))
+        return result, tangent
+
+    call.defjvp(jvp, symbolic_zeros=True)
     return call
-
-
-def _is_perturbed(argument: Any, marks: Any) -> bool:
-    """Whether an array in `argument` is differentiated. `marks` has a flag in the place of each array."""
-    return any(is_array(x) and mark for x, mark in zip(leaves(argument), leaves(marks)))
 
 
 class _Jax(Library):

@@ -4,7 +4,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.custom_derivatives import SymbolicZero
 
 from .._compiler.nested import leaves
 from .staging import on_stream
@@ -33,10 +32,6 @@ def check_fits(what: str, tree: Any) -> None:
 
 def _on_gpu(x: Any) -> bool:
     return any(device.platform == "gpu" for device in x.devices())
-
-
-def unless_zero(grad: Any) -> Any:
-    return None if grad is None or isinstance(grad, SymbolicZero) or grad.dtype == jax.dtypes.float0 else grad
 
 
 def shared(x: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A `differentiable` pair on JAX's arrays: a custom VJP around its traced code, or around a callback."""
+"""A `differentiable` pair on JAX's arrays: a custom derivative around its traced code, or a callback."""
 
 import functools
 from typing import Any
@@ -14,7 +14,8 @@ from .._graph.graph import Spec
 from .._graph.routines import from_python
 from .host_calls import HostCall, preferring
 from .staging import is_array, on_stream
-from .xla_arrays import canonical, check_fits, is_traced, shared, unless_zero
+from .xla_arrays import canonical, check_fits, is_traced, shared
+from .xla_linear import is_moving, tangents_of
 
 
 def call_python(call: FlatCall, values: Values) -> tuple[Any, ...]:
@@ -65,22 +66,20 @@ def _callback(host: HostCall, operands: Values) -> tuple[Any, ...]:
 
 
 def _differentiable(host: HostCall) -> Any:
-    @jax.custom_vjp
+    @jax.custom_jvp
     def call(*operands: Any) -> Any:
         return tuple(map(jnp.asarray, _stage(host, operands)))
 
-    def forward(*primals: Any) -> Any:
-        operands = [primal.value for primal in primals]
-        wanted = [
-            k for k, x in enumerate(primals) if x.perturbed and jnp.issubdtype(x.value.dtype, jnp.floating)
-        ]
+    def jvp(operands: Any, tangents: Any) -> Any:
+        wanted = [k for k, tangent in enumerate(tangents) if is_moving(tangent)]
         outputs = call(*operands)  # under a second derivative this is differentiated too
-        return outputs, (operands, host.call.needed(outputs), dict.fromkeys(wanted))  # keys are static
 
-    def backward(residuals: Any, grads: Any) -> tuple[Any, ...]:
-        operands, outputs, wanted = residuals
-        found = host.gradients(list(map(unless_zero, grads)), operands, outputs, list(wanted))
-        return tuple([None if y is None else jnp.asarray(y, x.dtype) for x, y in zip(operands, found)])
+        def backward(kept: Any, grads: Values) -> list[Any]:
+            found = host.gradients(grads, *kept, wanted)
+            return [found[k] for k in wanted]
 
-    call.defvjp(forward, backward, symbolic_zeros=True)
+        kept = operands, host.call.needed(outputs)
+        return outputs, tuple(tangents_of(outputs, [tangents[k] for k in wanted], kept, backward))
+
+    call.defjvp(jvp, symbolic_zeros=True)
     return call

@@ -1,5 +1,7 @@
 """The public functions take JAX arrays, and work under its transformations."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -54,6 +56,30 @@ def test_transformations_compose(jax):
     assert_close(np.asarray(penalty(nb.softmax)), np.asarray(penalty(jax.nn.softmax)))
 
 
+@pytest.mark.parametrize("name", SAMPLE)
+def test_forward_mode_agrees_with_the_tapes(name, jax):
+    case = case_named(name)
+    f, inputs = as_function(case, cast(case.example, np.float32))
+    tangents = [np.float32(normal(*x.shape, seed=3)) for x in inputs]
+    _, found = jax.jit(lambda *args: jax.jvp(f, *args))(inputs, tangents)
+    for tangent, expected in zip(leaves(found), leaves(nb.jvp(f, inputs, tangents)[1]), strict=True):
+        if expected is not None:
+            np.testing.assert_allclose(tangent, expected, 1e-4, 1e-5)
+
+
+def test_the_modes_nest_in_any_order(jax):
+    cube = nb.differentiable(lambda x: x**3, lambda grad, x: 3 * x * x * grad)
+
+    def f(x):
+        return nb.logsumexp(cube(nb.softmax(x)) * x)
+
+    expected = nb.hessian(f)(X[0])
+    for outer, inner in itertools.product([jax.jacfwd, jax.jacrev], repeat=2):
+        np.testing.assert_allclose(outer(inner(f))(X[0]), expected, 1e-4, 1e-6)
+    slopes = jax.grad(lambda x: jax.vmap(f)(x).sum())(X)
+    np.testing.assert_allclose(slopes, nb.vmap(nb.grad(f))(X), 1e-4, 1e-6)
+
+
 def test_seeds_may_be_traced(jax):
     slope = jax.jit(jax.grad(lambda x, step: nb.dropout(x, 0.5, 7, step).sum()))
     for step in range(2):
@@ -90,8 +116,8 @@ def test_what_is_not_supported_is_named(jax):
         jax.jit(lambda x: nb.nms(x, x[:, 0], 0.5))(x)
     with pytest.raises(TypeError, match="axpy: y is written to, but a JAX array is immutable"):
         nb.axpy(1.0, x, x)
-    with pytest.raises(TypeError, match="forward-mode"):
-        jax.jvp(nb.softmax, [x], [x])
+    with pytest.raises(NotImplementedError, match="box_iou: there is no second derivative"):
+        jax.jvp(lambda a: nb.box_iou(a, X), [x], [x])
     with pytest.raises(TypeError, match="no gradient for target"):
         jax.grad(lambda target: nb.cross_entropy(X, target))(x)
 

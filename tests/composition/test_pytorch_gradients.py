@@ -154,14 +154,52 @@ def test_a_dual_is_refused_in_any_argument(enabled, torch):
 
 
 @shares_a_worker
-@pytest.mark.parametrize("transform", ["grad", "jacrev", "jacfwd", "vmap"])
-def test_the_transforms_of_torch_func_are_refused(transform, torch):
-    for function, arguments in calls(torch):
-        for name in holding_data(torch, function, arguments)[:1]:
-            with pytest.raises(TypeError, match=rf"{function.name}: \w+ is under torch\.func\..*supported: "):
-                getattr(torch.func, transform)(
-                    lambda x, f=function, given=arguments, name=name: f.public(**given | {name: x})
-                )(torch.ones(2))
+@pytest.mark.parametrize("name", SAMPLE)
+def test_the_transforms_of_torch_func_agree_with_ours(name, torch):
+    case = case_named(name)
+    f, (x, *others) = as_function(case, cast(case.example, np.float32))
+
+    def first(x):
+        return leaves(f(x, *others))[0]
+
+    def total(x):
+        return (first(x) ** 2).sum()
+
+    batch = np.stack([x, x * 0.5])
+    for found, expected in [
+        (torch.func.grad(total)(torch.tensor(x)), nb.grad(total)(x)),
+        (torch.func.jacrev(first)(torch.tensor(x)), nb.jacobian(first)(x)),
+        (torch.func.vmap(torch.func.grad(total))(torch.tensor(batch)), nb.vmap(nb.grad(total))(batch)),
+        (torch.func.jvp(first, (torch.tensor(x),), (torch.tensor(x),))[1], nb.jvp(first, [x], [x])[1]),
+    ]:
+        np.testing.assert_allclose(found, expected, 1e-4, 1e-5)
+
+
+@shares_a_worker
+def test_torch_func_nests_and_takes_pairs(torch):
+    cube = nb.differentiable(lambda x: x**3, lambda grad, x: 3 * x * x * grad)
+
+    def f(x):
+        return nb.logsumexp(cube(nb.softmax(x)) * x)
+
+    x = torch.tensor(X, requires_grad=True)
+    for second in torch.func.hessian(f), torch.func.jacrev(torch.func.grad(f)):
+        np.testing.assert_allclose(second(x[0].detach()), nb.hessian(f)(X[0]), 1e-4, 1e-6)
+    (slopes,) = torch.autograd.grad(torch.func.vmap(f)(x).sum(), x)
+    np.testing.assert_allclose(slopes, nb.vmap(nb.grad(f))(X), 1e-4, 1e-6)
+
+
+@shares_a_worker
+def test_torch_func_refuses_what_has_no_gradient(torch):
+    x = torch.tensor(X)
+    for f, message in [
+        (lambda x: nb.leaky_relu(x, x[0, 0]), "no gradient for negative_slope|negative_slope must be"),
+        (lambda x: nb.cross_entropy(X, x), "no gradient for target"),
+        (lambda x: nb.exp(x, out=x * 1), "exp: under torch.func it cannot write to out"),
+        (lambda x: nb.axpy(1.0, x, x * 1), "axpy: under torch.func it cannot write to y"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            torch.func.grad(lambda x, f=f: f(x).sum())(x)
 
 
 @shares_a_worker

@@ -44,6 +44,18 @@ OPTIONS = {
     "broadcast product": (nb.matmul, IMAGE, normal(7)),
     "strided groups": (lambda x, w: nb.conv2d(x, w, None, 2, 1, 1, 2), IMAGE, normal(6, 2, 3, 3)),
     "overlapping windows": (lambda x: nb.max_pool2d(x, (3, 2), (2, 1), 1, True), IMAGE),
+    "smoothed labels": (lambda x: nb.cross_entropy(x, [1, -100, 3], POSITIVE[0], label_smoothing=0.2), X),
+    "soft labels": (lambda x: nb.cross_entropy(x, POSITIVE, POSITIVE[0], -100, "none", 0.1), X),
+    "packed projection": (lambda x: nb.linear_cross_entropy(x, nb.pack(np.float32(X)), None, [0, 2, 1]), X),
+    "missing targets": (lambda x: nb.mse_loss(x, np.where(X > 0, np.nan, POSITIVE), ignore_nan=True), X),
+    "ignored targets": (lambda x: nb.binary_cross_entropy_with_logits(x, 1.0 * (X > 0), ignore_index=1), X),
+    "a cache": (
+        lambda q, k: nb.scaled_dot_product_attention(
+            q, k, k, None, 0.2, True, None, True, key_lengths=[5, 6], window=3, softcap=2.0, seed=1
+        ),
+        IMAGE[:, :, :2],
+        normal(2, 2, 6, 7),
+    ),
     "fixed statistics": (lambda x, w: nb.batch_norm(x, w, None, X[0], POSITIVE[0]), IMAGE, X[1]),
 }
 
@@ -53,11 +65,12 @@ def test_options_have_second_derivatives(call):
     assert_second_derivatives_are_slopes(*call)
 
 
-def test_these_families_have_second_derivatives_throughout():
-    families = "elementwise", "reductions", "softmax", "linalg", "conv", "pooling"
-    cases = [case for case in all_cases() if case.family in families and case.backward]
-    assert [case.name for case in cases if not second_rule(case.record)] == []
-    assert set(SECOND) <= {case.name for case in all_cases()}
+def test_only_the_detection_ops_lack_a_second_derivative():
+    without = {case.name for case in all_cases() if case.backward and not second_rule(case.record)}
+    assert without == set(
+        "box_decode box_encode box_iou clip_boxes ps_roi_align ps_roi_pool roi_align roi_pool".split()
+    )
+    assert {key.removesuffix("@packed") for key in SECOND} <= {case.name for case in all_cases()}
 
 
 @only_if(lambda case: case.backward and not second_rule(case.record))
@@ -78,6 +91,10 @@ def test_the_other_ops_say_that_they_have_none(case):
 )
 def test_special_points_stay_finite(f, x):
     assert np.isfinite(leaves(nb.grad(lambda x: weighted(nb.grad(f)(x)))(x))).all()
+
+
+def test_the_padding_row_has_no_tangent():
+    assert nb.jvp(lambda table: nb.embedding([0, 2], table, -1), [X], [X])[1].tolist() == [[*X[0]], [0] * 4]
 
 
 def test_derivatives_go_on():

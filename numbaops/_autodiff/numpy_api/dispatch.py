@@ -38,7 +38,7 @@ def public_name(function: Any) -> str:
 
 def call_numpy(function: Any, args: Any, kwargs: dict[str, Any], method: str = "") -> Any:
     """A NumPy function, or the `method` of a ufunc, with a traced array among its arguments."""
-    implementation, detail = _implementation(function, method), ""
+    implementation, detail = implementation_of(function, method), ""
     if implementation is not None:
         try:
             if not kwargs and len(args) <= _parameters(implementation)[0]:
@@ -55,7 +55,7 @@ def call_numpy(function: Any, args: Any, kwargs: dict[str, Any], method: str = "
 
 
 @functools.lru_cache(maxsize=1024)
-def _implementation(function: Any, method: str) -> Method | None:
+def implementation_of(function: Any, method: str) -> Method | None:
     if function in FUNCTIONS and not method:
         return FUNCTIONS[function]
     if not isinstance(function, np.ufunc) or not public_name(function).startswith(("numpy.", "scipy.")):

@@ -11,6 +11,7 @@ from ..._lang.expressions.numpy_functions import UFUNCS
 from ..._ops.elementwise.define import derived_op
 from ..layouts import follow_layout
 from ..mutable import Mutable, is_unknown, read
+from ..shortcuts import shortcut_for
 from ..tape import is_live, ops
 from .table import FUNCTIONS, Method, implements, views
 from .values import are_integers, array, computed, copy, is_integer, known, on_values, promoted
@@ -28,12 +29,14 @@ def for_ufunc(ufunc: np.ufunc) -> Method | None:
     if name in _STEPS.split() or not any(kinds.endswith("d") for kinds in ufunc.types):
         return on_values(ufunc)
     if name in OUR_FUNCTIONS and OUR_FUNCTIONS[name].formula:
-        return _mapping(ufunc, OUR_FUNCTIONS[name].public)
+        return _mapping(ufunc, OUR_FUNCTIONS[name].public, shortcut_for(OUR_FUNCTIONS[name]))
     return _mapping(ufunc, None) if name in UFUNCS else None
 
 
-def _mapping(function: Any, op: Method | None) -> Method:
+def _mapping(function: Any, op: Method | None, shortcut: Method | None = None) -> Method:
     def call(*operands: Any) -> Any:
+        if shortcut and (result := shortcut(*operands)) is not None:
+            return result
         if are_integers(operands) or not (op or any(is_live(read(x)) for x in operands)):
             if (result := computed(function, operands)) is not NotImplemented:
                 return result

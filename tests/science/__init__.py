@@ -1,0 +1,1 @@
+"""NumPy as scientists write it, and the transforms."""
