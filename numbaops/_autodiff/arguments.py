@@ -31,9 +31,12 @@ def chosen(transform: str, argnums: int | tuple[int, ...], args: Sequence[Any]) 
 
 def entered(guard: Guard, inputs: Any) -> Any:
     """The arguments to transform, as values that stay as they are."""
+    is_tracing = bool(tracing())
 
     def value_of(x: Any) -> Any:
-        if tracing() and isinstance(x, float | np.floating | np.ndarray):
+        if type(x) is np.ndarray and not is_tracing:
+            return guard.keep("an argument", x)
+        if is_tracing and isinstance(x, float | np.floating | np.ndarray):
             x = staged(np.asanyarray(x))
         if not isinstance(x, Mutable):
             return guard.keep("an argument", as_constant(x))
@@ -51,10 +54,11 @@ def as_arguments(given: Any, traced: Any) -> Any:
         original = next(originals)
         if not isinstance(x, Abstract):
             return x
+        if type(original) is np.ndarray:
+            return Mutable.kind(x).laid_out_like(original)
         if isinstance(original, Mutable):
             return Mutable.kind(x, original.is_scalar).laid_out_like(original.layout)
-        array = Mutable.kind(x, isinstance(original, float | np.generic))
-        return array.laid_out_like(original) if type(original) is np.ndarray else array
+        return Mutable.kind(x, isinstance(original, float | np.generic))
 
     return map_leaves(argument, traced)
 

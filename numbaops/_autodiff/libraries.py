@@ -26,7 +26,11 @@ class Library:
         return is_float(x.dtype)
 
     def full(self, shape: Shape, value: float, like: Any) -> Any:
-        return np.full(shape, value, like.dtype)
+        return (
+            np.zeros(shape, like.dtype)
+            if type(value) is int and not value
+            else np.full(shape, value, like.dtype)
+        )
 
     def upload(self, host: np.ndarray, like: Any) -> Any:
         return self.xp.asarray(host)
@@ -42,10 +46,10 @@ class Library:
         return True
 
     def reshape(self, x: Any, shape: Any) -> Any:
-        return self.xp.reshape(x, shape)
+        return x.reshape(shape) if type(x) is np.ndarray else self.xp.reshape(x, shape)
 
     def transpose(self, x: Any, axes: tuple[int, ...]) -> Any:
-        return self.xp.transpose(x, axes)
+        return x.transpose(axes) if type(x) is np.ndarray else self.xp.transpose(x, axes)
 
     def flip(self, x: Any, axes: tuple[int, ...]) -> Any:
         return self.xp.flip(x, axes)

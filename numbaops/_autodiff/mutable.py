@@ -46,7 +46,9 @@ class Mutable:
     shape, dtype = _fixed("shape", "reshape"), _fixed("dtype", "astype")
 
     def __init__(self, value: Any, is_scalar: bool = False) -> None:
-        self.storage, self._shape, self._dtype = Storage(value), tuple(value.shape), value.dtype
+        self.storage = Storage(value)
+        self._shape = tuple(value.shape)
+        self._dtype = value.dtype
         self.is_scalar = is_scalar
         """Whether NumPy would have a scalar here, which ``+=`` replaces and does not write to."""
         self.window: Window | None = None
@@ -98,15 +100,16 @@ class Mutable:
         is_current = not self.storage.private and (
             self.window is None or self.window.version == self.storage.version
         )
-        is_whole = key is None and self.window is None and layout.size >= self.layout.size
-        if derive is not None and (is_current or is_whole):
+        if derive is not None and (
+            is_current or (key is None and self.window is None and layout.size >= self.layout.size)
+        ):
             window.value, window.version = derive(self.read()), self.storage.version
         return view
 
     def item_at(self, key: Key) -> "Mutable":
         """``self[key]``, for a key that holds no `Mutable`."""
         if primitives.is_basic(key):
-            view = self._sliced(key)
+            view = self.sliced(key)
             return view if view.shape or ... in key else self.kind(view.read(), is_scalar=True)
         where = primitives.positions(self.shape, key)
         if self.storage.private:
@@ -115,7 +118,14 @@ class Mutable:
             value = primitives.gather(self.read(), where)
         return self.kind(value, is_scalar=not where.shape).laid_out_like(where)
 
-    def _sliced(self, key: Key) -> "Mutable":
+    def element(self, index: int) -> "Mutable":
+        """``self[index]`` of a vector, which needs no layout."""
+        if self.window is not None:
+            return self.item_at((index,))
+        return self.kind(self.storage.read_part((index,)), True)
+
+    def sliced(self, key: Key) -> "Mutable":
+        """The view at a basic `key`."""
         layout = self.layout[key if ... in key else (*key, ...)]
         return self.view(layout, lambda x: primitives.select(x, key), key)
 
@@ -127,7 +137,7 @@ class Mutable:
             raise ValueError("assignment destination is read-only: it is a broadcast view")
         if not primitives.is_basic(key):
             self._scatter(self._positions(key), values)
-        elif not (target := self._sliced(key))._is_same(values):  # as after ``x[key] += y``
+        elif not (target := self.sliced(key))._is_same(values):  # as after ``x[key] += y``
             target.write(values)
 
     def write(self, values: Any) -> None:

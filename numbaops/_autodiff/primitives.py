@@ -10,7 +10,7 @@ import numpy as np
 
 from .._runtime.arrays import Shape
 from .libraries import Key, library_among, library_of
-from .tape import Abstract, Traced, full, innermost, is_floating, ops, plain, upload
+from .tape import ON_HOST, Abstract, Traced, full, innermost, is_floating, ops, plain, upload
 
 _BASIC = int, np.integer, slice, type(None), type(...)
 _SPARSE = 16  # a gather of fewer than one element in so many has a gradient that is worth keeping sparse
@@ -86,12 +86,28 @@ def concatenate(arrays: Sequence[Any], axis: int) -> Any:
     )
 
 
+def stack(arrays: Sequence[Any], axis: int) -> Any:
+    """`concatenate` along a new axis, as one step."""
+    if (tape := innermost(arrays)) is not None:
+        joined, keys = (
+            stack([tape.unwrap(x) for x in arrays], axis),
+            [along(axis, k) for k in range(len(arrays))],
+        )
+        return tape.record(
+            joined, [tape.slot_of(x) for x in arrays], lambda grad: [select(grad, k) for k in keys]
+        )
+    if not axis and ON_HOST.issuperset(map(type, arrays)):
+        return np.array(arrays)
+    shape = (*arrays[0].shape[:axis], 1, *arrays[0].shape[axis:])
+    return concatenate([reshape(x, shape) for x in arrays], axis)
+
+
 def select(x: Any, key: Key) -> Any:
     """``x[key]``, for a basic key or for one integer array per axis that name no element twice."""
     if type(x) is not Traced:
-        return library_of(x).index(x, key)
+        return x[key] if type(x) is np.ndarray else library_of(x).index(x, key)
     shape = x.shape
-    return _step(x, select(x.value, key), lambda grad: Part(shape, key, grad))
+    return x.tape.record(select(x.value, key), (x.slot,), lambda grad: (Part(shape, key, grad),))
 
 
 def index(x: Any, key: Key) -> Any:

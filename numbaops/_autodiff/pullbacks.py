@@ -16,7 +16,7 @@ AnyFunction = Callable[..., Any]
 
 def as_data(x: Any) -> Any:
     """A leaf of an input or a gradient as an array, if it is data at all."""
-    if type(x) is np.ndarray or isinstance(x, Abstract | np.generic) or is_masked(type(x)):
+    if type(x) is np.ndarray or isinstance(x, (Abstract, np.generic)) or is_masked(type(x)):
         return x
     if type(x) is float:
         return np.float64(x)
@@ -46,9 +46,15 @@ def gradients(tape: Tape, traced: Any, totals: Totals, keep: bool) -> Any:
             return None
         if (gradient := as_value(totals.get(slot))) is None:
             gradient = full(x.shape, 0, x)
-        if isinstance(x.value, np.generic) and type(gradient) is np.ndarray:
-            return gradient[()]
-        return np.asarray(gradient) if type(x.value) is np.ndarray and np.isscalar(gradient) else gradient
+        if x.shape or not isinstance(gradient, np.ndarray | np.generic):
+            return gradient
+        return (
+            np.asarray(gradient)
+            if type(x.value) is np.ndarray
+            else gradient[()]
+            if isinstance(x.value, np.generic)
+            else gradient
+        )
 
     sweep(tape, totals, keep)
     return map_leaves(gradient_of, traced)

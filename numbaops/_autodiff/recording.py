@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._compiler.nested import leaves, map_leaves
+from .._compiler.nested import LEAF_CLASSES, leaves, map_leaves
 from .._dispatch.convert import Handler
 from .._dispatch.function import Function
 from .batch_rules import call_on_batch
@@ -25,20 +25,21 @@ def call_on_mutables(function: Function, arguments: Arguments, call: Handler = _
     """`call` `function` on the present values of the user's arrays, and give its results as such arrays."""
     out = arguments.get("out")
     if out is None and function.kernel and (shortcut := shortcut_for(function)):
-        if (result := shortcut(*[arguments[name] for name in function.arrays])) is not None:
+        if (result := shortcut(*map(arguments.__getitem__, function.arrays))) is not None:
             return result
-    rule = rule_for(function)
-    if rule.updates:
+    if rule_for(function).updates:
         return _update(function, arguments, call)
+    is_traced = False
     for name, x in arguments.items():
         if type(x) is Mutable.kind:
-            arguments[name] = x.read()
-        elif isinstance(x, (tuple, list)):
-            arguments[name] = read_all(x)
+            arguments[name] = x = x.read()
+            is_traced = is_traced or (name != "out" and type(x) in (Traced, Batched))
+        elif type(x) not in _IMMUTABLE and isinstance(x, (tuple, list)):
+            arguments[name] = x = read_all(x)
+            is_traced = is_traced or (name != "out" and newest(x) is not None)
     assigned = out is not None and all(y is None or isinstance(y, Mutable) for y in leaves(out))
     if assigned:
         arguments["out"] = None
-    is_traced = newest(arguments.values()) is not None
     results = (record_call if is_traced and call is _call_public else call)(function, arguments)
     result, saved = results if function.keeps else (results, None)
     if assigned:
@@ -98,14 +99,16 @@ def _update(function: Function, arguments: Arguments, call: Handler) -> Any:
 def record_call(function: Function, arguments: Arguments) -> Any:
     """Run `function` on the values under the newest tape, and record the step there. Or run it on a batch."""
     rule = rule_for(function)
-    given = [x for name, x in arguments.items() if name in function.arrays or type(x) is Batched]
-    if type(tape := newest(leaves(given) if rule.updates else given)) is not Tape:
-        return function.public(**arguments) if tape is None else call_on_batch(tape, function, arguments)
-    sources = _unwrap(tape, function, arguments)
-    if len(given) > len(function.arrays):
-        _batch_an_array(
-            function, arguments, newest([arguments[k] for k in arguments.keys() - function.arrays])
-        )
+    tape, sources = _unwrap_plain(function, arguments)
+    if tape is None:
+        given = [x for name, x in arguments.items() if name in function.arrays or type(x) is Batched]
+        if type(tape := newest(leaves(given) if rule.updates else given)) is not Tape:
+            return function.public(**arguments) if tape is None else call_on_batch(tape, function, arguments)
+        sources = _unwrap(tape, function, arguments)
+        if len(given) > len(function.arrays):
+            _batch_an_array(
+                function, arguments, newest([arguments[k] for k in arguments.keys() - function.arrays])
+            )
     if tape.recording and (rule.updates or arguments.get("out") is not None) and rule.writes(arguments):
         _check_writes(rule, arguments, sources)
     wanted = sources.keys() & rule.data
@@ -131,7 +134,7 @@ def record_call(function: Function, arguments: Arguments) -> Any:
         found = rule.backward(grad, arguments, kept, wanted)
         return (*found[0], *found[1:]) if of_tuple else found
 
-    slots = [sources.get(name) for name in rule.gradients]
+    slots = list(map(sources.get, rule.gradients))
     of_tuple = type(sources.get("grad")) is tuple and bool(slots)  # the ``grad`` of several results
     result = tape.record(result, leaves(slots) if of_tuple else slots, pullback)
     return (result, saved) if function.keeps else result
@@ -165,6 +168,21 @@ def _check_writes(rule: Rule, arguments: Arguments, sources: dict[str, Any]) -> 
             f"{op}: {traced} is traced, and this op has no gradient: "
             f"use operators, or stop_gradient({traced})"
         )
+
+
+def _unwrap_plain(function: Function, arguments: Arguments) -> tuple[Any, dict[str, Any]]:
+    """The newest tape and `_unwrap`, for the usual call that has no batch or container. Else no tape."""
+    tape: Any = None
+    for name, x in arguments.items():
+        if type(x) is Traced and name in function.arrays:
+            tape = x.tape if tape is None or x.tape.level > tape.level else tape
+        elif type(x) is Batched or (type(x) not in LEAF_CLASSES and name in function.arrays):
+            return None, {}
+    sources = {}
+    for name in function.arrays:
+        if type(x := arguments[name]) is Traced and x.tape is tape:
+            arguments[name], sources[name] = x.value, x.slot
+    return tape, sources
 
 
 def _unwrap(tape: Tape, function: Function, arguments: Arguments) -> dict[str, Any]:

@@ -27,8 +27,10 @@ def _joined(x: Any) -> Any:
 
 
 def _array(x: Any) -> Any:
+    if isinstance(x, (Mutable, Abstract)):
+        return x
     x = _joined(x)
-    return x if isinstance(x, Mutable | Abstract) or library_of(x) is not NUMPY else np.asanyarray(x)
+    return x if isinstance(x, Mutable) or library_of(x) is not NUMPY else np.asanyarray(x)
 
 
 def index(x: Any, key: tuple[Any, ...]) -> Any:
@@ -146,6 +148,8 @@ def stack(arrays: Sequence[Any], axis: int = 0) -> Any:
         raise ValueError(f"stack: arrays must have one shape, not {[tuple(x.shape) for x in arrays]}")
     shape = tuple(arrays[0].shape)
     axis = normalize_axis_index(axis, len(shape) + 1, "stack")
+    if all(isinstance(x, Mutable) and (len(shape) < 2 or x.is_c_ordered) for x in arrays):
+        return Mutable.kind(primitives.stack([x.read() for x in arrays], axis))
     return concatenate([reshape(x, (*shape[:axis], 1, *shape[axis:])) for x in arrays], axis)
 
 

@@ -5,6 +5,7 @@ and for broadcasting too, and a constant needs no other guard.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -19,9 +20,7 @@ from .._dispatch.function import Function
 from .._lang.expressions import as_formula
 from .mutable import Mutable
 from .rules import rule_for
-from .tape import SMALL, Traced, ops
-
-_ON_HOST = ndarray, np.float64, np.float32
+from .tape import ON_HOST, SMALL, Traced, ops
 
 
 @functools.cache
@@ -48,7 +47,7 @@ def shortcut_for(function: Function) -> Callable[..., Any] | None:
                     if tape is not None and x.tape is not tape:
                         return None
                     tape, slot, x = x.tape, x.slot, x.value
-            if type(x) in _ON_HOST:
+            if type(x) in ON_HOST:
                 if dtype is not None and x.dtype is not dtype:
                     return None
                 dtype, own = x.dtype, x.shape
@@ -70,12 +69,13 @@ def shortcut_for(function: Function) -> Callable[..., Any] | None:
             or not tape.recording
         ):
             return None
-        y = empty(shape, dtype)
-        if y.size >= SMALL:
+        if math.prod(shape) >= SMALL:
             return None
-        items, filled = y.size // LANES + 1, []
+        y = empty(shape, dtype)
+        items, filled, is_broadcast = y.size // LANES + 1, [], False
         for x, slot in zip(values, slots):
             if slot is None or type(x) is not ndarray or x.shape != shape or not x.flags.carray:
+                is_broadcast = is_broadcast or (slot is not None and x.shape != shape)
                 copy = empty(shape, dtype)
                 copy[...], x = x, copy
             filled.append(x)
@@ -83,18 +83,20 @@ def shortcut_for(function: Function) -> Callable[..., Any] | None:
         forward.over(items, LANES, inputs, (), (y,))
 
         def pullback(grad: Any) -> Any:
-            if type(grad) not in _ON_HOST:
+            if type(grad) not in ON_HOST:
                 given = [copy if slot is None else x for x, copy, slot in zip(values, inputs, slots)]
                 wanted = [name for name, slot in zip(names, slots) if slot is not None]
                 return rule_for(function).backward(grad, dict(zip(names, given)), None, wanted)
             if type(grad) is not ndarray or not grad.flags.carray:
                 grad = np.array(grad, order="C")
-            found = [empty(shape, dtype) for _ in inputs]
-            backward.over(items, LANES, (grad, *inputs), (), tuple(found))
-            for k, slot in enumerate(slots):
-                if slot is not None and values[k].shape != shape:
-                    found[k] = ops.sum(found[k], tuple(range(len(shape) - values[k].ndim)))
-            return found
+            found = tuple(map(np.empty_like, inputs))
+            backward.over(items, LANES, (grad, *inputs), (), found)
+            if not is_broadcast:
+                return found
+            return [
+                y if slot is None or x.shape == shape else ops.sum(y, tuple(range(y.ndim - x.ndim)))
+                for x, y, slot in zip(values, found, slots)
+            ]
 
         slot = len(tape.dtypes)
         tape.dtypes.append(dtype)

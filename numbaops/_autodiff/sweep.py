@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from .primitives import Buffer, Overwritten, Part, astype
-from .tape import Tape, full, ops
+from .tape import ON_HOST, Tape, full, ops
 
 Totals = dict[int, Any]
 """Gradients by slot. One that is built up in parts is a `Buffer`."""
@@ -14,19 +16,26 @@ def accumulate(tape: Tape, totals: Totals, slot: int, gradient: Any) -> None:
     total = totals.get(slot)
     if type(gradient) is Part:
         shape, key, values = gradient
-        if total is None:
-            total = Buffer(full(shape, 0, values), private=True)
+        buffer = totals[slot] = Buffer(full(shape, 0, values), True) if total is None else _as_buffer(total)
+        if type(values) in ON_HOST and type(buffer.value) is np.ndarray:
+            if not buffer.private:
+                buffer.value, buffer.private = buffer.value.copy(), True
+            buffer.value[key] = values if total is None else _added(buffer.value[key], values)
         else:
-            total = _as_buffer(total)
-            values = ops.add(total.read_part(key), values)
-        total.write_part(key, values)
-        totals[slot] = total
+            buffer.write_part(key, values if total is None else ops.add(buffer.read_part(key), values))
         return
     if type(gradient) is not Buffer:
         dtype = tape.dtypes[slot]
         if gradient.dtype is not dtype and gradient.dtype != dtype:
             gradient = astype(gradient, dtype)
-    totals[slot] = gradient if total is None else ops.add(as_value(total), as_value(gradient))
+    totals[slot] = gradient if total is None else _added(as_value(total), as_value(gradient))
+
+
+def _added(a: Any, b: Any) -> Any:
+    """Python adds two numbers to the same bits as the op does, and far sooner."""
+    if type(a) in ON_HOST and type(b) in ON_HOST and not a.ndim and abs(total := float(a) + float(b)) < 1e38:
+        return a.dtype.type(total)
+    return ops.add(a, b)
 
 
 def _as_buffer(total: Any) -> Buffer:

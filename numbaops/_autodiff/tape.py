@@ -17,6 +17,8 @@ Pullback = Callable[..., Sequence[Any]]
 SMALL = 4096
 """In elements: an array whose ops cost less than their calls."""
 
+ON_HOST = frozenset([np.ndarray, np.float32, np.float64])
+
 _levels = itertools.count()
 
 
@@ -111,7 +113,7 @@ def is_live(x: Any) -> bool:
 
 
 def is_floating(x: Any) -> bool:
-    if type(x) is np.ndarray:
+    if type(x) in ON_HOST:
         return x.dtype.kind == "f" or is_bfloat16(x.dtype)
     return type(x) is Traced or (hasattr(x, "dtype") and library_of(x := base(x)).is_floating(x))
 

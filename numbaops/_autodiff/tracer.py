@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._compiler.nested import LEAF_CLASSES
 from .._dispatch.convert import interceptors
 from .._dispatch.transfer import to_numpy
 from . import shapes
@@ -16,7 +17,7 @@ from .mutable import Mutable, tracing
 from .numpy_api import CREATORS, Method, call_numpy, implementation_of, values
 from .numpy_api.values import computed, is_python_number, known, on_values, refuse, values_of
 from .rows import batched_assign, batched_item_at
-from .tape import Abstract, Batched, is_live, plain
+from .tape import Abstract, Batched, Traced, is_live, plain
 
 _WRITE_ADVICE = (
     "To fill an array with traced values, make it with np.zeros_like(x) or np.zeros(shape, like=x)"
@@ -167,6 +168,10 @@ class Tracer(Mutable):
         self[...] = value
 
     def __getitem__(self, key: Any) -> Any:
+        if type(key) is int and len(self._shape) == 1:
+            return self.element(key)
+        if (type(key) is slice or type(key) is int) and not interceptors:
+            return self.sliced((key,))
         if _is_batched(key := _as_key(key), self):
             return batched_item_at(self, key)
         return trace.item_at(self, key) if (trace := self._trace()) else self.item_at(key)
@@ -197,7 +202,7 @@ class Tracer(Mutable):
         return len(self.layout)
 
     def __iter__(self) -> Iterator[Any]:
-        return (self.item_at((i,)) for i in range(len(self)))
+        return map(self.__getitem__, range(len(self)))
 
     def __repr__(self) -> str:
         return f"Tracer({values_of(self)!r})"
@@ -251,3 +256,4 @@ def _stacked(new: Any) -> Any:
 
 
 Mutable.kind = Tracer
+LEAF_CLASSES.update((Tracer, Traced, Batched))

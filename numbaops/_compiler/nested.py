@@ -5,6 +5,11 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
+LEAF_CLASSES = {np.ndarray, np.float32, np.float64, type(None), bool, int, float, str}
+"""Common ones, which are told from containers at once. Other layers add theirs."""
+
 
 def children(tree: Any) -> Sequence[Any] | None:
     """What a container holds, in order, or None for a leaf."""
@@ -47,11 +52,20 @@ def rebuilt(tree: Any, parts: list[Any]) -> Any:
 
 def leaves(tree: Any) -> list[Any]:
     """Everything in `tree` that is not a container, in order."""
-    parts = children(tree)
-    return [tree] if parts is None else [leaf for part in parts for leaf in leaves(part)]
+    if type(tree) in LEAF_CLASSES or (parts := children(tree)) is None:
+        return [tree]
+    found = []
+    for part in parts:
+        found += [part] if type(part) in LEAF_CLASSES else leaves(part)
+    return found
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """`tree` with `function` applied to its `leaves`, in order. Containers keep their class."""
-    parts = children(tree)
-    return function(tree) if parts is None else rebuilt(tree, [map_leaves(function, part) for part in parts])
+    cls = type(tree)
+    if cls in LEAF_CLASSES or (parts := tree if cls is list or cls is tuple else children(tree)) is None:
+        return function(tree)
+    mapped = []
+    for part in parts:
+        mapped.append(function(part) if type(part) in LEAF_CLASSES else map_leaves(function, part))
+    return mapped if cls is list else rebuilt(tree, mapped)

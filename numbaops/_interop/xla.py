@@ -1,4 +1,4 @@
-"""JAX arrays in the public functions: a custom derivative around a callback that writes into XLA's buffers."""
+"""JAX arrays in the public functions: a custom derivative around a callback that fills XLA's buffers."""
 
 import functools
 from collections.abc import Sequence

@@ -19,7 +19,7 @@ from .._compiler.nested import leaves, map_leaves
 Values = Sequence[Any]
 
 _TANGENTS = Primitive("numbaops_tangents")
-"""Its operands are `count` residuals, then the tangents. Its transpose is ``transposed(residuals, grads)``."""
+"""It takes `count` residuals, then the tangents. Its transpose is ``transposed(residuals, grads)``."""
 _TANGENTS.multiple_results = True
 
 

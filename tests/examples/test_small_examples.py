@@ -45,6 +45,7 @@ def figures(text):
         ("spatial_transformer", [(lt, 2.0), (gt, 0.6)], True),
         ("conv_draw", [(lt, 30)], True),
         ("imitation", [(lt, 0.3)], False),
+        ("pinn", [(lt, 0.02)], True),
         ("cartpole", [(gt, 150)], False),
     ],
 )
@@ -54,6 +55,14 @@ def test_each_figure_passes_its_milestone(name, milestones, draws, load, capsys)
         assert beats(after, mark) and not beats(before, mark)
     if draws:
         assert np.asarray(Image.open(f"{name}.png")).std() > 20
+
+
+def test_the_gaussian_processs_error_bars_hold_the_truth(load, capsys):
+    load("gaussian_process", "--quick")["main"]()
+    estimates = np.array(re.findall(r"= (\S+) ± (\S+) \(truly (\S+)\)", capsys.readouterr().out), float)
+    values, errors, truths = estimates.T
+    assert len(values) == 3 and (abs(values - truths) < 3 * errors).all() and (errors < 0.3 * truths).all()
+    assert np.asarray(Image.open("gaussian_process.png")).std() > 20
 
 
 def test_the_distributed_example_starts_its_own_cluster():

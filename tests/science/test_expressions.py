@@ -10,7 +10,10 @@ from numbaops._compiler.nested import leaves, map_leaves
 from ..cases import normal
 from .expressions import GROUPS, NEEDS_VALUES, SCOPE, function_of, names_in
 
-ALL = [expression for group in GROUPS.values() for expression in group]
+ABSENT = {f"np.{name}" for name in ("matvec", "vecmat") if not hasattr(np, name)}  # before NumPy 2.2
+ALL = [
+    expression for group in GROUPS.values() for expression in group if ABSENT.isdisjoint(names_in(expression))
+]
 TRACEABLE = [expression for expression in ALL if not any(name in expression for name in NEEDS_VALUES)]
 
 pytestmark = pytest.mark.xdist_group("science")

@@ -75,7 +75,7 @@ def test_a_jacobian_follows_the_containers():
 
 
 def test_a_tangent_may_be_absent():
-    (y, index), (tangent, none) = nb.jvp(lambda x, w, k: (k * w @ x, x.argmax()), (X, W, 2), (V, None, None))
+    (_, index), (tangent, none) = nb.jvp(lambda x, w, k: (k * w @ x, x.argmax()), (X, W, 2), (V, None, None))
     close(tangent, 2 * W @ V)
     assert index == X.argmax() and none is None
 

@@ -51,6 +51,8 @@ def is_python_number(x: Any) -> bool:
 
 def are_integers(operands: Any) -> bool:
     """Whether NumPy would compute with these in integers or booleans. The ops compute in floats."""
+    if type(operands[0]) is Mutable.kind and getattr(operands[0].dtype, "kind", "f") == "f":
+        return False
     dtypes = (getattr(x, "dtype", None) or array(x).dtype for x in operands if type(x) not in (bool, int))
     return float not in map(type, operands) and all(getattr(dtype, "kind", "f") in "iub" for dtype in dtypes)
 
