@@ -7,7 +7,9 @@ positional. If any is float32 the result is float32; otherwise it is float64, fo
 
 Results are within 4 ULP of the exact value over the whole range, subnormals included, and NaN
 gives NaN. `power`, `logaddexp` near its zero, and `gelu` and `gelu_tanh` for negative arguments
-may also lose what their condition number costs.
+may also lose what their condition number costs. `gammaln` and `digamma` have zeros between the
+negative integers, so for negative `x` their error is within 8 ULP of the largest in magnitude of
+the result, the function's value at ``1 - x``, and 1.
 
 >>> import numba
 >>> from numbaops import scalar
@@ -20,13 +22,40 @@ may also lose what their condition number costs.
 
 from ._types import Real
 
-__all__ = ['arctanh', 'cos', 'elu', 'erf', 'erfc', 'exp', 'expm1', 'gelu', 'gelu_tanh', 'leaky_relu', 'log', 'log1p', 'log2', 'log_sigmoid', 'logaddexp', 'maximum', 'minimum', 'power', 'relu', 'rsqrt', 'sigmoid', 'sign', 'silu', 'sin', 'softplus', 'sqrt', 'tanh']
+__all__ = ['arccos', 'arccosh', 'arcsin', 'arcsinh', 'arctan', 'arctanh', 'cbrt', 'ceil', 'cos', 'cosh', 'digamma', 'elu', 'erf', 'erfc', 'erfinv', 'exp', 'exp2', 'expm1', 'floor', 'gammaln', 'gelu', 'gelu_tanh', 'leaky_relu', 'log', 'log10', 'log1p', 'log2', 'log_ndtr', 'log_sigmoid', 'logaddexp', 'logit', 'maximum', 'minimum', 'power', 'relu', 'rint', 'rsqrt', 'sigmoid', 'sign', 'silu', 'sin', 'sinh', 'softplus', 'sqrt', 'tan', 'tanh']
+
+def arccos(x: Real, /) -> float:
+    """The inverse of `cos`, in [0, π]. NaN beyond ±1."""
+
+def arccosh(x: Real, /) -> float:
+    """The inverse of `cosh` that is not negative. NaN below 1."""
+
+def arcsin(x: Real, /) -> float:
+    """The inverse of `sin`, in [-π/2, π/2]. NaN beyond ±1."""
+
+def arcsinh(x: Real, /) -> float:
+    """The inverse of `sinh`."""
+
+def arctan(x: Real, /) -> float:
+    """The inverse of `tan`, in [-π/2, π/2]."""
 
 def arctanh(x: Real, /) -> float:
     """The inverse of `tanh`: ±inf at ±1, NaN beyond."""
 
+def cbrt(x: Real, /) -> float:
+    """The real cube root, exact for cubes."""
+
+def ceil(x: Real, /) -> float:
+    """Round up, to a float."""
+
 def cos(x: Real, /) -> float:
     """The cosine of an angle in radians."""
+
+def cosh(x: Real, /) -> float:
+    """The hyperbolic cosine."""
+
+def digamma(x: Real, /) -> float:
+    """The derivative of `gammaln`: ∓inf at ±0, and NaN at the negative integers."""
 
 def elu(x: Real, alpha: Real, /) -> float:
     """`x` where it is positive, else ``alpha * (e**x - 1)``."""
@@ -37,11 +66,23 @@ def erf(x: Real, /) -> float:
 def erfc(x: Real, /) -> float:
     """``1 - erf(x)``, accurate for large `x`."""
 
+def erfinv(x: Real, /) -> float:
+    """The inverse of `erf`: ±inf at ±1, NaN beyond."""
+
 def exp(x: Real, /) -> float:
     """``e**x``."""
 
+def exp2(x: Real, /) -> float:
+    """``2**x``, exact for integers."""
+
 def expm1(x: Real, /) -> float:
     """``e**x - 1``, accurate near zero."""
+
+def floor(x: Real, /) -> float:
+    """Round down, to a float."""
+
+def gammaln(x: Real, /) -> float:
+    """``log|Γ(x)|``: inf at zero and the negative integers."""
 
 def gelu(x: Real, /) -> float:
     """``x * Φ(x)``, where Φ is the standard normal distribution function."""
@@ -55,11 +96,17 @@ def leaky_relu(x: Real, slope: Real, /) -> float:
 def log(x: Real, /) -> float:
     """The natural logarithm: -inf at zero, NaN below it."""
 
+def log10(x: Real, /) -> float:
+    """The logarithm to base 10, exact for the powers of ten that are floats."""
+
 def log1p(x: Real, /) -> float:
     """``log(1 + x)``, accurate near zero."""
 
 def log2(x: Real, /) -> float:
     """The logarithm to base 2, exact for powers of two."""
+
+def log_ndtr(x: Real, /) -> float:
+    """``log(Φ(x))``, where Φ is the standard normal distribution function. Accurate in both tails."""
 
 def log_sigmoid(x: Real, /) -> float:
     """``log(sigmoid(x))``, which is ``-softplus(-x)``."""
@@ -70,6 +117,9 @@ def logaddexp(a: Real, b: Real, /) -> float:
     This is ``max(a, b) + log1p(exp(-|a - b|))``. Where the two terms cancel, the error is
     relative to them and not to the result.
     """
+
+def logit(x: Real, /) -> float:
+    """``log(x / (1 - x))``, the inverse of `sigmoid`: -inf at 0, inf at 1, and NaN beyond."""
 
 def maximum(a: Real, b: Real, /) -> float:
     """The larger value, or NaN if either is NaN."""
@@ -82,6 +132,9 @@ def power(a: Real, b: Real, /) -> float:
 
 def relu(x: Real, /) -> float:
     """``max(x, 0)``, or NaN for NaN."""
+
+def rint(x: Real, /) -> float:
+    """Round to the nearest integer, ties to even, as a float."""
 
 def rsqrt(x: Real, /) -> float:
     """``1 / sqrt(x)``."""
@@ -98,11 +151,17 @@ def silu(x: Real, /) -> float:
 def sin(x: Real, /) -> float:
     """The sine of an angle in radians."""
 
+def sinh(x: Real, /) -> float:
+    """The hyperbolic sine."""
+
 def softplus(x: Real, /) -> float:
     """``log(1 + e**x)``."""
 
 def sqrt(x: Real, /) -> float:
     """The correctly rounded square root."""
+
+def tan(x: Real, /) -> float:
+    """The tangent of an angle in radians."""
 
 def tanh(x: Real, /) -> float:
     """The hyperbolic tangent."""

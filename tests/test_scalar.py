@@ -80,12 +80,8 @@ def erfcinv(x):
 
 
 def erfinv(x):
-    return np.where(
-        abs(x) < 1e-3, np.sqrt(PI) / 2 * x * np.polyval(ERFINV_SERIES, PI * x * x), erfcinv(1 - x)
-    )
-
-
-ERFINV_SERIES = 127 / L(40320), 7 / L(480), 1 / L(12), 1
+    series = np.sqrt(PI) / 2 * x * np.polyval([127 / L(40320), 7 / L(480), 1 / L(12), 1], PI * x * x)
+    return np.where(abs(x) < 5e-3, series, np.copysign(erfcinv(1 - abs(x)), x))
 
 
 def hazard(x):
@@ -180,11 +176,11 @@ CONDITION_OF_NEGATIVE_TAIL = {
     "gelu_tanh_slope": lambda x: -cubic(x, 3),
 }
 ZEROS_OF_SLOPES = {"silu_slope": -1.278, "gelu_slope": -0.752, "gelu_tanh_slope": -0.752}
+ZERO_AT_ZERO = "arcsin arcsinh arctan arctanh cbrt ceil erf erfinv expm1 floor log1p rint sin sinh sqrt \
+    tan tanh"
 REFLECTED = {"gammaln", "digamma"}
-JUDGED_BY_MPMATH = REFLECTED | {name for name in TRUTH if name.startswith(("erf", "log_ndtr"))} - {
-    "erf_slope"
-}
-JUDGED_BY_MPMATH |= {"gelu", "gelu_slope"}
+JUDGED_BY_MPMATH = REFLECTED | {"erf", "erfc", "gelu", "gelu_slope", "log_ndtr", "log_ndtr_slope"}
+JUDGED_BY_MPMATH |= {"erfinv", "erfinv_slope", "erfcinv", "erfcinv_slope"}
 BINARY = {*"arctan2 floor_divide fmod hypot logaddexp maximum minimum power remainder xlogy".split()}
 
 
@@ -283,10 +279,7 @@ def test_error_is_within_the_contract(name, dtype):
 
 
 @both_dtypes
-@pytest.mark.parametrize(
-    "name",
-    "arcsin arcsinh arctan arctanh cbrt ceil erf erfinv expm1 floor log1p rint sin sinh sqrt tan tanh".split(),
-)
+@pytest.mark.parametrize("name", ZERO_AT_ZERO.split())
 def test_zero_keeps_its_sign(name, dtype):
     results = evaluate(name, np.array([0.0, -0.0], dtype))
     assert (results == 0).all() and (np.signbit(results) == [False, True]).all()

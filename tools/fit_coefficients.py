@@ -135,8 +135,9 @@ FITS = [
     Fit("DIGAMMA_TAIL", "digamma(x) = log(x) - 1/(2x) + z P(z), z = 1/x²",
         of_inverse_root(lambda x: x * x * (mp.digamma(x) - mp.log(x) + 0.5 / x)),
         of_inverse_root(lambda x: 1 / (x * x * mp.digamma(x))), 0, (1 / 9, 1 / 9), (0.3, 0.3)),
-    Fit("COTPI", "π cot(πr) = 1/r + r P(z), z = r²", of_root(lambda r: (mp.pi * mp.cot(mp.pi * r) - 1 / r) / r),
-        of_root(lambda r: r * min(1, 3 * r)), 0, (0.25, 0.25), (0.5, 0.5)),
+    Fit("COTPI", "π cot(πr) = 1/r + r P(z), z = r²",
+        of_root(lambda r: (mp.pi * mp.cot(mp.pi * r) - 1 / r) / r), of_root(lambda r: r * min(1, 3 * r)),
+        0, (0.25, 0.25), (0.5, 0.5)),
 ]
 # fmt: on
 

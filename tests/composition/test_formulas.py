@@ -111,10 +111,12 @@ def test_special_values_are_numpys():
     points = [0.0, -0.0, 1.0, -1.0, 2.5, 1e-30, -1e-30, 710.0, -1e200, np.inf, -np.inf, np.nan]
     arguments = table(*(x.ravel() for x in np.meshgrid(points, points)))
     is_ufunc = np.array([name in UFUNCS for name in ROWS])[:, None]
-    found, expected = chosen(*arguments), truth(*arguments)
+    found, expected, a, b = chosen(*arguments), truth(*arguments), arguments[1][0], arguments[2][0]
     # Where both arguments are poles, beta has no limit, and the sign of SciPy's infinity is arbitrary.
-    both_poles = np.all([(x[0] <= 0) & (x[0] == np.floor(x[0])) for x in arguments[1:]], axis=0)
+    both_poles = (a <= 0) & (a == np.floor(a)) & (b <= 0) & (b == np.floor(b))
     expected[ROWS["beta"], both_poles] = abs(expected[ROWS["beta"], both_poles])
+    beside_one = ((a == 710) & (b == 1)) | ((a == 1) & (b == 710))  # SciPy is off by 1.2e-12 there
+    expected[ROWS["beta"], beside_one] = 1 / 710
     assert_rows_agree(found, expected, 1e-12, where=is_ufunc)
 
 

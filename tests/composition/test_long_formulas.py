@@ -3,11 +3,15 @@
 import mpmath
 import numpy as np
 import pytest
+from llvmlite import binding, ir
+from numba import types
 from numpy.testing import assert_allclose
 
 import numbaops as nb
-from numbaops._lang import LANES
-from numbaops._lang.expressions import RUN, is_long_chain
+from numbaops._compiler.value import llvm_type
+from numbaops._lang import LANES, Value, backward_expression, trace
+from numbaops._lang.expressions import RUN, is_long_chain, on_run
+from numbaops._lang.expressions.derivatives import SLOPES
 
 from ..cases import normal, uniform
 from ..contracts import assert_same_bits
@@ -30,6 +34,22 @@ def unusual(*shape):
 def test_only_long_formulas_take_runs():
     assert is_long_chain(waves.record.derivative)
     assert not is_long_chain(nb.elementwise(lambda x: np.maximum(x * x + x, 1) - x).record.derivative)
+
+
+def test_every_primitive_can_take_turns_in_a_run():
+    """That fails if `rarely` is not its last step. Emitting the code shows it, without compiling."""
+
+    def everything(a, b):
+        return (*[f(a) for f in SLOPES], a % b, a // b, np.fmod(a, b), np.arctan2(a, b), np.hypot(a, b))
+
+    vector = llvm_type(types.float32, vector=True)
+    for expression in trace(everything, 2), backward_expression(trace(everything, 2)):
+        function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [vector] * 2), "run")
+        builder = ir.IRBuilder(function.append_basic_block())
+        run = [[Value(builder, types.float32, x)] * expression.inputs for x in function.args]
+        assert len(on_run(expression, run)) == 2
+        builder.ret_void()
+        binding.parse_assembly(str(function.module)).verify()
 
 
 @pytest.mark.parametrize("gain_shape", [(3, 2500), (3, 1), (2500,)])

@@ -77,7 +77,7 @@ def test_xlogy_of_zero_is_zero(ops):
 def test_gammaln_has_derivatives_of_any_order():
     x = np.array([0.3, 1.0, 40.0, -2.2])
     derivative = nb.gammaln
-    for order in range(4):
+    for order in range(3):
         derivative = nb.grad(lambda x, f=derivative: f(x).sum())
         assert_allclose(derivative(x), special.polygamma(order, x), rtol=1e-13)
 

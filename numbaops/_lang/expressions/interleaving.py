@@ -19,6 +19,8 @@ from .graph import Expression, Primitive
 RUN = REGISTERS // 4 * REGISTER_BYTES // (4 * LANES)
 """The vectors in a run. In float32 they fill a quarter of the registers."""
 
+_MOST_PRIMITIVES = 500  # runs of more take the best part of a minute to compile
+
 _SHORT = (
     *(maths.maximum, maths.minimum, maths.sign, maths.relu, maths.leaky_relu, hypot_scale),
     *(maths.floor, maths.ceil, maths.rint, maths.fmod, maths.remainder, maths.floor_divide),
@@ -33,7 +35,7 @@ def is_long_chain(expression: Expression) -> bool:
     """Whether runs pay for their longer compile. One function alone overlaps with the next vector's."""
     primitives = [primitive for primitive, operands in expression.instructions if operands]
     functions = sum(map(_is_long, primitives))
-    return functions > 0 and 4 * functions + len(primitives) >= 9
+    return functions > 0 and 4 * functions + len(primitives) >= 9 and len(primitives) <= _MOST_PRIMITIVES
 
 
 def on_run(expression: Expression, run: Sequence[Sequence[Any]], model: Any = None) -> list[tuple[Any, ...]]:
