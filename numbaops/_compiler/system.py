@@ -82,9 +82,10 @@ def keep_rolled(back_edge: Any) -> None:
     back_edge.set_metadata("llvm.loop", loop)
 
 
-def emit_prefetch(builder: Any, pointer: Any) -> None:
-    read, second_level, data = I32(0), I32(2), I32(1)
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, read, second_level, data])
+def emit_prefetch(builder: Any, pointer: Any, locality: int = 2) -> None:
+    """LLVM's `locality` is 2 for the second-level cache, and 0 for data that is read once."""
+    read, data = I32(0), I32(1)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, read, I32(locality), data])
 
 
 @primitive

@@ -176,7 +176,7 @@ CASES = [
         segments((11, 19), 5, "mean"),
         lambda: [
             segments((901, 37), 400, "sum"),
-            segments((901, 32), 7, "max"),
+            segments((4001, 20), 7, "max"),
             segments((20001,), 90, "sum"),
         ],
         empty=[segments(*sizes, "mean") for sizes in NO_SEGMENTS],
@@ -187,7 +187,7 @@ CASES = [
         "segment_softmax",
         in_segments(()),
         segments((11, 19), 5),
-        lambda: [segments((901, 37), 400), segments((901, 8), 7), segments((20001,), 90)],
+        lambda: [segments((901, 37), 400), segments((9001, 8), 7), segments((20001,), 90)],
         empty=[segments(*sizes) for sizes in NO_SEGMENTS],
         bad=BAD_SEGMENTS,
         peer=torch_segment_softmax,

@@ -55,9 +55,11 @@ def test_a_segments_mean_does_not_overflow(ops, width):
     )
 
 
-@WIDTHS
-def test_a_long_segment_does_not_stall(width):
-    assert_allclose(nb.segment_reduce(rows(np.full(10**6, 0.1), width), np.zeros(10**6, int), 1), 1e5, 1e-6)
+@pytest.mark.parametrize("width", [1, 5, 50], ids=["scattered", "streamed", "gathered"])
+@pytest.mark.parametrize(("reduce", "expected"), [("sum", 3e4), ("mean", 0.1)])
+def test_a_long_segment_does_not_stall(width, reduce, expected):
+    x = rows(np.full(300_000, 0.1), width)
+    assert_allclose(nb.segment_reduce(x, np.zeros(len(x), int), 1, reduce), expected, 1e-6)
 
 
 @WIDTHS
@@ -73,12 +75,10 @@ def test_a_small_probability_survives_beside_a_dominant_one(ops, width):
     assert_allclose(dx, rows([np.exp(-30), -np.exp(-30)], width), 1e-5)
 
 
-def test_many_rows_in_many_segments():
-    """The gradient is large enough to be stored past the caches."""
-    x, ids, grad = (
-        np.float32(normal(270_000, 32)),
-        integers(270_000, high=30_000),
-        np.float32(normal(30_001, 32)),
-    )
-    assert_allclose(nb.segment_reduce(x, ids, 30_001), reference.segment_reduce(x, ids, 30_001), atol=1e-5)
-    assert_array_equal(nb.segment_reduce_backward(grad, x, ids, 30_001), grad[ids])
+@pytest.mark.parametrize("count", [30_000, 131_072], ids=["streamed", "gathered"])
+def test_many_rows_in_many_segments(count):
+    """Some segments are long and some empty. The gradient is large enough to be stored past the caches."""
+    x, grad = np.float32(normal(270_001, 32)), np.float32(normal(count, 32))
+    ids = integers(len(x), high=count) // integers(len(x), low=1, high=9, seed=1) ** 4
+    assert_allclose(nb.segment_reduce(x, ids, count), reference.segment_reduce(x, ids, count), 1e-6, 1e-4)
+    assert_array_equal(nb.segment_reduce_backward(grad, x, ids, count), grad[ids])

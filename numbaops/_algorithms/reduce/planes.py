@@ -10,7 +10,8 @@ from ..._compiler import optional
 from ..._compiler.extend import Resolved, primitive
 from ..._compiler.inline import compiled_as
 from ..._compiler.numba_compat import cgutils
-from ..._lang import Array, spans
+from ..._compiler.system import CACHE_LINE, emit_prefetch
+from ..._lang import LANES, Array, spans
 from ..._runtime.arrays import Shape, empty
 from .reducer import Reducer
 
@@ -89,3 +90,25 @@ def write_state(planes: Any, index: Any, state: Any) -> Resolved:
             store(context, builder, [plane, values[1], number])
 
     return types.none, emit
+
+
+def _prefetcher(locality: int, count: int, aligned: bool) -> Any:
+    def prefetch_planes(planes: Any, start: Any) -> Resolved:
+        def emit(context: Any, builder: Any, values: list[Any]) -> None:
+            for typ, plane in zip(planes, cgutils.unpack_tuple(builder, values[0])):
+                first = builder.gep(context.make_array(typ)(context, builder, plane).data, [values[1]])
+                line = CACHE_LINE * 8 // typ.dtype.bitwidth
+                for offset in [*range(0, count, line), *([] if aligned else [count - 1])]:
+                    place = builder.bitcast(cgutils.gep(builder, first, offset), cgutils.voidptr_t)
+                    emit_prefetch(builder, place, locality)
+
+        return types.none, emit
+
+    return primitive(prefetch_planes)
+
+
+# Each takes ``(planes, start)``, and starts loading the state or the span there, which need not be valid.
+prefetch_state = _prefetcher(2, 1, True)
+prefetch_span, prefetch_aligned_span = _prefetcher(2, LANES, False), _prefetcher(2, LANES, True)
+prefetch_stream = _prefetcher(0, LANES, True)
+"""For consecutive spans that are read once, and should not evict anything from the outer caches."""

@@ -6,11 +6,9 @@ from ..._lang import (
     LANES,
     Flat,
     Span,
-    address_of,
     formula,
     inline,
     mask_of,
-    prefetch,
     select,
     shuffle,
     span,
@@ -19,7 +17,7 @@ from ..._lang import (
 from ..._runtime.arrays import Shape
 from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div
-from ..reduce.planes import Planes, read_state, write_state
+from ..reduce.planes import Planes, prefetch_span, read_state, write_state
 from ..reduce.reducer import State, in_each_lane
 from .scanner import Scanner
 
@@ -75,8 +73,7 @@ def _columns(scanner: Scanner) -> Any:
             before = in_each_lane(blank(inputs))
             for k in range(length):
                 j = span(first + k * stride, inner - part * LANES)
-                for x in inputs:
-                    prefetch(address_of(x) + (j.start + ROWS_AHEAD * stride + LANES - 1) * x.itemsize)
+                prefetch_span(inputs, j.start + ROWS_AHEAD * stride)
                 values = working(read_state(inputs, j))
                 after = merge(before, lift(*values))
                 write_state(outputs, j, finish(before, after, *values))

@@ -1,4 +1,8 @@
-"""Segments on the CPU. Wide rows are grouped by id and then gathered, and narrow ones are scattered."""
+"""Segments on the CPU.
+
+Rows of a few elements are scattered one element at a time. Others are `streamed` if the result is small,
+and else grouped by id and gathered.
+"""
 
 from typing import Any
 
@@ -10,12 +14,10 @@ from ..._lang import (
     Array,
     Flat,
     Formula,
-    address_of,
     compiled,
     inline,
     lanes,
     mask_of,
-    prefetch,
     scratch,
     select,
     specialized,
@@ -23,31 +25,16 @@ from ..._lang import (
 from ..._lang.streaming import end_streaming, stream_store, streams
 from ..._runtime.arrays import empty
 from ..._runtime.kernels import kernel
-from ..reduce.planes import Planes, gather_state, read_state, write_state
+from ..reduce.planes import Planes, gather_state, prefetch_span, prefetch_state, read_state, write_state
 from ..reduce.reducer import Reducer, in_each_lane, in_float64
+from .grouping import group
 from .layout import NO_SEGMENT, Segments, closer
+from .streamed import blocks_for, reduce_streamed
 
 RUN = 32  # rows that are reduced in their own dtype, before they join a float64 state
 ROWS_AHEAD = 32
-LEAST_WIDTH = 4  # of rows that are worth grouping
-
-
-@compiled
-def group(ids: Array, owners: Array | None, padding: int, picks: Array, bounds: Array) -> None:
-    """A counting sort. Filling each segment from its end leaves `bounds` at the starts."""
-    for j in lanes(bounds.size):
-        bounds[j] = 0
-    for p in range(ids.size):
-        bounds[ids[p]] += ids[p] != padding
-    end = 0
-    for row in range(bounds.size):
-        end += bounds[row]
-        bounds[row] = end
-    for p in range(ids.size - 1, -1, -1):
-        row = ids[p]
-        if row != padding:
-            bounds[row] -= 1
-            picks[bounds[row]] = p if owners is None else owners[p]
+CACHED_STATES = 1 << 15
+LEAST_WIDTH = 4  # of rows that are worth a vector
 
 
 @compiled
@@ -57,29 +44,13 @@ def tally(ids: Flat, sizes: Array) -> None:
             sizes[np.uint64(ids[p])] += 1
 
 
-@inline
-def _prefetch_row(planes: Planes, start: int, column: int, width: int) -> None:
-    """Ask for the lines that a span of a row will read. The row need not start on a line."""
-    for x in planes:
-        address = address_of(x) + start * x.itemsize
-        prefetch(address + column * x.itemsize)
-        prefetch(address + (min(column + LANES, width) - 1) * x.itemsize)
-
-
 @specialized
 def _gathering(reducer: Reducer) -> Any:
     (blank, advance), merge, close = reducer.formulas(), reducer.merge, closer(reducer)
 
     @kernel
     def reduce_groups(
-        lo: int,
-        hi: int,
-        segments: Segments,
-        picks: Array,
-        bounds: Array,
-        inputs: Flat,
-        initial: Flat | None,
-        outputs: Flat,
+        lo: int, hi: int, segments: Segments, picks: Array, bounds: Array, inputs: Flat, outputs: Flat
     ) -> None:
         width, last = segments.width, bounds[hi] - 1
         nothing = in_each_lane(blank(inputs))
@@ -91,11 +62,10 @@ def _gathering(reducer: Reducer) -> Any:
                     run = nothing
                     for p in range(first, min(first + RUN, stop)):
                         later = picks[np.uint64(min(p + ROWS_AHEAD, last))]
-                        _prefetch_row(inputs, later * width, j.start, width)
+                        prefetch_span(inputs, later * width + j.start)
                         run = advance(run, read_state(inputs, j + picks[np.uint64(p)] * width), p - first, p)
                     total = in_float64(run) if first == start else merge(total, in_float64(run))
-                own = in_float64((initial[j + s * width],))
-                write_state(outputs, j + s * width, close(total, stop - start, own, segments.include_initial))
+                write_state(outputs, j + s * width, close(total, stop - start, (None,), False))
 
     return reduce_groups
 
@@ -130,6 +100,11 @@ def _scattering(reducer: Reducer) -> Any:
             for column in range(width):
                 for p in range(part * rows, (part + 1) * rows):
                     s = ids[np.uint64(p)]
+                    if sizes.size > CACHED_STATES:
+                        later = (
+                            ids[np.uint64(min(p + ROWS_AHEAD, ids.size - 1))] - part * number
+                        ) * width + column
+                        prefetch_state(states + (sizes,), later)
                     if s != NO_SEGMENT:
                         at = np.uint64((s - part * number) * width + column)
                         values = in_float64(read_state(inputs, np.uint64(p * width + column)))
@@ -146,18 +121,26 @@ def _scattering(reducer: Reducer) -> Any:
 
 
 @inline
+def _reduce_rows(reducer: Reducer, segments: Segments, ids: Array, inputs: Planes, outputs: Planes) -> None:
+    number, blocks = segments.number, blocks_for(segments, ids.size, len(outputs) * inputs[0].itemsize)
+    if blocks.number:
+        reduce_streamed(reducer, segments, blocks, ids, inputs, outputs)
+    else:
+        picks, bounds = empty((ids.size,), ids), empty((number + 1,), ids)
+        group(ids.reshape(ids.size), None, NO_SEGMENT, picks, bounds)
+        cost = 8 * (inputs[0].size + outputs[0].size) // number
+        _gathering(reducer).over(number, cost, segments, picks, bounds, inputs, outputs)
+
+
+@inline
 def reduce(
     reducer: Reducer, segments: Segments, ids: Array, inputs: Planes, initial: Array | None, outputs: Planes
 ) -> None:
-    work = 8 * (inputs[0].size + outputs[0].size)
-    if segments.width < LEAST_WIDTH:
-        groups = segments.groups
-        _scattering(reducer).over(groups, work // groups, segments, ids, inputs, initial, outputs)
+    if initial is None and segments.width >= LEAST_WIDTH:
+        _reduce_rows(reducer, segments, ids, inputs, outputs)
     else:
-        number = segments.number
-        picks, bounds = empty((ids.size,), ids), empty((number + 1,), ids)
-        group(ids.reshape(ids.size), None, NO_SEGMENT, picks, bounds)
-        _gathering(reducer).over(number, work // number, segments, picks, bounds, inputs, initial, outputs)
+        cost = 8 * (inputs[0].size + outputs[0].size) // segments.groups
+        _scattering(reducer).over(segments.groups, cost, segments, ids, inputs, initial, outputs)
 
 
 @specialized
@@ -174,7 +157,7 @@ def _gather(function: Formula) -> Any:
         for p in range(lo, hi):
             s, later = ids[p], ids[min(p + ROWS_AHEAD, hi - 1)]
             for j in lanes(width):
-                _prefetch_row(tables, later * width, j.start, width)
+                prefetch_span(tables, later * width + j.start)
                 if s == NO_SEGMENT:
                     y[j + p * width] = 0.0
                 else:

@@ -23,6 +23,7 @@ from ..._lang import (
     scratch,
     smaller,
     span,
+    transpose_square,
 )
 from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div
@@ -175,6 +176,19 @@ def sort(x: Array, y: Array, length: int) -> None:
     _sort_lines.over(x.size // length, 16 * (length + LANES), x, y, length)
 
 
+@kernel
+def _transpose_strips(lo: int, hi: int, x: Array, y: Array) -> None:
+    _, rows, columns = x.shape
+    for item in range(lo, hi):
+        matrix, strip = divmod(item, ceil_div(columns, LANES))
+        for row in range(0, rows, LANES):
+            transpose_square(x[matrix], row, strip * LANES, y[matrix], strip * LANES, row)
+
+
 @inline
 def transpose(x: Array, y: Array) -> None:
-    transpose_batch(x, x.shape, y)
+    count, rows, columns = x.shape
+    if min(rows, columns) < LANES:
+        transpose_batch(x, x.shape, y)
+    else:
+        _transpose_strips.over(count * ceil_div(columns, LANES), 4 * LANES * rows, x, y)

@@ -91,15 +91,18 @@ def _merge(keys: Array, start: int, middle: int, stop: int) -> None:
 @inline
 def padded_length(length: int) -> int:
     """How many keys `sort_padded` needs, in order to sort `length`."""
-    return LANES if length <= LANES else ceil_div(length, TILE) * TILE
+    unit = LANES if length <= 2 * LANES else TILE
+    return ceil_div(length, unit) * unit
 
 
 @compiled
 def sort_padded(keys: Array) -> None:
     """Sort `keys`, which the largest key fills up to a `padded_length`."""
+    first = span(0, LANES)
     if keys.size == LANES:
-        keys[span(0, LANES)] = _sorted((keys[span(0, LANES)],))[0]
-        return
+        store_vectors(keys, first, LANES, _sorted(load_vectors(keys, first, LANES, 1)))
+    elif keys.size == 2 * LANES:
+        store_vectors(keys, first, LANES, _sorted(load_vectors(keys, first, LANES, 2)))
     for stop in range(TILE, keys.size + 1, TILE):
         tile = span(stop - TILE, LANES)
         store_vectors(keys, tile, LANES, _sorted(load_vectors(keys, tile, LANES, VECTORS)))

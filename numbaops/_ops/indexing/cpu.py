@@ -151,6 +151,15 @@ def _select_top(lo: int, hi: int, x: Array, values: Array, indices: Array) -> No
 def _pick_lines(lo: int, hi: int, x: Array, indices: Array, values: Array) -> None:
     _, k, inner = values.shape
     for o in range(lo, hi):
+        if inner == 1:
+            line, picks, results = (
+                view_as(x[o], x.shape[1:2]),
+                view_as(indices[o], (k,)),
+                view_as(values[o], (k,)),
+            )
+            for place in range(k):
+                results[place] = line[np.uint64(picks[place])]
+            continue
         for place in range(k):
             for i in range(inner):
                 values[o, place, i] = x[o, np.uint64(indices[o, place, i]), i]
@@ -180,10 +189,11 @@ def _place(lo: int, hi: int, grad: Array, indices: Array, dx: Array) -> None:
         block = view_as(dx[o], (length * inner,))
         for j in lanes(block.size):
             block[j] = 0.0
-        for k in range(grad.shape[1]):
-            for i in range(inner):
-                if 0 <= indices[o, k, i] < length:  # the caller holds the saved indices, and may change them
-                    dx[o, indices[o, k, i], i] = grad[o, k, i]
+        values, picks, i = view_as(grad[o], (grad[o].size,)), view_as(indices[o], (grad[o].size,)), 0
+        for k in range(values.size):
+            if 0 <= picks[k] < length:  # the caller holds the saved indices, and may change them
+                block[np.uint64(picks[k] * inner + i)] = values[k]
+            i = i + 1 if i + 1 < inner else 0
 
 
 @inline
