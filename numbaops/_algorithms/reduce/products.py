@@ -8,7 +8,7 @@ from math import inf, nan
 from typing import Any
 
 from ..._lang import Number, clamp, copysign, formula, is_finite, larger, maximum, select, shifted
-from ..._lang.floats import frexp, ldexp
+from ..._lang.floats import frexp, ldexp, power_of_two
 from .reducer import Reducer, State, add_states, unchanged
 
 ONE, ZERO = (1.0, 0.0), (1.0, -inf)
@@ -44,10 +44,16 @@ def scaled_product(a: State, b: State) -> State:
     return a[0] * b[0], a[1] + b[1]
 
 
+def _aligned(mantissa: Number, gap: Number) -> Number:
+    """``mantissa * 2**gap``, or 0 before that would underflow, which is slow on some processors."""
+    least = -90.0 if gap.is_single else -900.0
+    return select(gap < least, 0.0, mantissa * power_of_two(larger(gap, least)))
+
+
 @formula
 def scaled_sum(a: State, b: State) -> State:
     exponent = maximum(a[1], b[1])
-    left, right = (ldexp(m, larger(shifted(e, exponent), -_limit(e))) for m, e in (a, b))
+    left, right = (_aligned(m, shifted(e, exponent)) for m, e in (a, b))
     return normalized((left + right, exponent))
 
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from numba.extending import typeof_impl
 
-from ..._lang import Formula, Static, formula, identity
+from ..._lang import Formula, Static, formula
+from ..._lang import identity as as_it_is
 from ..reduce.reducer import State, in_float64
 
 
@@ -17,7 +18,7 @@ class Scanner(NamedTuple):
     """``merge(a, b)`` joins two stretches, of which the scan meets `a` first. It is associative."""
     finish: Formula
     """``finish(before, after, *inputs)`` gives an element's outputs, from the states around it."""
-    settle: Formula = identity
+    settle: Formula = as_it_is
     """Applied to a running state at least once for each vector of elements."""
     reverse: bool = False
     wide: bool = False
@@ -25,7 +26,7 @@ class Scanner(NamedTuple):
 
     def formulas(self) -> tuple[Formula, Formula]:
         """``working(inputs)``, which converts them, and ``blank(inputs)``: `identity` in that dtype."""
-        numbers, working = self.identity, in_float64 if self.wide else identity
+        numbers, working = self.identity, in_float64 if self.wide else as_it_is
 
         @formula
         def blank(inputs: State) -> State:

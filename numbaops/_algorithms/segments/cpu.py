@@ -87,7 +87,7 @@ def _scattering(reducer: Reducer) -> Any:
 
     @kernel
     def scatter_rows(
-        lo: int, hi: int, segments: Segments, ids: Flat, inputs: Flat, initial: Flat | None, outputs: Flat
+        lo: int, hi: int, segments: Segments, ids: Flat, inputs: Flat, initial: Flat, outputs: Flat
     ) -> None:
         width, number, rows = segments.width, segments.number // segments.groups, ids.size // segments.groups
         # A float32 sum of many repeats would stall.
@@ -101,10 +101,8 @@ def _scattering(reducer: Reducer) -> Any:
                 for p in range(part * rows, (part + 1) * rows):
                     s = ids[np.uint64(p)]
                     if sizes.size > CACHED_STATES:
-                        later = (
-                            ids[np.uint64(min(p + ROWS_AHEAD, ids.size - 1))] - part * number
-                        ) * width + column
-                        prefetch_state(states + (sizes,), later)
+                        later = ids[np.uint64(min(p + ROWS_AHEAD, ids.size - 1))] - part * number
+                        prefetch_state(states + (sizes,), later * width + column)
                     if s != NO_SEGMENT:
                         at = np.uint64((s - part * number) * width + column)
                         values = in_float64(read_state(inputs, np.uint64(p * width + column)))

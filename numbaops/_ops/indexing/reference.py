@@ -68,7 +68,7 @@ def scatter_reduce(
     reduce: str = "sum",
     include_self: bool = True,
 ) -> np.ndarray:
-    places = list(np.indices(np.shape(indices)))
+    places: list[Any] = list(np.indices(np.shape(indices)))
     values = np.asarray(source, np.float64)[tuple(places)]
     places[axis] = np.asarray(indices, np.int64)
     return _combined(np.asarray(x, np.float64), tuple(places), values, reduce, include_self)
