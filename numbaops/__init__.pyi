@@ -19,6 +19,14 @@ from ._types import (
     AnyArrayLike, Array, ArrayLike, Booleans, Floats, Integers, NestedArrays, NumPyArray, NumPyBooleans,
     NumPyFloats, NumPyIntegers, Saved, Truth, Values,
 )
+from ._autodiff.checkpoints import checkpoint as checkpoint
+from ._autodiff.contraction import einsum as einsum
+from ._autodiff.contraction import einsum_backward as einsum_backward
+from ._autodiff.jacobians import hessian as hessian
+from ._autodiff.jacobians import hvp as hvp
+from ._autodiff.jacobians import jacobian as jacobian
+from ._autodiff.jacobians import jvp as jvp
+from ._autodiff.mapping import vmap as vmap
 from ._autodiff.pairs import differentiable as differentiable
 from ._autodiff.shapes import stop_gradient as stop_gradient
 from ._autodiff.transforms import grad as grad
@@ -224,6 +232,133 @@ def angular_loss_backward(grad: ArrayLike[Floats], anchors: ArrayLike[Floats], p
 def angular_loss_backward(grad: AnyArrayLike, anchors: AnyArrayLike, positives: AnyArrayLike, alpha: SupportsFloat = 45.0, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
 
 @overload
+def arccos(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The inverse of `cos`, in [0, π]. NaN beyond ±1.
+
+    Examples
+    --------
+    >>> arccos([1.0, -1.0]) / np.pi
+    array([0., 1.])
+    """
+@overload
+def arccos(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def arccos_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `arccos`: ``dx = -grad / √(1 - x²)``.
+
+    This follows from ``arccos(x) = π/2 - arcsin(x)``.
+    """
+@overload
+def arccos_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def arccosh(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The inverse of `cosh`, ``log(x + √(x² - 1))``. NaN below 1.
+
+    Examples
+    --------
+    >>> arccosh([1.0, 1.25]) / np.log(2)
+    array([0., 1.])
+    """
+@overload
+def arccosh(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def arccosh_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `arccosh`: ``dx = grad / √(x² - 1)``.
+
+    From ``x = cosh(y)``, the slope is ``1 / sinh(y)``. It is inf at 1.
+    """
+@overload
+def arccosh_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def arcsin(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The inverse of `sin`, in [-π/2, π/2]. NaN beyond ±1.
+
+    Examples
+    --------
+    >>> arcsin([0.0, 1.0]) / np.pi
+    array([0. , 0.5])
+    """
+@overload
+def arcsin(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def arcsin_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `arcsin`: ``dx = grad / √(1 - x²)``.
+
+    From ``x = sin(y)``, the slope is ``1 / cos(y)``. It is inf at ±1.
+    """
+@overload
+def arcsin_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def arcsinh(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The inverse of `sinh`, ``log(x + √(x² + 1))``.
+
+    Examples
+    --------
+    >>> arcsinh([0.75]) / np.log(2)
+    array([1.])
+    """
+@overload
+def arcsinh(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def arcsinh_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `arcsinh`: ``dx = grad / √(x² + 1)``.
+
+    From ``x = sinh(y)``, the slope is ``1 / cosh(y)``.
+    """
+@overload
+def arcsinh_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def arctan(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The inverse of `tan`, in [-π/2, π/2].
+
+    Examples
+    --------
+    >>> arctan([1.0, np.inf]) / np.pi
+    array([0.25, 0.5 ])
+    """
+@overload
+def arctan(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def arctan2(a: ArrayLike[Floats], b: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The angle of the point with ordinate `a` and abscissa `b`, in [-π, π].
+
+    Examples
+    --------
+    >>> arctan2([1.0, 0.0], -1) / np.pi
+    array([0.75, 1.  ])
+    """
+@overload
+def arctan2(a: AnyArrayLike, b: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def arctan2_backward(grad: ArrayLike[Floats], a: ArrayLike[Floats], b: ArrayLike[Floats], *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats]:
+    """The gradients of `arctan2`: ``da = grad * b / (a² + b²),  db = -grad * a / (a² + b²)``.
+
+    They are those of ``arctan(a / b)``, from which it differs by a multiple of π. Both are 0 at the origin
+    and at infinity. The squares are scaled, so that they neither overflow nor underflow.
+    """
+@overload
+def arctan2_backward(grad: AnyArrayLike, a: AnyArrayLike, b: AnyArrayLike, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
+
+@overload
+def arctan_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `arctan`: ``dx = grad / (1 + x²)``.
+
+    From ``x = tan(y)``, the slope is ``1 / (1 + tan(y)²)``.
+    """
+@overload
+def arctan_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
 def arctanh(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
     """The inverse of `tanh`.
 
@@ -266,6 +401,20 @@ def argmin(x: ArrayLike[Integers], axis: SupportsIndex | Sequence[SupportsIndex]
     """
 @overload
 def argmin(x: AnyArrayLike, axis: SupportsIndex | Sequence[SupportsIndex] | None = None, keepdims: Truth = False, *, out: Array | None = None) -> NumPyIntegers: ...
+
+@overload
+def argsort(x: ArrayLike[Integers], axis: SupportsIndex = -1, *, out: Array[Integers] | None = None) -> Integers:
+    """The positions that sort each line of `x` along `axis`, which may hold floats or integers.
+
+    The sort is stable: equal elements keep their order. NaN comes last, and -0.0 equals 0.0.
+
+    Examples
+    --------
+    >>> argsort([3.0, np.nan, 1.0, 3.0])
+    array([2, 0, 3, 1])
+    """
+@overload
+def argsort(x: AnyArrayLike, axis: SupportsIndex = -1, *, out: Array | None = None) -> NumPyIntegers: ...
 
 @overload
 def average(x: ArrayLike[Floats], axis: SupportsIndex | Sequence[SupportsIndex] | None = None, weights: ArrayLike[Floats] | None = None, keepdims: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
@@ -662,6 +811,48 @@ def categorical_sample(logits: ArrayLike[Integers], seed: SupportsIndex, offset:
 def categorical_sample(logits: AnyArrayLike, seed: SupportsIndex, offset: SupportsIndex = 0, temperature: SupportsFloat = 1.0, top_k: SupportsIndex | None = None, top_p: SupportsFloat | None = None, min_p: SupportsFloat | None = None, *, out: Array | None = None) -> NumPyIntegers: ...
 
 @overload
+def cbrt(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The real cube root.
+
+    Examples
+    --------
+    >>> cbrt([-8.0, 27.0])
+    array([-2.,  3.])
+    """
+@overload
+def cbrt(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def cbrt_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `cbrt`: ``dx = grad / (3 cbrt(x)²)``.
+
+    From ``x = y³``, the slope is ``1 / (3 y²)``. It is inf at 0.
+    """
+@overload
+def cbrt_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def ceil(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The smallest integer that is at least `x`, as a float.
+
+    Examples
+    --------
+    >>> ceil([-1.5, 1.5])
+    array([-1.,  2.])
+    """
+@overload
+def ceil(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def ceil_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `ceil`: ``dx = 0``.
+
+    The op is constant between its jumps.
+    """
+@overload
+def ceil_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
 def clip(x: ArrayLike[Floats], min: SupportsFloat | None = None, max: SupportsFloat | None = None, *, out: Array[Floats] | None = None) -> Floats:
     """``minimum(maximum(x, min), max)`` for scalar bounds, either of which may be absent. NaN stays.
 
@@ -864,6 +1055,27 @@ def cos_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Fl
 def cos_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
+def cosh(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The hyperbolic cosine, ``(eˣ + e⁻ˣ) / 2``.
+
+    Examples
+    --------
+    >>> cosh([np.log(2)])
+    array([1.25])
+    """
+@overload
+def cosh(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def cosh_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `cosh`: ``dx = grad * sinh(x)``.
+
+    Differentiating flips the sign of ``e⁻ˣ``.
+    """
+@overload
+def cosh_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
 def crop_masks(masks: ArrayLike[Floats], boxes: ArrayLike[Floats], mask_size: SupportsIndex | Sequence[SupportsIndex], matches: ArrayLike[Floats] | None = None, *, out: Array[Floats] | None = None) -> Floats:
     """Resample what each box sees of its mask to a small map in ``[0, 1]``: the target of a mask head.
 
@@ -924,6 +1136,39 @@ def cross_entropy_forward(logits: ArrayLike[Floats], target: ArrayLike[Floats], 
 def cross_entropy_forward(logits: AnyArrayLike, target: AnyArrayLike, weight: AnyArrayLike | None = None, ignore_index: SupportsIndex = -100, reduction: Literal['mean', 'sum', 'none'] = 'mean', label_smoothing: SupportsFloat = 0.0, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 @overload
+def cumprod(x: ArrayLike[Floats], axis: SupportsIndex = -1, *, out: Array[Floats] | None = None) -> Floats:
+    """The running product along `axis`: ``y[i] = x[0] * ... * x[i]``.
+
+    As in `prod`, one result that overflows or underflows does not spoil those after it.
+
+    Examples
+    --------
+    >>> cumprod(np.array([2.0, 3.0, 4.0]))
+    array([ 2.,  6., 24.])
+    """
+@overload
+def cumprod(x: AnyArrayLike, axis: SupportsIndex = -1, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def cumprod_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], axis: SupportsIndex = -1, *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `cumprod`.
+
+    ``x[i]`` is a factor of every product from ``i`` on. The factors before it are common to them all,
+    and those after it nest as in Horner's rule::
+
+        dx[i] = y[i - 1] * s[i],  s[i] = grad[i] + x[i + 1] * s[i + 1]
+
+    Nothing is divided, so this holds at zeros.
+
+    Examples
+    --------
+    >>> cumprod_backward(np.ones(3), np.array([2.0, 0.0, 3.0]))
+    array([1., 8., 0.])
+    """
+@overload
+def cumprod_backward(grad: AnyArrayLike, x: AnyArrayLike, axis: SupportsIndex = -1, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
 def cumsum(x: ArrayLike[Floats], axis: SupportsIndex = -1, *, out: Array[Floats] | None = None) -> Floats:
     """The running sum along `axis`: ``y[i] = x[0] + ... + x[i]``. It is compensated, so it never stalls.
 
@@ -940,6 +1185,30 @@ def cumsum_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], axis: Support
     """The gradient of `cumsum`. ``x[i]`` is in every sum from ``i`` on, so ``dx[i] = sum(grad[i:])``."""
 @overload
 def cumsum_backward(grad: AnyArrayLike, x: AnyArrayLike, axis: SupportsIndex = -1, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def digamma(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """``Γ'(x) / Γ(x)``, the derivative of `gammaln`.
+
+    It is -inf at 0, inf at -0, and NaN at the negative integers.
+
+    Examples
+    --------
+    >>> digamma([1.0]) / np.euler_gamma
+    array([-1.])
+    """
+@overload
+def digamma(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def digamma_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `digamma`: ``dx = grad * Σ 1 / (x + k)²``.
+
+    The sum is over ``k = 0, 1, ...``. It comes term by term from
+    ``digamma(x) = -γ + Σ (1 / (k + 1) - 1 / (x + k))``, and is inf at the poles.
+    """
+@overload
+def digamma_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def divide(a: ArrayLike[Floats], b: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
@@ -1127,6 +1396,48 @@ def erf_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Fl
 def erf_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
+def erfc(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The complementary error function, ``1 - erf(x)``, accurate for large `x`.
+
+    Examples
+    --------
+    >>> erfc([0.0, -10.0])
+    array([1., 2.])
+    """
+@overload
+def erfc(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def erfc_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `erfc`: ``dx = -grad * 2/√π exp(-x²)``.
+
+    That is the slope of `erf`, negated.
+    """
+@overload
+def erfc_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def erfinv(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The inverse of `erf`: ±inf at ±1, and NaN beyond.
+
+    Examples
+    --------
+    >>> erfinv([0.0, erf(2.0), 1.0])
+    array([ 0.,  2., inf])
+    """
+@overload
+def erfinv(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def erfinv_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `erfinv`: ``dx = grad * √π/2 exp(erfinv(x)²)``.
+
+    From ``x = erf(y)``, the slope is ``1 / erf'(y)``.
+    """
+@overload
+def erfinv_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
 def exp(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
     """``eˣ``.
 
@@ -1137,6 +1448,27 @@ def exp(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
     """
 @overload
 def exp(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def exp2(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """``2ˣ``.
+
+    Examples
+    --------
+    >>> exp2([-1.0, 3.0])
+    array([0.5, 8. ])
+    """
+@overload
+def exp2(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def exp2_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `exp2`: ``dx = grad * 2ˣ ln 2``.
+
+    This follows from ``2ˣ = exp(x ln 2)``.
+    """
+@overload
+def exp2_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def exp_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
@@ -1173,6 +1505,50 @@ def flip(x: ArrayLike[Values], axis: SupportsIndex | Sequence[SupportsIndex] | N
     """
 @overload
 def flip(x: AnyArrayLike, axis: SupportsIndex | Sequence[SupportsIndex] | None = None) -> NumPyArray: ...
+
+@overload
+def floor(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The largest integer that is at most `x`, as a float.
+
+    Examples
+    --------
+    >>> floor([-1.5, 1.5])
+    array([-2.,  1.])
+    """
+@overload
+def floor(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def floor_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `floor`: ``dx = 0``.
+
+    The op is constant between its jumps.
+    """
+@overload
+def floor_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def gammaln(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """``log|Γ(x)|``, where ``Γ(n + 1) = n!``.
+
+    It is inf at zero and the negative integers. As in SciPy, -inf gives -inf.
+
+    Examples
+    --------
+    >>> np.exp(gammaln([1.0, 5.0]))
+    array([ 1., 24.])
+    """
+@overload
+def gammaln(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def gammaln_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `gammaln`: ``dx = grad * digamma(x)``.
+
+    The slope is ``Γ'(x) / Γ(x)``, which defines `digamma`.
+    """
+@overload
+def gammaln_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def gaussian_kl(mean: ArrayLike[Floats], log_var: ArrayLike[Floats], prior_mean: ArrayLike[Floats] | None = None, prior_log_var: ArrayLike[Floats] | None = None, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, out: Array[Floats] | None = None) -> Floats:
@@ -1432,6 +1808,28 @@ def hardest_examples(losses: ArrayLike[Integers], k: SupportsIndex, *, out: Arra
 def hardest_examples(losses: AnyArrayLike, k: SupportsIndex, *, out: Array | None = None) -> NumPyIntegers: ...
 
 @overload
+def hypot(a: ArrayLike[Floats], b: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """``√(a² + b²)``, without overflow or underflow.
+
+    Examples
+    --------
+    >>> hypot([3.0, 0.0], 4)
+    array([5., 4.])
+    """
+@overload
+def hypot(a: AnyArrayLike, b: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def hypot_backward(grad: ArrayLike[Floats], a: ArrayLike[Floats], b: ArrayLike[Floats], *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats]:
+    """The gradients of `hypot`: ``da = grad * a / y,  db = grad * b / y``.
+
+    They follow from ``y² = a² + b²``, and stay right where `y` overflows. Both are 0 at the origin, as in
+    `norm`.
+    """
+@overload
+def hypot_backward(grad: AnyArrayLike, a: AnyArrayLike, b: AnyArrayLike, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
+
+@overload
 def l1_loss(pred: ArrayLike[Floats], target: ArrayLike[Floats], reduction: Literal['mean', 'sum', 'none'] = 'mean', ignore_nan: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
     """The absolute error ``|pred - target|``, with the options of `mse_loss`.
 
@@ -1615,6 +2013,27 @@ def log(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
 def log(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
+def log10(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The logarithm to base 10.
+
+    Examples
+    --------
+    >>> log10([1000.0])
+    array([3.])
+    """
+@overload
+def log10(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def log10_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `log10`: ``dx = grad / (x ln 10)``.
+
+    This follows from ``log10(x) = log(x) / ln 10``.
+    """
+@overload
+def log10_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
 def log1p(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
     """``log(1 + x)``, accurate near 0.
 
@@ -1684,6 +2103,29 @@ def log_bessel_ive_backward(grad: ArrayLike[Floats], order: SupportsFloat, x: Ar
     """
 @overload
 def log_bessel_ive_backward(grad: AnyArrayLike, order: SupportsFloat, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def log_ndtr(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """``log(Φ(x))``, where Φ is the standard normal distribution function.
+
+    It is accurate in both tails, where Φ itself would round to 0 or 1.
+
+    Examples
+    --------
+    >>> log_ndtr([0.0, -100.0]).round(3)
+    array([-6.930000e-01, -5.005524e+03])
+    """
+@overload
+def log_ndtr(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def log_ndtr_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `log_ndtr`: ``dx = grad * φ(x) / Φ(x)``.
+
+    ``φ = Φ'`` is the density. The quotient tends to ``-x`` on the left, where both of its terms underflow.
+    """
+@overload
+def log_ndtr_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def log_sigmoid(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
@@ -1763,6 +2205,57 @@ def logaddexp_backward(grad: ArrayLike[Floats], a: ArrayLike[Floats], b: ArrayLi
     """
 @overload
 def logaddexp_backward(grad: AnyArrayLike, a: AnyArrayLike, b: AnyArrayLike, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
+
+@overload
+def logcumsumexp(x: ArrayLike[Floats], axis: SupportsIndex = -1, *, out: Array[Floats] | None = None) -> Floats:
+    """The running `logsumexp` along `axis`.
+
+    ::
+
+        y[i] = m[i] + log(sum(exp(x[: i + 1] - m[i]))),  m[i] = max(x[: i + 1])
+
+    Examples
+    --------
+    >>> logcumsumexp(np.array([-np.inf, 1000.0, 1000.0]))
+    array([         -inf, 1000.        , 1000.69314718])
+    """
+@overload
+def logcumsumexp(x: AnyArrayLike, axis: SupportsIndex = -1, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def logcumsumexp_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], axis: SupportsIndex = -1, *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `logcumsumexp`.
+
+    ``x[i]`` is in every sum from ``i`` on, and its slope in each is its softmax there::
+
+        dx[i] = sum(grad[k] * exp(x[i] - y[k]) for k >= i)
+
+    That is ``exp(x[i] - m[i])`` times a running sum from the end, in which no exponent is positive.
+    An element of ``-inf`` gets zero.
+    """
+@overload
+def logcumsumexp_backward(grad: AnyArrayLike, x: AnyArrayLike, axis: SupportsIndex = -1, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def logit(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """``log(x / (1 - x))``, the inverse of `sigmoid`. NaN outside [0, 1].
+
+    Examples
+    --------
+    >>> logit([0.0, 0.5, 1.0])
+    array([-inf,   0.,  inf])
+    """
+@overload
+def logit(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def logit_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `logit`: ``dx = grad / (x (1 - x))``.
+
+    The slope of ``log(x) - log(1 - x)`` is ``1 / x + 1 / (1 - x)``.
+    """
+@overload
+def logit_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def logsumexp(x: ArrayLike[Floats], axis: SupportsIndex | Sequence[SupportsIndex] | None = None, keepdims: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
@@ -2402,6 +2895,39 @@ def power_backward(grad: ArrayLike[Floats], a: ArrayLike[Floats], b: ArrayLike[F
 def power_backward(grad: AnyArrayLike, a: AnyArrayLike, b: AnyArrayLike, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
 
 @overload
+def prod(x: ArrayLike[Floats], axis: SupportsIndex | Sequence[SupportsIndex] | None = None, keepdims: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
+    """The product over `axis`. That of no elements is 1.
+
+    Exponents are added apart from the digits, so the result is right even where a partial product
+    would overflow or underflow.
+
+    Examples
+    --------
+    >>> prod(np.array([[1.0, 2.0], [3.0, 4.0]]), axis=0)
+    array([3., 8.])
+    """
+@overload
+def prod(x: AnyArrayLike, axis: SupportsIndex | Sequence[SupportsIndex] | None = None, keepdims: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def prod_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], axis: SupportsIndex | Sequence[SupportsIndex] | None = None, keepdims: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `prod`.
+
+    A product is linear in each factor, with the product of the others as its slope::
+
+        dx[i] = grad * prod(x[k] for k != i)
+
+    Zeros and infinities are counted and not multiplied in, so nothing is divided by them.
+
+    Examples
+    --------
+    >>> prod_backward(1.0, np.array([0.0, 2.0, 3.0]))
+    array([6., 0., 0.])
+    """
+@overload
+def prod_backward(grad: AnyArrayLike, x: AnyArrayLike, axis: SupportsIndex | Sequence[SupportsIndex] | None = None, keepdims: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
 def proposal_targets(boxes: ArrayLike[Floats, Integers], gt_boxes: ArrayLike[Floats, Integers], gt_labels: ArrayLike[Floats, Integers], seed: SupportsIndex, offset: SupportsIndex = 0, samples: SupportsIndex = 128, pos_ratio: SupportsFloat = 0.25, pos_iou: SupportsFloat = 0.5, neg_iou: SupportsFloat | Sequence[SupportsFloat] = (0.0, 0.5), *, out: Sequence[Array[Floats, Integers] | None] | None = None) -> tuple[Floats, Floats, Integers, Integers]:
     """Sample proposals to train a detector's head on: ``(boxes, deltas, labels, matches)``.
 
@@ -2614,6 +3140,27 @@ def relu_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[F
 def relu_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
+def remainder(a: ArrayLike[Floats], b: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """``a - b floor(a / b)``, which has the sign of `b`, as Python's ``%`` does.
+
+    Examples
+    --------
+    >>> remainder([5.0, -5.0], 3)
+    array([2., 1.])
+    """
+@overload
+def remainder(a: AnyArrayLike, b: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def remainder_backward(grad: ArrayLike[Floats], a: ArrayLike[Floats], b: ArrayLike[Floats], *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats]:
+    """The gradients of `remainder`: ``da = grad,  db = -grad * floor(a / b)``.
+
+    The rounded quotient is constant between the jumps.
+    """
+@overload
+def remainder_backward(grad: AnyArrayLike, a: AnyArrayLike, b: AnyArrayLike, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
+
+@overload
 def reshape(x: ArrayLike[Values], shape: SupportsIndex | Sequence[SupportsIndex], order: str = 'C') -> Values:
     """`x` with another shape, in which one length may be -1.
 
@@ -2653,6 +3200,27 @@ def resize_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], size: Support
     """
 @overload
 def resize_backward(grad: AnyArrayLike, x: AnyArrayLike, size: SupportsIndex | Sequence[SupportsIndex], mode: Literal['bilinear', 'nearest'] = 'bilinear', align_corners: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def rint(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The nearest integer, as a float. A tie goes to the even one.
+
+    Examples
+    --------
+    >>> rint([0.5, 1.5, 2.6])
+    array([0., 2., 3.])
+    """
+@overload
+def rint(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def rint_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `rint`: ``dx = 0``.
+
+    The op is constant between its jumps.
+    """
+@overload
+def rint_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def rms_norm(x: ArrayLike[Floats], weight: ArrayLike[Floats] | None = None, eps: SupportsFloat = 1e-06, *, out: Array[Floats] | None = None) -> Floats:
@@ -2864,6 +3432,104 @@ def scaled_dot_product_attention_forward(query: ArrayLike[Floats], key: ArrayLik
 @overload
 def scaled_dot_product_attention_forward(query: AnyArrayLike, key: AnyArrayLike, value: AnyArrayLike, attn_mask: AnyArrayLike | None = None, dropout_p: SupportsFloat = 0.0, is_causal: Truth = False, scale: SupportsFloat | None = None, enable_gqa: Truth = False, *, key_lengths: AnyArrayLike | None = None, window: SupportsIndex | None = None, softcap: SupportsFloat | None = None, seed: SupportsIndex | None = None, offset: SupportsIndex = 0, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
+@overload
+def scatter_reduce(x: ArrayLike[Floats], indices: ArrayLike[Floats], source: ArrayLike[Floats], axis: SupportsIndex, reduce: Literal['sum', 'mean', 'prod', 'max', 'min'] = 'sum', include_self: Truth = True, *, out: Array[Floats] | None = None) -> Floats:
+    """A copy of `x` into which `source` is combined at `indices`, as `torch.scatter_reduce` does.
+
+    ::
+
+        y[i, l, j] = reduce(x[i, l, j], and source[i, k, j] for k where indices[i, k, j] == l)
+
+    Without `include_self`, an element of `x` is left out wherever anything lands on it. The three
+    arrays have one rank, and do not broadcast: `indices` is no longer than `source` along any axis,
+    nor than `x` along any but `axis`. No index is negative.
+
+    Examples
+    --------
+    >>> scatter_reduce([1.0, 2.0, 3.0], [0, 2, 0], [10.0, 20.0, 30.0], 0)
+    array([41.,  2., 23.])
+    """
+@overload
+def scatter_reduce(x: AnyArrayLike, indices: AnyArrayLike, source: AnyArrayLike, axis: SupportsIndex, reduce: Literal['sum', 'mean', 'prod', 'max', 'min'] = 'sum', include_self: Truth = True, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def scatter_reduce_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], indices: ArrayLike[Floats], source: ArrayLike[Floats], axis: SupportsIndex, reduce: Literal['sum', 'mean', 'prod', 'max', 'min'] = 'sum', include_self: Truth = True, *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats]:
+    """The gradients of `scatter_reduce`. An element counts towards one result alone::
+
+        dx = grad * slope,  dsource = take_along_axis(grad, indices, axis) * slope
+
+    The slopes are those of `segment_reduce_backward`. An element of `x` that is left out has none, and
+    so takes no share from the elements of `source` that it ties with.
+
+    Examples
+    --------
+    >>> scatter_reduce_backward([1.0], [3.0], [0, 0, 0], [1.0, 3.0, 3.0], 0, "max", False)
+    (array([0.]), array([0. , 0.5, 0.5]))
+    """
+@overload
+def scatter_reduce_backward(grad: AnyArrayLike, x: AnyArrayLike, indices: AnyArrayLike, source: AnyArrayLike, axis: SupportsIndex, reduce: Literal['sum', 'mean', 'prod', 'max', 'min'] = 'sum', include_self: Truth = True, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
+
+@overload
+def segment_reduce(x: ArrayLike[Floats], segment_ids: ArrayLike[Floats], num_segments: SupportsIndex, reduce: Literal['sum', 'mean', 'prod', 'max', 'min'] = 'sum', *, out: Array[Floats] | None = None) -> Floats:
+    """Combine the rows of `x` that have the same id. The ids may come in any order.
+
+    ::
+
+        y[s] = reduce(x[p] for p where segment_ids[p] == s)
+
+    An empty segment gives 0, whatever `reduce` is. An extreme is NaN if any of its elements is.
+
+    Examples
+    --------
+    >>> segment_reduce([1.0, 2.0, 4.0], [2, 0, 2], 3)
+    array([2., 0., 5.])
+    """
+@overload
+def segment_reduce(x: AnyArrayLike, segment_ids: AnyArrayLike, num_segments: SupportsIndex, reduce: Literal['sum', 'mean', 'prod', 'max', 'min'] = 'sum', *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def segment_reduce_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], segment_ids: ArrayLike[Floats], num_segments: SupportsIndex, reduce: Literal['sum', 'mean', 'prod', 'max', 'min'] = 'sum', *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `segment_reduce`. A row counts towards its own segment alone::
+
+        dx[p] = grad[segment_ids[p]] * slope[p]
+
+    The slope is 1 in a sum, one over the segment's size in a mean, and the product of the others in a
+    product. The elements that tie for an extreme share a slope of 1, and the rest have none.
+    """
+@overload
+def segment_reduce_backward(grad: AnyArrayLike, x: AnyArrayLike, segment_ids: AnyArrayLike, num_segments: SupportsIndex, reduce: Literal['sum', 'mean', 'prod', 'max', 'min'] = 'sum', *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def segment_softmax(x: ArrayLike[Floats], segment_ids: ArrayLike[Floats], num_segments: SupportsIndex, *, out: Array[Floats] | None = None) -> Floats:
+    """`softmax` down each column, over the rows of `x` that have the same id, in any order.
+
+    ::
+
+        y[p] = exp(x[p] - m) / sum(exp(x[q] - m) for q where segment_ids[q] == segment_ids[p])
+
+    `m` is the segment's maximum. A segment that is all ``-inf`` gives zeros.
+
+    Examples
+    --------
+    >>> segment_softmax(np.log([1.0, 7.0, 3.0]), [0, 1, 0], 2)
+    array([0.25, 1.  , 0.75])
+    """
+@overload
+def segment_softmax(x: AnyArrayLike, segment_ids: AnyArrayLike, num_segments: SupportsIndex, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def segment_softmax_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], segment_ids: ArrayLike[Floats], num_segments: SupportsIndex, *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `segment_softmax`.
+
+    Within a segment ``dy[p]/dx[q] = y[p] (δ_pq - y[q])``, so::
+
+        dx = y * (grad - segment_reduce(grad * y)[segment_ids])
+
+    `grad` is measured from its value at a dominant entry, which its mean would otherwise cancel.
+    """
+@overload
+def segment_softmax_backward(grad: AnyArrayLike, x: AnyArrayLike, segment_ids: AnyArrayLike, num_segments: SupportsIndex, *, out: Array | None = None) -> NumPyFloats: ...
+
 def sgd_step(param: Any, grad: Any, velocity: Any | None = None, lr: SupportsFloat = 0.01, momentum: SupportsFloat = 0.0, weight_decay: SupportsFloat = 0.0, nesterov: Truth = False, rows: Any | None = None) -> None:
     """One step of stochastic gradient descent, in place. `velocity` starts at 0.
 
@@ -2971,6 +3637,27 @@ def sin_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Fl
 def sin_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
+def sinh(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The hyperbolic sine, ``(eˣ - e⁻ˣ) / 2``.
+
+    Examples
+    --------
+    >>> sinh([np.log(2)])
+    array([0.75])
+    """
+@overload
+def sinh(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def sinh_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `sinh`: ``dx = grad * cosh(x)``.
+
+    Differentiating flips the sign of ``e⁻ˣ``.
+    """
+@overload
+def sinh_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
 def smooth_l1_loss(pred: ArrayLike[Floats], target: ArrayLike[Floats], beta: SupportsFloat = 1.0, weight: ArrayLike[Floats] | None = None, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, out: Array[Floats] | None = None) -> Floats:
     """The absolute error, rounded off within `beta` of 0. `target` and `weight` broadcast to `pred`.
 
@@ -3054,6 +3741,34 @@ def softplus_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Arr
     """The gradient of `softplus`: ``dx = grad * σ(x)``."""
 @overload
 def softplus_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def sort(x: ArrayLike[Floats], axis: SupportsIndex = -1, *, out: Array[Floats] | None = None) -> Floats:
+    """Each line of `x` along `axis` in ascending order, with NaN last.
+
+    ::
+
+        y = take_along_axis(x, argsort(x, axis), axis)
+
+    Examples
+    --------
+    >>> sort([3.0, np.nan, 1.0, 2.0])
+    array([ 1.,  2.,  3., nan])
+    """
+@overload
+def sort(x: AnyArrayLike, axis: SupportsIndex = -1, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def sort_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], axis: SupportsIndex = -1, *, saved: Saved | None = None, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `sort`. Each result is a copy of one element, so ``dx[argsort(x)[k]] = grad[k]``."""
+@overload
+def sort_backward(grad: AnyArrayLike, x: AnyArrayLike, axis: SupportsIndex = -1, *, saved: Saved | None = None, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def sort_forward(x: ArrayLike[Floats], axis: SupportsIndex = -1, *, out: Array[Floats] | None = None) -> tuple[Floats, Saved]:
+    """`sort`, as ``(result, saved)``. Pass ``saved=`` to its backward."""
+@overload
+def sort_forward(x: AnyArrayLike, axis: SupportsIndex = -1, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 @overload
 def split(x: ArrayLike[Values], indices_or_sections: SupportsIndex | Sequence[SupportsIndex], axis: SupportsIndex = 0) -> list[Values]:
@@ -3288,6 +4003,27 @@ def take_along_axis_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], indi
     """
 @overload
 def take_along_axis_backward(grad: AnyArrayLike, x: AnyArrayLike, indices: AnyArrayLike, axis: SupportsIndex, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def tan(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The tangent of an angle in radians.
+
+    Examples
+    --------
+    >>> tan([0.0, np.pi / 4])
+    array([0., 1.])
+    """
+@overload
+def tan(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def tan_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `tan`: ``dx = grad * (1 + tan(x)²)``.
+
+    By the quotient rule, ``(sin / cos)' = (cos² + sin²) / cos²``.
+    """
+@overload
+def tan_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def tanh(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
@@ -3606,3 +4342,24 @@ def where_backward(grad: ArrayLike[Floats], condition: ArrayLike[Floats], a: Arr
     """The gradients of `where`: ``da = grad if condition else 0``, and `db` the rest."""
 @overload
 def where_backward(grad: AnyArrayLike, condition: AnyArrayLike, a: AnyArrayLike, b: AnyArrayLike, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
+
+@overload
+def xlogy(a: ArrayLike[Floats], b: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """``a log(b)``, which is 0 where `a` is 0, unless `b` is NaN.
+
+    Examples
+    --------
+    >>> xlogy([0.0, 2.0], [0.0, np.e])
+    array([0., 2.])
+    """
+@overload
+def xlogy(a: AnyArrayLike, b: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def xlogy_backward(grad: ArrayLike[Floats], a: ArrayLike[Floats], b: ArrayLike[Floats], *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats]:
+    """The gradients of `xlogy`: ``da = grad * log(b),  db = grad * a / b``.
+
+    Both are 0 where `a` is 0 and `b` is not positive, so that an impossible event adds nothing.
+    """
+@overload
+def xlogy_backward(grad: AnyArrayLike, a: AnyArrayLike, b: AnyArrayLike, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...

@@ -63,13 +63,19 @@ def foreign_handler(values: Any) -> Handler | None:
         if type(value) is not ndarray and value is not None:
             if type(value) is PackedWeight:
                 return call_packed_form
-            if isinstance(value, dict) or hasattr(type(value), "__dataclass_fields__"):
-                value = leaves(value)
-            for cls in _item_classes(value) if isinstance(value, (tuple, list)) else (value.__class__,):
-                rank = foreign_rank(cls)
-                if rank is not None and (first is None or rank < first):
-                    first = rank
+            if (rank := foreign_rank(value.__class__)) is None:
+                rank = _rank_of_items(value)
+            if rank is not None and (first is None or rank < first):
+                first = rank
     return None if first is None else _foreign_kinds[first][1]
+
+
+def _rank_of_items(value: Any) -> int | None:
+    if isinstance(value, dict) or hasattr(type(value), "__dataclass_fields__"):
+        value = leaves(value)
+    if not isinstance(value, (tuple, list)):
+        return None
+    return min({*map(foreign_rank, _item_classes(value))} - {None}, default=None)  # type: ignore[type-var]
 
 
 def _item_classes(sequence: Any) -> set[type]:

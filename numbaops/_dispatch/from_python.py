@@ -15,6 +15,7 @@ import numpy as np
 from .._compiler import float_mode
 from .._compiler.errors import Rejected
 from .._compiler.host import LANES
+from .._runtime.arrays import SKIP
 from . import convert, dtypes
 
 _TEMPLATE = """
@@ -58,9 +59,9 @@ def call({parameters}):
     return _body({arguments})
 """
 
-NAMES = """BOOL FLOAT32 FLOAT64 INT64 UINT8 Rejected SUBNORMAL all_clean array common empty float foreign
-    foreign_handler front general get_ident in_default_mode interceptors kept kernel list may_share_memory
-    ndarray plan planned rejected results scalars this_function tuple type""".split()
+NAMES = """BOOL FLOAT32 FLOAT64 INT64 UINT8 Rejected SUBNORMAL all_clean array common empty float
+    foreign foreign_handler front general get_ident in_default_mode interceptors kept kernel list
+    may_share_memory ndarray plan planned rejected results scalars this_function tuple type""".split()
 """The names that the generated code uses, besides those that start with an underscore."""
 
 
@@ -120,6 +121,7 @@ def _body(function: Any) -> Any:
         **{name: getattr(np, name) for name in ("ndarray", "array", "empty", "may_share_memory")},
         **{name: getattr(function, name) for name in ("front", "general", "kernel", "plan")},
         **{name: getattr(float_mode, name) for name in ("SUBNORMAL", "in_default_mode")},
+        "_has_no_array": _has_no_array,
         "this_function": function,
         "get_ident": threading.get_ident,
         "Rejected": Rejected,
@@ -203,8 +205,17 @@ def _clean_conditions(function: Any) -> list[str]:
             f"({f'{key} is out or ' * function.elementwise}not may_share_memory(out, {key}))"
             for key in arrays
         ]
-        conditions.append(f"(out is None or {' and '.join(usable)})")
+        skipping = "_has_no_array(out) or " * ("grad" in arrays)
+        conditions.append(f"(out is None or {skipping}{' and '.join(usable)})")
     return conditions
+
+
+_NO_ARRAYS = frozenset([id(None), id(SKIP)])
+
+
+def _has_no_array(out: Any) -> bool:
+    """Whether `out` only says which gradients to leave out, as the tape's does."""
+    return type(out) is tuple and _NO_ARRAYS.issuperset(map(id, out))
 
 
 def _scalars(results: Any) -> Any:

@@ -11,6 +11,7 @@ from .._compiler.halves import HALVES, is_half
 from .._lang.expressions import Expression, Symbol, capture
 from .._runtime.arrays import Shape
 from .._runtime.placeholders import Placeholder
+from .elements import Elements, can_split
 from .evaluation import Layout, on_placeholders, result_specs
 from .graph import Graph, Held, Node, Routine, Spec, Variable, instances, replaced
 from .steps import Call, Loop, Step
@@ -69,9 +70,11 @@ class _Lowering:
     def __init__(self, graph: Graph) -> None:
         self.steps: list[Step] = []
         self.values: dict[Variable, Any] = {}
-        """Each is a `View`, a `Uniform` or a `Patched`."""
+        """Each is a `View`, a `Uniform`, a `Patched` or `Elements`."""
+        self.gathered: dict[Variable, View | Uniform] = {}
+        """The arrays that were made of `Elements`, for a step that cannot take those."""
         self.dense_copies: dict[Any, View] = {}
-        self.from_loops: set[Memory] = set()
+        self.from_loops: dict[Memory, Loop] = {}
         self.uses = dict.fromkeys([*graph.outputs, *graph.updates.values()], 1)
         """How many readers of each variable are still to come."""
         for node in graph.nodes:
@@ -92,7 +95,19 @@ class _Lowering:
     def value(self, x: Variable) -> View | Uniform:
         if type(self.values[x]) is Patched:
             self.values[x] = self.assembled(self.values[x])
-        return self.values[x]
+        if type(self.values[x]) is not Elements:
+            return self.values[x]
+        if x not in self.gathered:
+            self.gathered[x] = whole = allocate(x.shape, x.dtype, False)
+            for place, scalar in zip(np.ndindex(x.shape), self.values[x].listed(x.shape)):
+                self.copy(scalar, derive(whole, "index", place))
+        return self.gathered[x]
+
+    def elements(self, x: Variable) -> Elements:
+        if type(self.values[x]) is Elements:
+            return self.values[x]
+        whole = self.value(x)
+        return Elements.of([self.view(whole, "index", place) for place in np.ndindex(x.shape)], x.shape)
 
     def dense(self, value: View | Uniform) -> View:
         """`value` in C order."""
@@ -100,8 +115,17 @@ class _Lowering:
             return value
         key = value if type(value) is View else (repr(value.number), *value[1:])  # type: ignore[union-attr]
         if key not in self.dense_copies:
-            self.dense_copies[key] = self.copy(value, allocate(value.shape, value.dtype, _on_gpu(value)))
+            self.dense_copies[key] = self.in_c_order(value, _on_gpu(value))
         return self.dense_copies[key]
+
+    def in_c_order(self, value: View | Uniform, on_gpu: bool) -> View:
+        """A copy. A transposed outer product, or the like, is computed again: that reads far less."""
+        target = allocate(value.shape, value.dtype, on_gpu)
+        source = self.from_loops.get(value.memory) if type(value) is View and not on_gpu else None
+        if source and (again := _transposed(source, value, target)):
+            self.steps.append(again)
+            return target
+        return self.copy(value, target)
 
     def result(self, y: Variable, slot: int) -> View:
         view: Any = self.value(y)
@@ -109,7 +133,7 @@ class _Lowering:
             type(view) is View and view.is_whole and view.memory.slot is None and view.memory.held is None
         )
         if not is_own:
-            view = self.copy(view, allocate(y.shape, y.dtype, y.on_gpu))
+            view = self.in_c_order(view, y.on_gpu)
         view.memory.slot = slot
         return view
 
@@ -134,7 +158,13 @@ class _Lowering:
         self, results: list[Variable], label: str, expression: Expression, *inputs: Variable
     ) -> Any:
         shape = np.broadcast_shapes(*[x.shape for x in (*inputs, *results)])
-        return self.loop(label, expression, [self.value(x) for x in inputs], shape, results)
+        is_split = any(type(self.values[x]) is Elements for x in inputs)
+        if not (is_split and can_split(*inputs, *results) and all(y.shape == shape for y in results)):
+            return self.loop(label, expression, [self.value(x) for x in inputs], shape, results)
+        scalars = [Variable((), y.dtype) for y in results]
+        operands = zip(*[self.elements(x).listed(shape) for x in inputs])
+        found = [self.loop(label, expression, values, (), scalars) for values in operands]
+        return [Elements.of(list(column), shape) for column in zip(*found)]
 
     def loop(
         self, label: str, expression: Expression, values: Any, shape: Shape, results: Any, scale: float = 1.0
@@ -159,10 +189,10 @@ class _Lowering:
                 found.append(allocate(y.shape, y.dtype, y.on_gpu, order if y.shape == shape else None))
                 computed.append(position)
                 outputs.append(expanded(found[-1], shape))
-                self.from_loops.add(found[-1].memory)
         if outputs:
             expression = dataclasses.replace(expression, outputs=tuple(computed))
-            self.steps.append(Loop(label, shape, expression, inputs, outputs, [scale] * len(outputs)))
+            self.steps.append(step := Loop(label, shape, expression, inputs, outputs, [scale] * len(outputs)))
+            self.from_loops.update(dict.fromkeys(step.writes, step))
         return found
 
     def reduce(self, name: str, x: Variable, option: Any, result: Spec) -> Any:
@@ -200,6 +230,13 @@ class _Lowering:
 
     def lower_view(self, results: list[Variable], x: Variable, name: str, option: Any) -> Any:
         patched = self.values[x]
+        if type(patched) is Elements and can_split(*results):
+            found = patched.view(name, option)
+            return [
+                found
+                if results[0].size > 1
+                else self.view(*found.listed(found.grid.shape), "reshape", results[0].shape)
+            ]
         if type(patched) is Patched and name == "index":
             place = derive(patched.whole, name, option)
             if place in patched.parts and _on_gpu(patched.parts[place]) == x.on_gpu:
@@ -221,6 +258,8 @@ class _Lowering:
 
     def lower_join(self, results: list[Variable], axis: int, *parts: Variable) -> Any:
         (y,), start = results, 0
+        if can_split(y, *parts) and all(x.dtype == y.dtype for x in parts):
+            return [functools.reduce(lambda a, b: a.joined(b, axis), map(self.elements, parts))]
         values = [self.value(x) for x in parts]
         order = None if y.on_gpu else _common_order([x for x in values if type(x) is View])
         whole = allocate(y.shape, y.dtype, y.on_gpu, order)
@@ -230,6 +269,8 @@ class _Lowering:
         return [whole]
 
     def lower_overwrite(self, results: list[Variable], x: Variable, key: Any, values: Variable) -> Any:
+        if x.shape and can_split(x, values) and values.dtype == x.dtype:
+            return [self.elements(x).overwritten(key, self.elements(values))]
         new, patched = self.value(values), self.values[x]
         whole = allocate(x.shape, x.dtype, x.on_gpu)
         if derive(whole, "index", key) == whole and _on_gpu(new) == x.on_gpu and new.dtype == x.dtype:
@@ -306,6 +347,25 @@ def call_step(routine: Routine, arguments: tuple[Any, ...], specs: Any, on_gpu: 
         return view_of(operands[y.operand].memory, operands[y.operand].offset + y.offset, y)
 
     return Call(routine, arguments, replaced(Placeholder, located, results), operands, recording.launches)
+
+
+def _transposed(loop: Loop, value: Any, target: View) -> Loop | None:
+    """The loop that writes `value` to `target`, if that permutes the axes of a loop of smaller inputs."""
+    y, *others = loop.outputs
+    own, wanted = (list(zip(x.shape, x.strides)) for x in (y, value))
+    if others or loop.is_summed(y) or y.memory.on_gpu or y.offset != value.offset:
+        return None
+    if {*own, (1, 0)} != {*wanted, (1, 0)} or y.size != value.size:
+        return None
+    if not all(map(loop.is_summed, loop.inputs)):  # as an output would be: each repeats along some axis
+        return None
+
+    def permuted(x: View) -> View:
+        strides = [x.strides[own.index(axis)] if axis[1] else 0 for axis in wanted]
+        return x._replace(shape=value.shape, strides=tuple(strides))
+
+    inputs = list(map(permuted, loop.inputs))
+    return dataclasses.replace(loop, shape=value.shape, inputs=inputs, outputs=[target])
 
 
 def _as_bits(value: Any) -> Any:

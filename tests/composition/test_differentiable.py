@@ -197,25 +197,25 @@ def test_jit_traces_a_pair_of_ops_and_calls_any_other():
     traced = nb.differentiable(lambda x: np.tanh(x) + 2 * bias, None)
 
     def opaque(x, n):
-        return special.gammaln(x) + n * bias
+        return special.itstruve0(x) + n * bias
 
     jitted = nb.jit(lambda x, n: traced(x) + nb.differentiable(opaque, None)(x, n))
     jitted(2 * W, 1)
     bias += 1
-    assert_close(jitted(W, 3), np.tanh(W) + special.gammaln(W) + 5 * bias)
+    assert_close(jitted(W, 3), np.tanh(W) + special.itstruve0(W) + 5 * bias)
     assert "opaque" in jitted.explain(W, 3) and "lambda>:" not in jitted.explain(W, 3).partition("\n")[2]
 
 
 def test_jit_refuses_an_opaque_pair_that_would_read_a_stale_array():
     bias = np.ones(4)
-    pair = nb.differentiable(lambda x: special.gammaln(x) + bias, None)
+    pair = nb.differentiable(lambda x: special.itstruve0(x) + bias, None)
 
     def written(x):
         bias[...] += 1
         return pair(x)
 
     def traced(x):
-        return nb.differentiable(lambda y: special.gammaln(y) + x, None)(x)
+        return nb.differentiable(lambda y: special.itstruve0(y) + x, None)(x)
 
     def written_later(x):
         y = pair(x)
@@ -225,7 +225,7 @@ def test_jit_refuses_an_opaque_pair_that_would_read_a_stale_array():
     for f in written, traced:
         with pytest.raises(TypeError, match="pass that array as an argument"):
             nb.jit(f)(W)
-    assert_close(nb.jit(written_later)(W), special.gammaln(W) + 1)
+    assert_close(nb.jit(written_later)(W), special.itstruve0(W) + 1)
     assert_close(bias, np.full(4, 2.0))
 
 

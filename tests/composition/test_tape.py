@@ -69,12 +69,10 @@ def _add_into(x):
 @pytest.mark.parametrize(
     ("f", "message"),
     [
-        (np.linalg.svd, "numpy.linalg.svd"),
-        (np.sinc, "numpy.sinc"),
-        (scipy.special.gamma, "^scipy.special.gamma"),
-        (scipy.special.gammaln, "^scipy.special.gammaln "),
+        (np.linalg.eig, "numpy.linalg.eig .* Use np.linalg.eigh"),
+        (np.fft.fft, "numpy.fft.fft .* two arrays"),
+        (scipy.special.ellipk, "^scipy.special.ellipk "),
         (lambda x: x.ravel("F", 1), r"^ravel\(\) takes"),
-        (lambda x: np.expand_dims(x, 0).sum(0, np.float32), r"^sum\(\) takes"),
         (pickle.dumps, "Pickling .* copy.deepcopy"),
         (lambda x: nb.axpy(2.0, x, np.zeros((3, 4))), "axpy: x is traced"),
         (lambda x: nb.sgd_step(np.zeros((3, 4)), x), "sgd_step: grad"),
@@ -85,7 +83,7 @@ def _add_into(x):
         (lambda x: np.stack([x, np.ma.masked_less(X, 0)]), "mask"),
         (lambda x: x * X.view(np.matrix), "numpy.matrix"),
         (lambda x: np.zeros((3, 4)).__setitem__(0, x[0]), "np.zeros_like"),
-        (np.add.reduce, "numpy.add.reduce"),
+        (lambda x: np.add.reduceat(x, [0]), "numpy.add.reduceat"),
         (np.asarray, "Conversion"),
         (lambda x: nb.sum([x, x]), "sum: x is a sequence of traced arrays"),
         (lambda x: x[0] + (x[0, 0], 1, 2, 3), "add: b is a sequence of traced arrays"),
@@ -93,8 +91,6 @@ def _add_into(x):
         (nb.differentiable(lambda x: [x], None), "plain tuple"),
         (lambda x: nb.differentiable(lambda y: x * y, None)(x), "not one of its arguments"),
         (lambda x: math.exp(x[0, 0]), "float"),
-        (lambda x: x.sum(dtype=np.float32), "dtype="),
-        (lambda x: np.linalg.norm(x, 2), "matrix"),
         (_add_into, r"np.zeros_like\(x\)"),
         (lambda x: nb.exp(x, out=np.empty((3, 4))), "exp: out"),
         (lambda x: nb.axpy(1.0, X, x), "axpy: y"),
@@ -252,8 +248,8 @@ def test_the_tape_runs_on_a_gpu(gpu):
 def test_numpys_average_does_not_take_returned_for_keepdims():
     x = np.arange(6.0).reshape(3, 2)
     assert nb.vjp(lambda x: np.average(a=x, axis=0, keepdims=True), x)[0].tolist() == [[2.0, 3.0]]
-    with pytest.raises(TypeError, match="average with returned=True"):
-        nb.vjp(lambda x: np.average(x, 0, None, True), x)
+    means, counts = nb.vjp(lambda x: np.average(x, 0, None, True), x)[0]
+    assert (means.tolist(), counts.tolist()) == ([2.0, 3.0], [3.0, 3.0])
 
 
 def test_numpys_take_along_axis_flattens_without_an_axis():

@@ -254,3 +254,40 @@ def test_a_weight_that_many_layers_share_is_transposed_once(layers, copies):
     steps = lower(products.with_shared_weights_transposed(graph_of(f, *arrays))).steps
     assert labels(steps) == ["copy"] * copies + ["linear"] * layers
     check(f, *arrays)
+
+
+# Tiny arrays, and transposed results
+
+
+def test_a_tiny_array_that_is_stacked_and_taken_apart_stays_in_scalars():
+    def f(state):
+        for _ in range(3):
+            position, speed = state
+            state = state + 0.1 * np.stack([speed, -np.sin(position)])
+        return [state]
+
+    assert {step.shape for step in lowered(f, np.ones(2))} == {()}
+    check(f, normal(2))
+    check(nb.grad(lambda state: (f(state)[0] ** 2).sum()), normal(2))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.int32, np.bool_])
+def test_an_array_of_scalars_has_views_writes_and_broadcasts(dtype):
+    def f(a, b):
+        grid = np.stack([a, b, a[::-1]], 1)
+        early = grid.T.copy()
+        grid[1, ::2] = b[0]
+        b[1] = grid[0, 2]
+        wide = np.broadcast_to(grid[:, None], (2, 5, 3))
+        return grid * a[:, None], early.reshape(-1)[1:4], grid[:1, 1:2], wide * wide, grid.max(1), grid[:0]
+
+    check(f, np.array([3, 0]).astype(dtype), np.array([0, 5]).astype(dtype))
+
+
+def test_a_transposed_outer_product_is_computed_in_its_final_order():
+    def f(a, b):
+        return [(a[:, :, None] * b[:, None, :]).transpose(2, 0, 1)]
+
+    assert labels(fusion.fused(lowered(f, np.ones((5, 4)), np.ones((5, 4))))) == ["multiply"]
+    check(f, normal(5, 4), normal(5, 4, seed=1))
+    check(lambda a, b: (a[:, None] * b)[::-1].T, normal(20), normal(20, seed=1))

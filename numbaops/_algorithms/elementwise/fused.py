@@ -75,6 +75,10 @@ def fused_launch(
 
     Along an axis that it is summed over, an output's stride leads to the next block's or chunk's sum.
     """
+    if tiling.length * tiling.rows * math.prod(outer) == 1:
+        task = functools.partial(scalar_task, expression, tuple([x.dtype for x in operands]))
+        numbers = range(len(operands))
+        return Launch(task, bytes(8 * len(operands)), tuple(zip(numbers, numbers)), 1, 0)
     words, places = [*tiling, *outer], []
     for number, own in enumerate(strides):
         places.append((len(words), number))
@@ -94,6 +98,25 @@ def fused_task(
 ) -> int:
     form = expression, operands, rank, in_runs
     return generated_task("fused", form, lambda task: _Writer(task, *form).write())
+
+
+@functools.cache
+def scalar_task(expression: Expression, dtypes: tuple[str, ...]) -> int:
+    """The task for one element, which has no loops. Its packed arguments are the operands' addresses."""
+
+    def write(task: Any) -> None:
+        builder = ir.IRBuilder(task.append_basic_block())
+        packed, places = builder.inttoptr(task.args[0], WORD.as_pointer()), []
+        for k, dtype in enumerate(dtypes):
+            start = Value(builder, types.int64, builder.load(builder.gep(packed, [WORD(k)])))
+            places.append(_Cursor(Operand(dtype, ADJACENT), [start] * 3))
+        inputs, model = places[: expression.inputs], places[0].start
+        results = expression(*[x.load_scalar(x.start) for x in inputs], model=model)
+        for y, value in zip(places[expression.inputs :], results):
+            y.store_one(y.start, value)
+        builder.ret(WORD(0))
+
+    return generated_task("scalar", (expression, dtypes), write)
 
 
 class _Cursor:
@@ -117,9 +140,9 @@ class _Cursor:
         first = self.builder.inttoptr((row + j.start * self.stride).llvm, OBJECT)
         return pointers(first, lane_numbers(j).astype(types.int64) * self.stride)
 
-    def load_one(self, address: Value) -> Value:
+    def load_scalar(self, address: Value) -> Value:
         element = Value(self.builder, self.stored, self.builder.load(self._pointer(address, False)))
-        return element.astype(self.dtype).broadcast()
+        return element.astype(self.dtype)
 
     def load(self, row: Value, j: Span, whole: bool) -> Any:
         vector, mask = llvm_type(self.stored, vector=True), mask_of(j).llvm
@@ -239,7 +262,7 @@ class _Writer:
     def write_row(self, rows: dict[_Cursor, Value], left: Value, right: Value) -> None:
         """Only the loads and the stores are written twice: for whole vectors, and for a row's last."""
         builder = self.builder
-        values = {x: x.load_one(rows[x]) for x in self.inputs if x.operand.spacing == REPEATED}
+        values = {x: x.load_scalar(rows[x]).broadcast() for x in self.inputs if x.operand.spacing == REPEATED}
         slots = {
             x: cgutils.alloca_once(builder, llvm_type(x.stored, True)) for x in self.inputs if x not in values
         }

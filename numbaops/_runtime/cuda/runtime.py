@@ -7,6 +7,7 @@ import math
 import threading
 from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from numba import types
@@ -19,10 +20,19 @@ from ..._compiler.numba_compat import load_registries
 from ..device_array import DeviceArray, OnGpu
 
 try:
-    import numba_cuda  # noqa: F401  (without it, numba.cuda is Numba's own deprecated target)
+    import numba_cuda  # noqa: F401
     from numba import cuda
-except Exception as error:  # an unsupported NumPy fails with AttributeError
+
+    if not hasattr(np, "row_stack"):  # NumPy 2.5 dropped it, and numba-cuda 0.30 still implements it
+        with mock.patch.object(np, "row_stack", lambda tup: np.vstack(tup), create=True):
+            importlib.import_module("numba.cuda.np.arrayobj")
+except Exception as error:
     raise ImportError(f"GPU arrays need numba-cuda: pip install 'numbaops[cuda]' ({error})") from error
+if getattr(cuda, "implementation", None) != "NVIDIA":
+    raise ImportError(
+        "numba.cuda is Numba's own deprecated target, although numba-cuda is installed: install numba-cuda "
+        "in this environment's site-packages, where its .pth file runs, and not through PYTHONPATH"
+    )
 if cuda.config.ENABLE_CUDASIM:
     raise ImportError("numbaops' kernels cannot run in Numba's CUDA simulator: unset NUMBA_ENABLE_CUDASIM")
 
