@@ -31,6 +31,11 @@ class Decoder:
     frequencies: np.ndarray | None = None
     """Those of rotary embedding, in a model that has not learned its positions."""
 
+    def __post_init__(self):
+        rows, width = self.layers[0]["qkv"][0].shape[0], self.layers[0]["out"][0].shape[1]
+        if rows * self.heads != width * (self.heads + 2 * self.key_heads):
+            raise ValueError(f"its weights do not fit {self.heads} heads and {self.key_heads} key heads")
+
     @property
     def head_size(self):
         return self.layers[0]["qkv"][0].shape[0] // (self.heads + 2 * self.key_heads)

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 from language_model import read_text
-from pretrained import Checkpoint, Config, one_line, read_tokenizer
+from pretrained import Checkpoint, Config, check_text, one_line, optional_json, read_tokenizer
 from tqdm import tqdm
 
 import numbaops as nb
@@ -27,12 +27,19 @@ def load(name, format):
     config.require("hidden_act", "gelu", "gelu")
     config.require("position_embedding_type", "absolute", "absolute")
     heads, eps = config["num_attention_heads"], config["layer_norm_eps"]
+    settings = optional_json(name, "1_Pooling/config.json")
+    pooling = [key.removeprefix("pooling_mode_") for key in settings if "_mode_" in key and settings[key]]
+    if pooling not in ([], ["mean_tokens"], ["cls_token"]):
+        raise SystemExit(f"{name} pools by {pooling}, but this example takes the mean or the first token")
 
     def joined(names, part):
         return np.concatenate([tensors[f"{name}.{part}"] for name in names]).astype(np.float32)
 
     def dense(*names):
-        return nb.pack(joined(names, "weight"), format), joined(names, "bias")
+        try:
+            return nb.pack(joined(names, "weight"), format), joined(names, "bias")
+        except ValueError as error:
+            raise SystemExit(f"cannot load {name}: {error}") from None
 
     def norm(name):
         return joined([f"{name}.LayerNorm"], "weight"), joined([f"{name}.LayerNorm"], "bias"), eps
@@ -60,6 +67,8 @@ def load(name, format):
             mixed = nb.scaled_dot_product_attention(q, k, v, key_lengths=lengths).transpose(0, 2, 1, 3)
             x = nb.layer_norm(x + nb.linear(mixed.reshape(x.shape), *out), *norm_1)
             x = nb.layer_norm(x + nb.linear(nb.gelu(nb.linear(x, *up)), *down), *norm_2)
+        if pooling == ["cls_token"]:
+            return nb.normalize(x[:, 0])
         is_real = np.arange(tokens.shape[1]) < lengths[:, None]
         return nb.normalize((x * is_real[..., None]).sum(1))  # the direction of the tokens' mean
 
@@ -85,7 +94,7 @@ def embed(name, sentences, format="float32"):
 def read_lines(path, encoding):
     try:
         lines = [line.strip() for line in read_text(path, encoding).splitlines() if line.strip()]
-    except (OSError, ValueError, LookupError) as error:
+    except (OSError, ValueError, LookupError, TypeError) as error:
         raise SystemExit(f"cannot read {path}: {one_line(error)}") from None
     if not lines:
         raise SystemExit(f"{path} has no sentences")
@@ -106,8 +115,9 @@ def main(arguments=None):
     )
     add("--weights", choices=["float32", "float16", "bfloat16", "int8", "int4"], default="float32")
     options = parser.parse_intermixed_args(arguments)
-    sentences = options.sentences + (read_lines(options.file, options.encoding) if options.file else [])
-    sentences = sentences or SENTENCES
+    check_text(options.query, *options.sentences)
+    lines = [] if options.file is None else read_lines(options.file, options.encoding)
+    sentences = options.sentences + lines or SENTENCES
     vectors = embed(options.model, [options.query, *sentences], options.weights)
     scores = vectors[1:] @ vectors[0]
     sys.stdout.reconfigure(errors="replace")

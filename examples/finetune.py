@@ -1,11 +1,13 @@
 """Train LoRA adapters on a text file, beside the frozen and packed weights of a GPT-2 or Llama model."""
 
 import argparse
+import os
+from pathlib import Path
 
 import numpy as np
 from decoder import FORMATS, causal_attention, hidden_states, load
 from language_model import python_documentation, read_text
-from pretrained import one_line, read_tokenizer
+from pretrained import checked_ids, one_line, read_tokenizer
 from safetensors.numpy import save_file
 from tqdm import tqdm
 
@@ -27,10 +29,16 @@ def parse(arguments=None):
     add("--length", type=int, default=128, help="tokens in a sequence (default 128)")
     add("--rank", type=int, default=8)
     add("--lr", type=float, default=1e-3)
-    add("--save", metavar="FILE", help="write the adapters to this safetensors file")
+    add("--save", metavar="FILE", help="write the adapters to this new safetensors file")
     options = parser.parse_args(arguments)
-    if not min(options.steps, options.batch, options.length, options.rank, options.lr) > 0:
-        parser.error("--steps, --batch, --length, --rank and --lr must be positive")
+    if min(options.steps, options.batch, options.length, options.rank) < 1 or not 0 < options.lr < np.inf:
+        parser.error("--steps, --batch, --length, --rank and --lr must be positive and finite")
+    if options.save:
+        target = Path(options.save).resolve()
+        if target.is_dir() or not os.access(target.parent, os.W_OK):
+            parser.error(f"--save: {options.save} is not a file in a folder that can be written to")
+        if target.exists():
+            parser.error(f"--save: {options.save} exists, and is left as it is")
     return options
 
 
@@ -62,7 +70,7 @@ def loss(adapters, windows, model):
 def read_ids(options):
     try:
         text = python_documentation() if options.text is None else read_text(options.text, options.encoding)
-    except (OSError, ValueError, LookupError) as error:
+    except (OSError, ValueError, LookupError, TypeError) as error:
         raise SystemExit(f"cannot read {options.text}: {one_line(error)}") from None
     ids = np.array(read_tokenizer(options.model).encode(text).ids, np.int64)
     if len(ids) < LEAST_TOKENS:
@@ -76,7 +84,7 @@ def main(arguments=None):
     options, rng = parse(arguments), np.random.default_rng(0)
     ids = read_ids(options)
     model, _ = load(options.model, options.weights)
-    train, held_out = np.split(ids, [len(ids) * 9 // 10])
+    train, held_out = np.split(checked_ids(ids, model.embedding.shape[0]), [len(ids) * 9 // 10])
     window = np.arange(min(options.length, model.context, len(held_out) - 1) + 1)
     count = min(MOST_HELD_OUT, len(held_out) // len(window))
     tests = held_out[np.linspace(0, len(held_out) - len(window), count, dtype=int)[:, None] + window]
@@ -103,6 +111,8 @@ def main(arguments=None):
         step(adapters, m, v, windows, number, options.lr * (1 - (number - 1) / options.steps))
         if number * REPORTS // options.steps > (number - 1) * REPORTS // options.steps:
             tqdm.write(f"step {number}: held-out loss {(after := held_out_loss()):.3f}")
+            if not np.isfinite(after):
+                raise SystemExit("training has diverged: lower --lr")
     print(f"held-out loss: {before:.3f} before training, {after:.3f} after")
     if options.save:
         named = {

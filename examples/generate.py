@@ -1,13 +1,13 @@
 """Continue a prompt with a pretrained GPT-2 or Llama model, greedily unless a sampling option is set."""
 
 import argparse
+import itertools
 import sys
 import time
 
 import numpy as np
 from decoder import FORMATS, Session, load
-from pretrained import read_tokenizer
-from tokenizers.decoders import DecodeStream
+from pretrained import check_text, checked_ids, optional_json, read_tokenizer
 
 import numbaops as nb
 
@@ -55,13 +55,25 @@ def continuation(session, prompt, count, choose, seconds):
         yield int(tokens[0, 0])
 
 
+def pieces(tokenizer, prompt, tokens):
+    """Yield the text that each token adds. The first bytes of a character wait for the others."""
+    ids, shown = list(prompt), len(tokenizer.decode(prompt))
+    for token in tokens:
+        ids.append(token)
+        yield (piece := tokenizer.decode(ids).rstrip("\ufffd")[shown:])
+        shown += len(piece)
+    yield tokenizer.decode(ids)[shown:]
+
+
 def main(arguments=None):
     options = parse(arguments)
     choose, (model, config) = sampler(options), load(options.model, options.weights)
     tokenizer = read_tokenizer(options.model)
-    if options.prompt != options.prompt.encode(errors="replace").decode():
-        raise SystemExit("the prompt holds bytes that are not text in this terminal's encoding")
-    prompt = tokenizer.encode(options.prompt).ids or [config["bos_token_id"]]
+    check_text(options.prompt)
+    prompt = tokenizer.encode(options.prompt).ids or [config.get("bos_token_id")]
+    if prompt == [None]:
+        raise SystemExit("the prompt is empty, and this model has no token to start from")
+    checked_ids(prompt, model.embedding.shape[0])
     if len(prompt) > model.context:
         raise SystemExit(f"the prompt has {len(prompt)} tokens, but the model's context is {model.context}")
     count = min(options.tokens, model.context + 1 - len(prompt))
@@ -75,11 +87,11 @@ def main(arguments=None):
 
     sys.stdout.reconfigure(errors="replace")
     print(options.prompt, end="", flush=True)
-    stream, seconds, ends = DecodeStream(prompt, True), [], np.ravel(config.get("eos_token_id"))
-    for token in continuation(session, prompt, count, choose, seconds):
-        if token in ends:
-            break
-        print(stream.step(tokenizer, token) or "", end="", flush=True)
+    settings = config, optional_json(options.model, "generation_config.json")
+    seconds, ends = [], [token for each in settings for token in np.ravel(each.get("eos_token_id"))]
+    tokens = continuation(session, prompt, count, choose, seconds)
+    for piece in pieces(tokenizer, prompt, itertools.takewhile(lambda token: token not in ends, tokens)):
+        print(piece, end="", flush=True)
     prefill, decode = (
         n / sum(part) if part else 0
         for n, part in [(len(prompt), seconds[:1]), (len(seconds) - 1, seconds[1:])]

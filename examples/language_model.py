@@ -34,7 +34,7 @@ def read_text(path, encoding=None):
         raise ValueError("not a text file in a known encoding (see --encoding)")
     print(f"Reading {path} as {encoding}; --encoding chooses another.")
     text = codecs.getincrementaldecoder(encoding)().decode(data)  # leaves out a last character that is cut
-    return text.removeprefix("\ufeff").removesuffix("\x1a").replace("\r\n", "\n")  # \x1a ends a DOS file
+    return re.sub("\r\n?", "\n", text.removeprefix("\ufeff").removesuffix("\x1a"))  # \x1a ends a DOS file
 
 
 def python_documentation():

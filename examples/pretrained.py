@@ -6,6 +6,7 @@ from pathlib import Path
 import ml_dtypes  # noqa: F401  (gives NumPy the bfloat16 that most checkpoints hold)
 import numpy as np
 from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import HFValidationError
 from safetensors import safe_open
 from tokenizers import Tokenizer
 
@@ -20,10 +21,15 @@ def fetch(model, name):
         if not (Path(model) / name).is_file():
             raise SystemExit(f"cannot find {name} in the folder {model}")
         return str(Path(model) / name)
+    if Path(model).is_file():
+        raise SystemExit(f"{model} is a file, but a model is a folder")
     try:
         return hf_hub_download(str(model), name)
+    except HFValidationError:
+        raise SystemExit(f"there is no folder {model}") from None
     except Exception as error:  # the hub's, its HTTP client's and the file system's share no base class
-        raise SystemExit(f"cannot fetch {name} from {model}: {one_line(error)}") from None
+        found = one_line(error)
+        raise SystemExit(f"{model} is not a folder, and its {name} cannot be fetched: {found}") from None
 
 
 def opened(model, name, read):
@@ -36,6 +42,25 @@ def opened(model, name, read):
 
 def read_json(model, name):
     return opened(model, name, lambda path: dict(json.loads(Path(path).read_bytes())))
+
+
+def optional_json(model, name):
+    try:
+        fetch(model, name)
+    except SystemExit:
+        return {}
+    return read_json(model, name)
+
+
+def check_text(*arguments):
+    if any(text != text.encode(errors="replace").decode() for text in arguments):
+        raise SystemExit("an argument holds bytes that are not text in this terminal's encoding")
+
+
+def checked_ids(ids, vocabulary):
+    if max(ids, default=0) >= vocabulary:
+        raise SystemExit(f"the tokenizer gives the token {max(ids)}, but the model has only {vocabulary}")
+    return ids
 
 
 def read_tokenizer(model):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._compiler.nested import leaves, map_leaves
+from .._dispatch.packed import holds_packed_weight
 from .guards import Guard
 from .mutable import Mutable, as_constant, read_all, staged, tracing
 from .numba_source import as_python
@@ -75,7 +76,8 @@ def on_values(
         for x in leaves(inputs) if only_floats else ():
             if x is not None and not isinstance(x, Traced):
                 found = f"dtype {x.dtype}" if hasattr(x, "dtype") else f"type {type(x).__name__}"
-                raise TypeError(f"{only_floats}: an input has {found}, but only floats have gradients")
+                hint = ". Pass a PackedWeight as another argument" * holds_packed_weight(inputs)
+                raise TypeError(f"{only_floats}: an input has {found}, but only floats have gradients{hint}")
         arguments = list(args)
         for k, x in zip(positions, as_arguments([args[k] for k in positions], inputs)):
             arguments[k] = x

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._compiler.nested import leaves, map_leaves
 from .callables import Transformed
-from .guards import SAMPLED, checksum
+from .guards import SAMPLED, Guard, checksum
 from .mutable import Mutable, read, tracing
 from .numba_source import as_python
 from .pullbacks import AnyFunction
@@ -36,23 +36,28 @@ def _checkpoint(f: AnyFunction, /, *args: Any, **kwargs: Any) -> Any:
     if not tapes:
         return f(*args, **kwargs)
     tape, f = max(tapes, key=lambda tape: tape.level), as_python(f)
-    again, kept = _with_closure_kept(f), map_leaves(_kept, (args, kwargs))
+    guard = Guard("checkpoint")
+
+    def keep(x: Any) -> Any:
+        return guard.keep("an array", x) if type(x) is np.ndarray else _kept(x)
+
+    again, kept = _with_closure_kept(f, keep), map_leaves(keep, (args, kwargs))
     first, start = len(tape.dtypes), len(tape.steps)
-    result = f(*args, **kwargs)
+    result, fingerprint = _witnessed(tape, f, args, kwargs)
     count, sources = len(tape.dtypes) - first, _sources(tape.steps[start:], first)
-    expected = count, sources, _fingerprint(result)
+    expected = count, sources, fingerprint
 
     def pullback(grads: tuple[Any, ...]) -> list[Any]:
+        guard.check()
         outer, offset = (tape.steps, tape.recording), len(tape.dtypes)
         tape.steps, tape.recording = [], True
         try:
-            args, kwargs = map_leaves(_kept, kept)
-            repeated = _fingerprint(again(*args, **kwargs))
+            _, repeated = _witnessed(tape, again, *map_leaves(_kept, kept))
             tape.recording = False
             if (len(tape.dtypes) - offset, _sources(tape.steps, offset), repeated) != expected:
                 raise RuntimeError(
-                    "checkpoint: f gave another result when it ran again. Pass it all that changes, such as "
-                    "a seed or a loop's variable, as an argument"
+                    "checkpoint: f gave another result when it ran again, or used other constants. Pass it "
+                    "all that changes, such as a seed or a loop's variable, as an argument"
                 )
             totals = {offset + k: grad for k, grad in enumerate(grads) if grad is not None}
             sweep(tape, totals, keep=False)
@@ -82,14 +87,14 @@ def _kept(x: Any) -> Any:
     return x.kind(x.read(), x.is_scalar).laid_out_like(x.layout) if isinstance(x, Mutable) else x
 
 
-def _with_closure_kept(f: Any) -> Any:
+def _with_closure_kept(f: Any, keep: AnyFunction) -> Any:
     """`f` with its closure as it is now: a loop around it will rebind its variables."""
     if type(f) is not types.FunctionType or not f.__closure__:
         return f
 
     def kept(cell: Any) -> Any:
         try:
-            return types.CellType(_kept(cell.cell_contents))
+            return types.CellType(keep(cell.cell_contents))
         except ValueError:  # it is not assigned yet
             return cell
 
@@ -100,7 +105,16 @@ def _with_closure_kept(f: Any) -> Any:
     return copy
 
 
-def _fingerprint(result: Any) -> int:
+def _witnessed(tape: Tape, f: AnyFunction, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """The result, and a fingerprint of it and of the constants: at a zero, others give the same result."""
+    outer, constants = tape.constants, list[int]()
+    tape.constants = constants
+    try:
+        result = f(*args, **kwargs)
+    finally:
+        tape.constants = outer
     values = [base(read(y)) for y in leaves(result)]
     held = tuple([np.asarray(y) for y in values if isinstance(y, np.ndarray | np.generic)])
-    return checksum.entry(id(held), SAMPLED)
+    if outer is not None:
+        outer += constants
+    return result, (checksum.entry(id(held), SAMPLED), hash(tuple(constants)))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .._compiler.nested import children, leaves, map_leaves, rebuilt
+from .._dispatch.packed import holds_packed_weight
 from .batches import spread, varies
 from .callables import Transformed
 from .mutable import Mutable, as_constant, expose, read, staged, tracing
@@ -96,6 +97,8 @@ def _with_axes(function: Callable[[Any, Any], Any], tree: Any, axes: Any, name: 
     """``function(leaf, axis)`` over `tree`. `axes` follows its containers, as far as it has any."""
     entries, parts = children(axes), children(tree)
     if entries is None:
+        if axes is not None and holds_packed_weight(tree):
+            raise TypeError("vmap: a PackedWeight has no axis to map: give it None in in_axes")
         return map_leaves(lambda x: function(x, axes), tree)
     if isinstance(axes, dict) and isinstance(tree, dict) and axes.keys() == tree.keys():
         entries = [axes[key] for key in tree]

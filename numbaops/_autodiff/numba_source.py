@@ -5,15 +5,17 @@ values, and another ``@njit`` function is its source too.
 """
 
 import functools
+import importlib
 import math
 import sys
 import types
 from typing import Any
 
+import numba
 import numpy as np
 
 from .._compiler.nested import leaves
-from .._compiler.numba_compat import Dispatcher, redirect_unmatched_calls
+from .._compiler.numba_compat import Dispatcher, as_dtype, redirect_unmatched_calls
 from .._dispatch.records import FUNCTIONS
 from .mutable import Mutable
 from .tape import Batched, is_live, ops, plain
@@ -65,6 +67,8 @@ def _stand_in(x: Any, like: Mutable) -> Any:
         return _Module(x, like)
     if isinstance(x, Dispatcher):
         return as_python(x)
+    if isinstance(x, numba.types.Number | numba.types.Boolean):
+        return as_dtype(x).type
     name = getattr(x, "__name__", None) if callable(x) else None
     if name is None:
         return x
@@ -72,11 +76,21 @@ def _stand_in(x: Any, like: Mutable) -> Any:
         return functools.partial(x, like=like)
     if name.endswith("_like") and x is getattr(np, name, None):
         return lambda a, *args, **kwargs: x(np.asarray(a, like=like), *args, **kwargs)
+    if x is np.arange or x is np.linspace:
+        return lambda *args, **kwargs: _writable(x(*args, **kwargs), like)
+    if x in (math.floor, math.ceil, math.trunc):
+        return _either(x, lambda value: getattr(np, name)(value).astype(np.int64))
+    if x is math.gamma:
+        return _either(x, importlib.import_module("scipy.special").gamma)
     if x is getattr(math, name, None) and name != "remainder":  # NumPy's has another sign
         return _either(x, getattr(ops, _MATH_NAMES[name]) if name in _MATH_NAMES else getattr(np, name, x))
     if x is getattr(sys.modules.get("numbaops.scalar"), name, None):
         return _either(x, FUNCTIONS[name].public if name in FUNCTIONS else lambda x: ops.gelu(x, "tanh"))
     return x
+
+
+def _writable(x: Any, like: Mutable) -> Any:
+    return np.asarray(x, like=like) if x.dtype.kind == "f" else x  # type: ignore[call-overload]
 
 
 def _either(on_numbers: Any, on_traced: Any) -> Any:

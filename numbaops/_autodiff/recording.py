@@ -114,6 +114,8 @@ def record_call(function: Function, arguments: Arguments) -> Any:
     wanted = sources.keys() & rule.data
     if not (wanted and tape.recording) or rule.updates:
         return function.public(**arguments)
+    if tape.constants is not None:
+        tape.note([x for name, x in arguments.items() if name not in sources])
     result, saved = rule.forward(arguments)
     guard = None
     for name, x in arguments.items():

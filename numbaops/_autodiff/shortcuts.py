@@ -71,6 +71,8 @@ def shortcut_for(function: Function) -> Callable[..., Any] | None:
             return None
         if math.prod(shape) >= SMALL:
             return None
+        if tape.constants is not None:
+            tape.note([x for x, slot in zip(values, slots) if slot is None])
         y = empty(shape, dtype)
         items, filled, is_broadcast = y.size // LANES + 1, [], False
         for x, slot in zip(values, slots):

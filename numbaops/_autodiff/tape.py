@@ -158,6 +158,14 @@ class Tape:
         """Of the value in each slot."""
         self.steps: list[tuple[Pullback, Sequence[int | None], Any]] = []
         """Each has its pullback, the slots of its sources, and the slot or slots of its result."""
+        self.constants: list[int] | None = None
+        """While a `checkpoint` runs: a hash of each operand that is not traced."""
+
+    def note(self, operands: Iterable[Any]) -> None:
+        for x in operands if self.constants is not None else ():
+            if isinstance(x, int | float | np.generic | np.ndarray):
+                sample = np.asarray(x).flat[:: 1 + np.size(x) // 512]
+                self.constants.append(hash(sample.tobytes()))  # type: ignore[union-attr]
 
     def trace(self, x: Any) -> Any:
         if not is_floating(x):

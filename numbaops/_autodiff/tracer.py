@@ -231,6 +231,12 @@ class Tracer(Mutable):
     def __float__(self) -> float:
         return float(self._constant("float(x), as in the math module or an assignment,", _FLOAT_ADVICE))
 
+    def tolist(self) -> Any:
+        """Nested lists, of traced scalars where Python's numbers would lose something."""
+        if is_live(self.read()) or isinstance(values_of(self), Abstract):
+            return [row.tolist() for row in self] if self.shape else self
+        return np.asarray(self).tolist()
+
     def item(self, *index: Any) -> Any:
         return self._constant("x.item()", "Keep it as an array").item(*index)
 

@@ -22,6 +22,7 @@ from numba.extending import (
 
 from .._algorithms.packed import portable
 from .._algorithms.packed.formats import FORMATS
+from .._compiler.nested import children
 from .._compiler.numba_compat import lower_constant
 from .._runtime.arrays import Shape, gpu
 from .._runtime.device_array import DeviceArray
@@ -97,6 +98,10 @@ def assembled(data: Any, format: str, shape: Shape) -> PackedWeight:
     weight = object.__new__(PackedWeight)
     vars(weight).update(_data=data, _format=format, _shape=tuple(shape))
     return weight
+
+
+def holds_packed_weight(tree: Any) -> bool:
+    return type(tree) is PackedWeight or any(map(holds_packed_weight, children(tree) or ()))
 
 
 def blank_strips(format: str, shape: Shape) -> np.ndarray:

@@ -158,6 +158,9 @@ def test_each_fault_gets_one_line(example, folder):
 
     assert line("--prompt", "one" + " word" * 64) == "the prompt has 65 tokens, but the model's context is 64"
     assert line("--top-p", "2").startswith("cannot sample: top_p is 2")
+    assert line("--prompt", "caf\udce9").startswith("an argument holds bytes")
+    assert line("--model", str(folder / "absent")) == f"there is no folder {folder / 'absent'}"
+    assert line("--model", str(folder / "config.json")).endswith("is a file, but a model is a folder")
     (folder / "tokenizer.json").write_text("{")
     assert line().startswith("cannot read tokenizer.json")
     shard = min(folder.glob("model-*.safetensors"))
@@ -167,6 +170,24 @@ def test_each_fault_gets_one_line(example, folder):
     assert line().startswith("cannot find model.safetensors in the folder")
     (folder / "config.json").write_text(json.dumps({"model_type": "t5"}))
     assert "model_type 't5', but this example runs only 'gpt2' or 'llama'" in line()
+
+
+def test_streaming_survives_bytes_that_make_no_character(example):
+    tokenizers = example("tokenizers")
+    names = ["a", "<0xE4>", "<0xB8>", "<0x96>"]
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(dict(zip(names, range(4))), []))
+    tokenizer.decoder = tokenizers.decoders.ByteFallback()
+    pieces = list(example("generate").pieces(tokenizer, [0], [1, 2, 3, 1, 0, 1]))
+    assert pieces[:3] == ["", "", "世"] and "".join(pieces).endswith("a\ufffd")
+
+
+def test_adapters_are_never_saved_over_a_file_or_lost_at_the_end(example, tmp_path, capsys):
+    (tmp_path / "text").write_text("mine")
+    for target, cause in ("text", "exists"), ("absent/adapters", "not a file in a folder"):
+        with pytest.raises(SystemExit):
+            example("finetune").main([str(tmp_path / "text"), "--save", str(tmp_path / target)])
+        assert cause in capsys.readouterr().err
+    assert (tmp_path / "text").read_text() == "mine"
 
 
 def test_adapters_lower_the_held_out_loss(example, available, tmp_path, capsys):

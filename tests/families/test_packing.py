@@ -325,3 +325,11 @@ def test_jax_differentiates_through_a_packed_weight(arguments):
     x, *rest = arguments
     found = jax.jit(jax.grad(lambda x: network(x, *rest)))(jax.numpy.asarray(x))
     assert_close(np.asarray(found), nb.grad(network)(*arguments))
+
+
+def test_a_packed_weight_is_neither_mapped_nor_differentiated():
+    weight, x = nb.pack(np.ones((4, 3), np.float32)), np.ones((4, 3), np.float32)
+    with pytest.raises(TypeError, match="PackedWeight has no axis to map"):
+        nb.vmap(nb.linear)(x, weight)
+    with pytest.raises(TypeError, match="Pass a PackedWeight as another argument"):
+        nb.grad(lambda p: nb.linear(p["x"], p["weight"]).sum())({"x": x, "weight": weight})

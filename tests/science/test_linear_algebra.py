@@ -118,3 +118,30 @@ def test_what_a_mask_leaves_out_puts_no_nan_in_the_gradient():
     slope = nb.grad(lambda x: np.divide(1.0, x, out=np.zeros_like(x), where=x != 0).sum())(x)
     assert slope.tolist() == [-0.25, 0, -0.0625]
     assert_close(nb.grad(np.nanstd)(np.array([1.0, np.nan, 3.0])), np.array([-0.5, 0, 0.5]))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: np.linalg.eigvalsh(a)[0],
+        lambda a: np.linalg.eigh(a.T, "U")[1][0, 0] ** 2,
+        lambda a: np.linalg.cholesky(a).sum(),
+        lambda a: np.linalg.cholesky(a.T, upper=True).sum(),
+    ],
+)
+def test_a_matrix_with_one_triangle_filled_has_that_triangles_gradient(f):
+    def g(b):
+        return f(np.diag([1.0, 2.0]) + b * np.eye(2, k=-1))
+
+    assert nb.grad(g)(0.5) == pytest.approx((g(0.5 + 1e-6) - g(0.5 - 1e-6)) / 2e-6, 1e-6)
+
+
+def test_a_write_through_a_diagonal_from_einsum_reaches_the_matrix():
+    def f(x):
+        matrix = np.outer(x, x)
+        np.einsum("ii->i", matrix)[:] *= 2
+        np.einsum("ij->j", matrix)[:] = 0
+        return matrix.sum()
+
+    for slope in nb.grad(f), nb.jit(nb.grad(f)):
+        assert slope(np.array([1.0, 2.0])).tolist() == [8.0, 10.0]

@@ -187,3 +187,36 @@ def test_a_compiled_function_is_differentiated_through_its_source(wrap):
     close(wrap(nb.hessian(chain))(X), nb.hessian(formula)(X))
     close(wrap(nb.vmap(chain))(W), [formula(x) for x in W])
     close(wrap(nb.grad(lambda x: spring(x[0]) * x[1]))(X)[1], 2 * math.hypot(1, X[0]) + math.tanh(X[0]))
+
+
+def test_a_checkpoint_at_zero_notices_constants_that_change():
+    def with_buffer(w):
+        buffer, total = np.empty(2), 0.0
+        for buffer[:] in 1.0, 2.0, 3.0:
+            total = total + nb.checkpoint(lambda w, b: np.sin(w * b).sum())(w, buffer)
+        return total
+
+    def with_setting(w):
+        settings, total = {}, 0.0
+        for settings["t"] in 1.0, 2.0:
+            total = total + nb.checkpoint(lambda w: np.sin(w * settings["t"]).sum())(w)
+        return total
+
+    assert nb.grad(with_buffer)(np.zeros(2)).tolist() == [6.0, 6.0]
+    with pytest.raises(RuntimeError, match="other constants"):
+        nb.grad(with_setting)(np.zeros(2))
+
+
+def test_a_compiled_function_may_round_to_an_index_and_name_numbas_types():
+    @numba.njit
+    def f(x):
+        zeros, ramp = np.zeros(2, numba.float64), np.arange(2.0)
+        zeros[0], ramp[0] = x[math.floor(x[1])], math.gamma(x[0])
+        return zeros.sum() + ramp.sum()
+
+    assert nb.grad(f)(np.array([1.0, 1.5])).tolist() == pytest.approx([-np.euler_gamma, 1.0])
+
+
+def test_a_list_of_elements_keeps_their_gradients():
+    slopes = nb.grad(lambda x: math.prod(x.tolist()[0]).sum(-1))(np.array([[2.0, 3.0]]))
+    assert slopes.tolist() == [[3.0, 2.0]]

@@ -75,8 +75,16 @@ def _call(name: str, backward: Backward, *arrays: Any, compute: Any = None, **op
     return tuple(map(_as_traced, outputs)) if len(outputs) > 1 else _as_traced(outputs[0])
 
 
-def _symmetric(x: Any) -> Any:
-    return (x + x.mT) / 2
+def _for_triangle(grad: Any, a: Any, UPLO: str) -> Any:
+    """The gradient of a function that reads one triangle of `a`, and mirrors it.
+
+    Where `a` is symmetric but for rounding, it is taken to stay so, and the two triangles share.
+    """
+    size, both = a.shape[-1], grad + grad.mT
+    shares = (np.tri(size) - np.eye(size) / 2).astype(grad.dtype)
+    rounding = 64 * np.finfo(grad.dtype).eps * np.max(abs(a), (-2, -1), keepdims=True, initial=0)
+    is_symmetric = np.all(abs(a - a.mT) <= rounding, (-2, -1), keepdims=True)
+    return np.where(is_symmetric, both / 2, both * constant(shares if UPLO == "L" else shares.T, grad))
 
 
 def _over_gaps(x: Any, gaps: Any) -> Any:
@@ -152,7 +160,7 @@ def cholesky(a: Any) -> Any:
     def backward(grads: Values, inputs: Values, outputs: Values) -> Values:
         upper, size = outputs[0].mT, outputs[0].shape[-1]
         halved = constant((np.tri(size) - np.eye(size) / 2).astype(upper.dtype), upper)
-        return [_symmetric(solve(upper, solve(upper, (upper @ grads[0]) * halved).mT))]
+        return [_for_triangle(solve(upper, solve(upper, (upper @ grads[0]) * halved).mT), inputs[0], "L")]
 
     return _call("cholesky", backward, a)
 
@@ -166,7 +174,7 @@ def eigh(a: Any, UPLO: str) -> Any:
         if dv is not None:
             turns = v.mT @ dv
             left = left + v @ _over_gaps((turns - turns.mT) / 2, w[..., None, :] - w[..., None])
-        return [_symmetric(left @ v.mT)]
+        return [_for_triangle(left @ v.mT, inputs[0], UPLO.upper())]
 
     return _call("eigh", backward, a, UPLO=UPLO)
 

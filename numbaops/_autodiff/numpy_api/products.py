@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..contraction import einsum
 from ..layouts import follow_layout
+from ..mutable import Mutable, read
 from ..tape import ops
 from .table import implements, views
 from .values import array, like_integers, promoted
@@ -24,14 +25,18 @@ def _matmul(a: Any, b: Any) -> Any:
     return follow_layout(result, np.matmul, (a, b)) if len(result.shape) > 3 else result
 
 
-@implements(np.einsum)
+@views(np.einsum)
 def _einsum(*operands: Any, optimize: Any = False, order: str = "K") -> Any:
     if isinstance(operands[0], str):
         subscripts, *arrays = operands
     else:  # each array is followed by a list of its axes, and the last list is the result's
         arrays, texts = list(operands[0:-1:2]), [_spelled(term) for term in operands[1::2]]
         subscripts = ",".join(texts) + (f"->{_spelled(operands[-1])}" if len(operands) % 2 else "")
-    return like_integers(einsum(subscripts, *promoted(*map(array, arrays))), arrays)
+    y, x = like_integers(einsum(subscripts, *promoted(*map(array, arrays))), arrays), arrays[0]
+    if len(arrays) == 1 and isinstance(x, Mutable):  # without a sum, NumPy gives a view
+        if np.may_share_memory(layout := np.einsum(subscripts, x.layout), x.layout):
+            return x.view(layout, lambda _: read(y))
+    return y.kind(y.read(), not y.shape) if isinstance(y, Mutable) else y
 
 
 def _spelled(labels: Sequence[Any]) -> str:

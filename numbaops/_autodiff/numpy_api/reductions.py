@@ -30,6 +30,7 @@ def as_rows(a: Any, axis: Any, keepdims: bool) -> tuple[Any, tuple[int, ...]]:
 
 
 def _reduced(name: str, a: Any, axis: Any, keepdims: bool, **options: Any) -> Any:
+    axis = None if not np.ndim(a) and axis in (0, -1) else axis
     op = functools.partial(getattr(ops, name), axis=axis, keepdims=bool(keepdims), **options)
     if name == "sum" and is_integer(a):
         result = integers.linear(op, a, np.sum(np.zeros(1, a.dtype)).dtype)

@@ -71,7 +71,7 @@ def _rule(
     if window is not None and window < 1:
         fail(ValueError, "window is {}, but must be at least 1", window)
     if softcap is not None and not 1e-30 < softcap < 1e30:
-        fail(ValueError, "softcap is {}, but must be positive and finite", softcap)
+        fail(ValueError, "softcap is {}, but must lie between 1e-30 and 1e30", softcap)
     return Rule(
         1 / math.sqrt(features) if scale is None else scale,
         0.0 if softcap is None else softcap,

@@ -57,7 +57,9 @@ def _pairs(features: int, rotary_dim: int | None, frequencies: Array | None) -> 
     else:
         turned = rotary_dim
     if turned % 2 or not 0 <= turned <= features:
-        fail(ValueError, "rotary_dim is {}, but must be even and at most x's {} features", turned, features)
+        message = "rotary_dim is {}, but must be even and at most x's {} features. By default it is {}"
+        default = "all of them" if frequencies is None else "twice the frequencies"
+        fail(ValueError, message, turned, features, default)
     check_shape("frequencies", frequencies, (turned // 2,))
     return turned // 2
 
