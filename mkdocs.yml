@@ -6,7 +6,9 @@ nav:
   - types.md
   - coming-from.md
   - autodiff.md
+  - numpy.md
   - jit.md
+  - transformers.md
   - interop.md
   - gpu.md
   - your-own-kernels.md

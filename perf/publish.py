@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .report import markdown
-from .rows import PROGRAM_GROUPS
+from .rows import PARTS, PROGRAM_GROUPS
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -24,7 +24,7 @@ def publish(results: dict[str, Any]) -> None:
     programs = [record for record in results["rows"] if record["group"] in PROGRAM_GROUPS]
     others = [record for record in results["rows"] if record["group"] not in PROGRAM_GROUPS]
     figures = {
-        "programs": {"rows": programs},
+        **{name: {"rows": [row for row in programs if row["group"] in own]} for name, own in PARTS.items()},
         "jit": {"jit": results.get("jit")},
         "results": {"rows": others, "startup": results.get("startup"), "growth": results.get("growth")},
     }
@@ -33,7 +33,8 @@ def publish(results: dict[str, Any]) -> None:
             before, _, after = _split(text, name)
             written = markdown({"machine": results["machine"], **part})
             text = f"<!-- {name} -->".join([before, f"\n{written}\n", after])
-    program_ratios, other_ratios = (ratios(_split(text, name)[1]) for name in ("programs", "results"))
+    program_ratios = ratios("\n".join(_split(text, name)[1] for name in PARTS))
+    other_ratios = ratios(_split(text, "results")[1])
     page.write_text(text, "utf-8")
     if programs and program_ratios:
         _draw(program_ratios, DOCS / "programs.png", row_inches=0.28, points=9)

@@ -11,8 +11,9 @@ import numpy as np
 
 PEERS = ("torch", "torch_compile", "jax", "onnxruntime", "openvino", "scipy")
 LIBRARIES = ("numbaops", *PEERS, "numpy")
-PROGRAM_GROUPS = ("programs", "elementwise", "attention", "science", "tape")
-"""These face the compiling peers, and are published apart from the other groups."""
+PARTS = {"programs": ("programs", "elementwise"), "attention": ("attention",), "science": ("science", "tape")}
+"""The groups that face the compiling peers, by the part of the page that they are published in."""
+PROGRAM_GROUPS = sum(PARTS.values(), ())
 
 Maker = Callable[[np.random.Generator], Any]
 Spelling = Callable[..., Any]

@@ -73,6 +73,7 @@ def test_publishing_programs_keeps_the_other_groups_in_the_page_the_chart_and_th
         "| tiny | under 1 MB | tape | under 1 MB |  |",
     ]
     new = {"programs": {"net": 3.0}, "elementwise": {"op": 0.5}}
+    new |= publish.ratios(parts(page, "attention")[1]) | publish.ratios(parts(page, "science")[1])
     assert charts == {"programs.png": new, "benchmarks.png": new | publish.ratios(published)}
     assert "relu 2^16" in charts["benchmarks.png"]["core"]
     table = runpy.run_path(str(Path(__file__).parents[1] / "tools" / "readme.py"))["speeds"](

@@ -40,6 +40,9 @@ dx, dweight, dbias = pullback(grad)
   the batch index first. A size, stride, padding or dilation is an int or `(height, width)`.
 
 Each op's docstring has its formula, and its backward's has the derivation.
+
+`einsum(subscripts, *operands)` has NumPy's notation, and `einsum_backward` a gradient for each operand. It is
+a chain of the ops below, and unlike them cannot be called inside `@njit`.
 """
 
 

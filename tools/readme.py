@@ -50,7 +50,8 @@ def summary(results: str, group: str, title: str) -> str | None:
 
 def speeds(benchmarks: str) -> str:
     """The README's table, and the chart of the programs."""
-    programs, results = parts(benchmarks, "programs")[1], parts(benchmarks, "results")[1]
+    programs = "\n".join(parts(benchmarks, name)[1] for name in ("programs", "attention", "science"))
+    results = parts(benchmarks, "results")[1]
     first = [line for item in PROGRAM_GROUPS.items() if (line := summary(programs, *item))]
     lines = ["| Rows | Geometric mean | Worst row |", "|---|--:|--:|", *first]
     for group, title in GROUPS.items():
