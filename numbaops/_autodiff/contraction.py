@@ -111,8 +111,8 @@ def _simplified(x: Any, term: Labels, needed: set[int], lengths: dict[int, int])
 def _product(left: Any, right: Any, needed: set[int], plan: _Plan) -> tuple[Any, Labels]:
     """The product of two operands, each with its labels."""
     lengths, rank = plan.lengths, lambda label: plan.output.index(label) if label in plan.output else -1
-    a, ours = _simplified(*left, needed | set(right[1]), lengths)
-    b, theirs = _simplified(*right, needed | set(ours), lengths)
+    a, ours = _simplified(left[0], left[1], needed | set(right[1]), lengths)
+    b, theirs = _simplified(right[0], right[1], needed | set(ours), lengths)
     batch = tuple(sorted([label for label in ours if label in theirs and label in needed], key=rank))
     inner = tuple([label for label in ours if label not in needed])
     rows, columns = (

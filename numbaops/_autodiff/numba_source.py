@@ -62,7 +62,7 @@ class _Module:
         return found
 
 
-def _stand_in(x: Any, like: Mutable) -> Any:
+def _stand_in(x: Any, like: Any) -> Any:
     if isinstance(x, types.ModuleType):
         return _Module(x, like)
     if isinstance(x, Dispatcher):
@@ -75,7 +75,7 @@ def _stand_in(x: Any, like: Mutable) -> Any:
     if name in _CREATORS and x is getattr(np, name):
         return functools.partial(x, like=like)
     if name.endswith("_like") and x is getattr(np, name, None):
-        return lambda a, *args, **kwargs: x(np.asarray(a, like=like), *args, **kwargs)
+        return lambda a, *args, **kwargs: getattr(np, name)(np.asarray(a, like=like), *args, **kwargs)
     if x is np.arange or x is np.linspace:
         return lambda *args, **kwargs: _writable(x(*args, **kwargs), like)
     if x in (math.floor, math.ceil, math.trunc):
@@ -89,8 +89,8 @@ def _stand_in(x: Any, like: Mutable) -> Any:
     return x
 
 
-def _writable(x: Any, like: Mutable) -> Any:
-    return np.asarray(x, like=like) if x.dtype.kind == "f" else x  # type: ignore[call-overload]
+def _writable(x: Any, like: Any) -> Any:
+    return np.asarray(x, like=like) if x.dtype.kind == "f" else x
 
 
 def _either(on_numbers: Any, on_traced: Any) -> Any:

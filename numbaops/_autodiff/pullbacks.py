@@ -48,13 +48,9 @@ def gradients(tape: Tape, traced: Any, totals: Totals, keep: bool) -> Any:
             gradient = full(x.shape, 0, x)
         if x.shape or not isinstance(gradient, np.ndarray | np.generic):
             return gradient
-        return (
-            np.asarray(gradient)
-            if type(x.value) is np.ndarray
-            else gradient[()]
-            if isinstance(x.value, np.generic)
-            else gradient
-        )
+        if isinstance(x.value, np.generic):
+            return np.asarray(gradient)[()]
+        return np.asarray(gradient) if type(x.value) is np.ndarray else gradient
 
     sweep(tape, totals, keep)
     return map_leaves(gradient_of, traced)

@@ -95,7 +95,7 @@ def _batched_rows(x: Mutable, key: Key) -> Rows:
 
 def batched_item_at(x: Mutable, key: Key) -> Any:
     rows = _batched_rows(x, key)
-    taken = np.take_along_axis(rows.source.reshape(rows.matrix), rows.positions.reshape(-1, 1), 0)
+    taken: Any = np.take_along_axis(rows.source.reshape(rows.matrix), rows.positions.reshape(-1, 1), 0)
     return x.kind(taken.reshape(rows.shape).transpose(rows.order).read(), not rows.shape)
 
 

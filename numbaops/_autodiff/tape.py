@@ -131,6 +131,7 @@ def upload(host: np.ndarray, like: Any) -> Any:
 def newest(values: Iterable[Any]) -> Any:
     """The newest `Tape` or `Batch` around any of `values`, or around an item of a tuple or list there."""
     owner = None
+    found: Any
     for x in values:
         if type(x) is Traced:
             found = x.tape

@@ -32,7 +32,7 @@ _ARRAY_ADVICE = (
 def _operators(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
     """An operator, its reflection, and its augmented assignment."""
 
-    on_arrays = functools.cache(lambda: implementation_of(ufunc, ""))  # the ops do not exist yet
+    on_arrays: Any = functools.cache(lambda: implementation_of(ufunc, ""))  # the ops do not exist yet
 
     def apply(a: Any, b: Any) -> Any:
         if interceptors and is_python_number(a) and is_python_number(b):

@@ -127,4 +127,4 @@ def _on_constants(routine: Routine, arguments: Any, on_gpu: bool) -> Any:
 
 
 def _identities(shape: Shape, dtype: Any) -> np.ndarray:
-    return np.broadcast_to(np.eye(*shape[-2:]) if len(shape) > 1 else 1, shape).astype(dtype, "C")
+    return np.broadcast_to(np.eye(shape[-2], shape[-1]) if len(shape) > 1 else 1, shape).astype(dtype, "C")

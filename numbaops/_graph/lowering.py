@@ -232,11 +232,9 @@ class _Lowering:
         patched = self.values[x]
         if type(patched) is Elements and can_split(*results):
             found = patched.view(name, option)
-            return [
-                found
-                if results[0].size > 1
-                else self.view(*found.listed(found.grid.shape), "reshape", results[0].shape)
-            ]
+            if results[0].size > 1:
+                return [found]
+            return [self.view(found.listed(found.grid.shape)[0], "reshape", results[0].shape)]
         if type(patched) is Patched and name == "index":
             place = derive(patched.whole, name, option)
             if place in patched.parts and _on_gpu(patched.parts[place]) == x.on_gpu:

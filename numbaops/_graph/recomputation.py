@@ -39,8 +39,7 @@ def with_recomputation(graph: Graph, checkpoints: list[Checkpoint]) -> Graph:
         for x in node.inputs:
             if x in late and x not in copies:
                 repeat(dropped[x])
-        node.arguments = replaced(
-            Variable, lambda x, late=late: copies[x] if x in late else x, node.arguments
-        )  # type: ignore[misc]
+        chosen = {x: copies[x] if x in late else x for x in node.inputs}
+        node.arguments = replaced(Variable, chosen.__getitem__, node.arguments)
         nodes.append(node)
     return dataclasses.replace(graph, nodes=nodes) if dropped else graph

@@ -75,7 +75,7 @@ def _differentiable(host: HostCall) -> Any:
         outputs = call(*operands)  # under a second derivative this is differentiated too
 
         def backward(kept: Any, grads: Values) -> list[Any]:
-            found = host.gradients(grads, *kept, wanted)
+            found = host.gradients(grads, kept[0], kept[1], wanted)
             return [found[k] for k in wanted]
 
         kept = operands, host.call.needed(outputs)

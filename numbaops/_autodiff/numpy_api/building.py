@@ -91,9 +91,10 @@ def _made_by(function: Method) -> Method:
     return lambda like, *args, **kwargs: _array(like, function(*args, **kwargs))
 
 
-CREATORS.update({np.zeros: _filled(0), np.empty: _filled(0), np.ones: _filled(1), np.full: _full})
+CREATORS[np.zeros] = CREATORS[np.empty] = _filled(0)
+CREATORS[np.ones], CREATORS[np.full] = _filled(1), _full
 CREATORS.update({function: _made_by(function) for function in (np.eye, np.identity, np.arange, np.tri)})
-CREATORS.update(dict.fromkeys([np.asarray, np.asanyarray], functools.partial(_array, copy=None)))
+CREATORS[np.asarray] = CREATORS[np.asanyarray] = functools.partial(_array, copy=None)
 CREATORS.update({np.array: _array, np.ascontiguousarray: functools.partial(_array, copy=None, order="C")})
 views(np.zeros_like, np.empty_like)(_filled_like(0))
 views(np.ones_like)(_filled_like(1))
@@ -112,8 +113,8 @@ def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -
 def _linspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, retstep: bool = False, *, axis: int = 0
 ) -> Any:
-    span = stop - start if np.isscalar(start) or np.isscalar(stop) else array(stop) - array(start)
-    start, stop, span = (x if np.isscalar(x) else array(x) for x in (start, stop, span))
+    span: Any = stop - start if np.isscalar(start) or np.isscalar(stop) else array(stop) - array(start)
+    start, stop = (x if np.isscalar(x) else array(x) for x in (start, stop))
     shares = constant(np.linspace(0, 1, num, endpoint).reshape(-1, *(1,) * span.ndim), span).astype(
         floats(span).dtype
     )
@@ -177,6 +178,7 @@ def _each(function: Method) -> Method:
     return call
 
 
+_function: Any
 for _function in shapes.transpose, shapes.flip, shapes.split:
     FUNCTIONS[getattr(np, _function.__name__)] = _function
 for _function in np.squeeze, np.expand_dims:
@@ -319,7 +321,7 @@ for _function, *_positions in (
     (np.compress, 1),
     (np.extract, 1),
 ):
-    implements(_function)(_rearranging(_function, *_positions))  # type: ignore[arg-type]
+    implements(_function)(_rearranging(_function, *_positions))
 
 
 @views(np.diag)

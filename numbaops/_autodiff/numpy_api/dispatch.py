@@ -14,7 +14,7 @@ from .copies import on_copies
 from .elementwise import for_ufunc
 from .reductions import UFUNC_METHODS
 from .table import FUNCTIONS, Method, Unsupported
-from .values import COMPLEX_ADVICE, known, refuse, values_of, writable
+from .values import COMPLEX_ADVICE, astype, known, refuse, values_of, writable
 
 _ADVICE = {
     "numpy.fft": COMPLEX_ADVICE,
@@ -81,7 +81,7 @@ def _with_options(
     if len(args) > count:  # NumPy has ``dtype`` and ``out`` among the positional parameters
         names = list(inspect.signature(function).parameters)
         args, kwargs = args[: int(count)], dict(zip(names[int(count) :], args[int(count) :])) | kwargs
-    options = {name: x for name, x in kwargs.items() if x is not np._NoValue}  # type: ignore[attr-defined]
+    options = {name: x for name, x in kwargs.items() if x is not np._NoValue}
     is_elementwise = isinstance(function, np.ufunc) and not method
     shared = {"out", "dtype", *_WITHOUT_EFFECT, *(("where", "order") * is_elementwise)} - parameters.keys()
     taken = {name: options.pop(name) for name in shared & options.keys()}
@@ -91,7 +91,7 @@ def _with_options(
     out, dtype, where = taken.get("out"), taken.get("dtype"), taken.get("where", True)
     targets = out if type(out) is tuple else (out,)
     if dtype is not None:
-        args = map_leaves(lambda x: x.astype(dtype, copy=False) if isinstance(x, Mutable) else x, args)
+        args = map_leaves(lambda x: astype(x, dtype, copy=False) if isinstance(x, Mutable) else x, args)
     if where is not True:  # what is left out may have no slope, as where a divisor is 0
         args = [np.where(where, x, x.dtype.type(1)) if hasattr(x, "dtype") else x for x in args]
     result = implementation(*args, **options)

@@ -55,10 +55,10 @@ class _Lapack(FlatCall):
 
     def on_stacks(self, stacks: Values, are_shared: Sequence[bool]) -> Values:
         if list(are_shared) == [True, False]:  # the samples become more columns of one system
-            a, b = stacks[0], Mutable.kind(stacks[1])
+            a, b = stacks[0], _as_traced(stacks[1])
             columns = np.moveaxis(b, 0, -1)
             (x,) = apply(self, [a, columns.reshape(*b.shape[1:-1], b.shape[-1] * len(b)).read()])
-            return [np.moveaxis(Mutable.kind(x).reshape(columns.shape), -1, 0).read()]
+            return [np.moveaxis(_as_traced(x).reshape(columns.shape), -1, 0).read()]
         size = stacks[are_shared.index(False)].shape[0]
         return apply(
             self,

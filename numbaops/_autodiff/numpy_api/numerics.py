@@ -224,4 +224,4 @@ def _unique_with(function: Method) -> Method:
 
 
 for _function in np.unique_values, np.unique_counts, np.unique_inverse, np.unique_all:
-    views(_function)(_unique_with(_function))  # type: ignore[arg-type]
+    views(_function)(_unique_with(_function))

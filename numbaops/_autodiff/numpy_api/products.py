@@ -46,7 +46,7 @@ def _spelled(labels: Sequence[Any]) -> str:
 @implements(np.tensordot, np.linalg.tensordot)
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = array(a), array(b)
-    pair = axes if np.iterable(axes) else (range(-operator.index(axes), 0), range(axes))
+    pair: Any = axes if np.iterable(axes) else (range(-operator.index(axes), 0), range(axes))
     ours, theirs = normalize_axis_tuple(pair[0], a.ndim), normalize_axis_tuple(pair[1], b.ndim)
     if [a.shape[k] for k in ours] != [b.shape[k] for k in theirs]:
         raise ValueError(f"shapes {a.shape} and {b.shape} do not agree along their axes {ours} and {theirs}")

@@ -335,7 +335,11 @@ def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) 
 
 _ASSOCIATIVE = "maximum minimum fmax fmin hypot logaddexp2 logical_and logical_or logical_xor bitwise_and \
     bitwise_or bitwise_xor".split()
-_SCANS = {np.add: np.cumsum, np.multiply: np.cumprod, np.logaddexp: lambda a, axis: ops.logcumsumexp(a, axis)}
+_SCANS: dict[Any, Method] = {
+    np.add: np.cumsum,
+    np.multiply: np.cumprod,
+    np.logaddexp: lambda a, axis: ops.logcumsumexp(a, axis),
+}
 _SCATTERS = {np.add: "sum", np.subtract: "sum", np.multiply: "prod", np.maximum: "max", np.minimum: "min"}
 
 
