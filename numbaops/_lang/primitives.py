@@ -6,7 +6,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from .._compiler.host import LANES
+from .._compiler.host import IS_X86, LANES
 from .._compiler.value import Value, call, unify
 from .tracing import Number, formula
 
@@ -58,7 +58,9 @@ def rounded_product(a: Number, b: Number) -> Number:
         name = "__nv_fmul_rn" if a.is_single else "__nv_dmul_rn"
         return a.holding(call(a.builder, name, a.llvm.type, [a.llvm, b.llvm]))
     # Numba marks an operation without flags as fusible. This flag means nothing to a product.
-    return a.holding(a.builder.fmul(a.llvm, b.llvm, flags=("arcp",)))
+    product = a.holding(a.builder.fmul(a.llvm, b.llvm, flags=("arcp",)))
+    # Arm's code generator looks only at the sum's flags. Elsewhere a fence would just stop the vectoriser.
+    return product if IS_X86 else product.call("arithmetic.fence")
 
 
 @formula
