@@ -32,7 +32,7 @@ from .staging import (
     unflatten,
     with_host_seeds,
 )
-from .xla_arrays import canonical, check_fits, is_traced, overflows, shared
+from .xla_arrays import canonical, check_fits, concrete, is_traced, overflows, shared
 from .xla_linear import is_moving, tangents_of, zero_for
 from .xla_pairs import call_python
 
@@ -95,7 +95,7 @@ def _run(function: Function, arguments: Arguments) -> Any:
         function, function.public(**with_host_seeds(function, map_leaves(shared, arguments)))
     )
     check_fits(f"{function.name}: its result", () if written else results)
-    return results if written else map_leaves(lambda y: jnp.asarray(y) if is_array(y) else y, results)
+    return results if written else map_leaves(lambda y: concrete(y) if is_array(y) else y, results)
 
 
 def _stage(function: Function, arguments: Arguments) -> Any:
@@ -113,7 +113,9 @@ def _stage(function: Function, arguments: Arguments) -> Any:
 
     # JAX would round NumPy's float64 arrays, so the callback holds them. None is no operand to JAX.
     constants = {
-        i: to_device(x) if on_gpu and x.ndim else x for i, x in enumerate(arrays) if isinstance(x, np.ndarray)
+        i: to_device(x) if on_gpu and x.ndim else shared(x)
+        for i, x in enumerate(arrays)
+        if isinstance(x, np.ndarray)
     }
     operands = [None if i in constants else x for i, x in enumerate(arrays)]
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from .._compiler.nested import leaves
@@ -36,6 +37,12 @@ def _on_gpu(x: Any) -> bool:
 
 def shared(x: Any) -> Any:
     """The memory of a concrete JAX array, as an array that the kernels take."""
-    if not isinstance(x, jax.Array):
-        return x
+    if not isinstance(x, jax.Array):  # JAX holds a constant in its own subclass of NumPy's array
+        return np.asarray(x) if isinstance(x, np.ndarray) and type(x).__module__.startswith("jax") else x
     return on_stream(x.block_until_ready(), 0) if _on_gpu(x) else np.asarray(x)
+
+
+def concrete(y: Any, copy: bool | None = None) -> Any:
+    """A result as a JAX array. Inside a derivative's rule, JAX would otherwise only trace the conversion."""
+    with jax.core.eval_context():
+        return jnp.asarray(y, copy=copy)

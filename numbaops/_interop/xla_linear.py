@@ -24,7 +24,7 @@ _TANGENTS.multiple_results = True
 
 
 def _is_floating(x: Any) -> bool:
-    return isinstance(x, jax.Array) and jnp.issubdtype(x.dtype, jnp.floating)
+    return hasattr(x, "dtype") and jnp.issubdtype(x.dtype, jnp.floating)
 
 
 def tangents_of(

@@ -14,7 +14,7 @@ from .._graph.graph import Spec
 from .._graph.routines import from_python
 from .host_calls import HostCall, preferring
 from .staging import is_array, on_stream
-from .xla_arrays import canonical, check_fits, is_traced, shared
+from .xla_arrays import canonical, check_fits, concrete, is_traced, shared
 from .xla_linear import is_moving, tangents_of
 
 
@@ -34,7 +34,7 @@ def call_python(call: FlatCall, values: Values) -> tuple[Any, ...]:
 def _run(host: HostCall, operands: Values) -> tuple[Any, ...]:
     outputs = preferring(lambda: host.on_plain(list(map(shared, operands))), lambda: host.on_own(operands))
     check_fits(f"{host.call.name}: its result", outputs)
-    return tuple([jnp.array(y) if is_array(y) and not isinstance(y, jax.Array) else y for y in outputs])
+    return tuple([concrete(y, True) if is_array(y) and not isinstance(y, jax.Array) else y for y in outputs])
 
 
 def _stage(host: HostCall, operands: Values) -> tuple[Any, ...]:

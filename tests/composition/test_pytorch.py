@@ -190,8 +190,8 @@ def test_the_tape_assigns_to_tensors(torch):
 @shares_a_worker
 def test_what_is_not_supported_is_named(torch):
     x = torch.tensor(X, requires_grad=True)
-    with pytest.raises(TypeError, match=r"softmax: x has dtype torch\.bfloat16"):
-        nb.softmax(x.bfloat16())
+    with pytest.raises(TypeError, match=r"softmax: x has dtype torch\.float8_e5m2"):
+        nb.softmax(x.to(torch.float8_e5m2))
     with pytest.raises(TypeError, match="softmax: out cannot"):
         nb.softmax(x, out=torch.empty_like(x))
     with pytest.raises(TypeError, match="no gradient for target"):

@@ -86,7 +86,7 @@ def _add_into(x):
         (lambda x: np.add.reduceat(x, [0]), "numpy.add.reduceat"),
         (np.asarray, "Conversion"),
         (lambda x: nb.sum([x, x]), "sum: x is a sequence of traced arrays"),
-        (lambda x: x[0] + (x[0, 0], 1, 2, 3), "add: b is a sequence of traced arrays"),
+        (lambda x: nb.add(x[0], (x[0, 0], 1, 2, 3)), "add: b is a sequence of traced arrays"),
         (lambda x: nb.sgd_step([x], [X]), "sgd_step: param"),
         (nb.differentiable(lambda x: [x], None), "plain tuple"),
         (lambda x: nb.differentiable(lambda y: x * y, None)(x), "not one of its arguments"),

@@ -138,14 +138,15 @@ def test_an_edit_in_any_layer_that_a_kernel_can_inline_renames_it(tmp_path):
     script = f"""
         from numbaops._algorithms.rows.cpu import _rows
         from numbaops._compiler import cache, native
+        from numbaops._lang import lane_sum
         from numbaops._ops.softmax.rows import softmax
         cache._IMPORTED_AT = float("inf")  # as if each edit came before a new process
         for folder in {[*sorted(layers), "_ops/_shared", "_ops/softmax", "_ops/conv"]}:
-            before = native.identity_of(_rows(softmax))
+            before = native.identity_of(_rows(softmax, lane_sum))
             with max((cache.PACKAGE / folder).rglob("*.py")).open("a") as file:
                 file.write("# edited")
             cache.source_digest.cache_clear()
-            if native.identity_of(_rows(softmax)) == before:
+            if native.identity_of(_rows(softmax, lane_sum)) == before:
                 print(folder)
     """
     assert run(script, folder=tmp_path, PYTHONPATH=tmp_path) == "_ops/conv"
