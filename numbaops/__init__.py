@@ -15,6 +15,7 @@ from ._ops.bessel import *
 from ._ops.boxes import *
 from ._ops.classification import *
 from ._ops.conv import *
+from ._ops.ctc import *
 from ._ops.elementwise import *
 from ._ops.embedding import *
 from ._ops.entropy import *

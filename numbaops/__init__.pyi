@@ -102,10 +102,37 @@ def adam_step(param: Any, grad: Any, m: Any, v: Any, step: SupportsIndex, lr: Su
     """
 
 @overload
-def adaptive_avg_pool2d(x: ArrayLike[Floats], output_size: SupportsIndex | Sequence[SupportsIndex], *, out: Array[Floats] | None = None) -> Floats:
+def adaptive_avg_pool1d(x: ArrayLike[Floats], output_size: SupportsIndex | Sequence[SupportsIndex | None], *, out: Array[Floats] | None = None) -> Floats:
+    """`adaptive_avg_pool2d` of ``(N, C, L)`` signals.
+
+    ::
+
+        y[i] = mean(x[floor(i n / m) : ceil((i + 1) n / m)])
+
+    Examples
+    --------
+    >>> adaptive_avg_pool1d([[1.0, 3.0, 2.0, 6.0]], 2).ravel()
+    array([2., 4.])
+    """
+@overload
+def adaptive_avg_pool1d(x: AnyArrayLike, output_size: SupportsIndex | Sequence[SupportsIndex | None], *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def adaptive_avg_pool1d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], output_size: SupportsIndex | Sequence[SupportsIndex | None], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `adaptive_avg_pool1d`, which is linear, so that this is its transpose.
+
+    ::
+
+        dx[p] = sum(grad[w] / size(w)),  over the windows w that hold p
+    """
+@overload
+def adaptive_avg_pool1d_backward(grad: AnyArrayLike, x: AnyArrayLike, output_size: SupportsIndex | Sequence[SupportsIndex | None], *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def adaptive_avg_pool2d(x: ArrayLike[Floats], output_size: SupportsIndex | Sequence[SupportsIndex | None], *, out: Array[Floats] | None = None) -> Floats:
     """The means of windows that cut each image into `output_size`. Size 1 is global average pooling.
 
-    Along an axis of n inputs and m outputs::
+    None keeps a side. Along an axis of n inputs and m outputs::
 
         y[i] = mean(x[floor(i n / m) : ceil((i + 1) n / m)])
 
@@ -115,10 +142,10 @@ def adaptive_avg_pool2d(x: ArrayLike[Floats], output_size: SupportsIndex | Seque
     array([[[[0.5, 1.5]]]])
     """
 @overload
-def adaptive_avg_pool2d(x: AnyArrayLike, output_size: SupportsIndex | Sequence[SupportsIndex], *, out: Array | None = None) -> NumPyFloats: ...
+def adaptive_avg_pool2d(x: AnyArrayLike, output_size: SupportsIndex | Sequence[SupportsIndex | None], *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def adaptive_avg_pool2d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], output_size: SupportsIndex | Sequence[SupportsIndex], *, out: Array[Floats] | None = None) -> Floats:
+def adaptive_avg_pool2d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], output_size: SupportsIndex | Sequence[SupportsIndex | None], *, out: Array[Floats] | None = None) -> Floats:
     """The gradient of `adaptive_avg_pool2d`, which is linear, so that this is its transpose.
 
     ::
@@ -126,7 +153,67 @@ def adaptive_avg_pool2d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], 
         dx[p] = sum(grad[w] / size(w)),  over the windows w that hold p
     """
 @overload
-def adaptive_avg_pool2d_backward(grad: AnyArrayLike, x: AnyArrayLike, output_size: SupportsIndex | Sequence[SupportsIndex], *, out: Array | None = None) -> NumPyFloats: ...
+def adaptive_avg_pool2d_backward(grad: AnyArrayLike, x: AnyArrayLike, output_size: SupportsIndex | Sequence[SupportsIndex | None], *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def adaptive_avg_pool3d(x: ArrayLike[Floats], output_size: SupportsIndex | Sequence[SupportsIndex | None], *, out: Array[Floats] | None = None) -> Floats:
+    """`adaptive_avg_pool2d` of ``(N, C, D, H, W)`` volumes.
+
+    ::
+
+        y[i] = mean(x[floor(i n / m) : ceil((i + 1) n / m)])
+
+    Examples
+    --------
+    >>> adaptive_avg_pool3d(np.arange(16.0).reshape(1, 4, 2, 2), (2, 1, 1)).ravel()
+    array([ 3.5, 11.5])
+    """
+@overload
+def adaptive_avg_pool3d(x: AnyArrayLike, output_size: SupportsIndex | Sequence[SupportsIndex | None], *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def adaptive_avg_pool3d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], output_size: SupportsIndex | Sequence[SupportsIndex | None], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `adaptive_avg_pool3d`, which is linear, so that this is its transpose.
+
+    ::
+
+        dx[p] = sum(grad[w] / size(w)),  over the windows w that hold p
+    """
+@overload
+def adaptive_avg_pool3d_backward(grad: AnyArrayLike, x: AnyArrayLike, output_size: SupportsIndex | Sequence[SupportsIndex | None], *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def adaptive_max_pool2d(x: ArrayLike[Floats], output_size: SupportsIndex | Sequence[SupportsIndex | None], *, out: Array[Floats] | None = None) -> Floats:
+    """The largest value in each window of `adaptive_avg_pool2d`, or NaN if it holds one.
+
+    ::
+
+        y[i] = max(x[floor(i n / m) : ceil((i + 1) n / m)])
+
+    Examples
+    --------
+    >>> adaptive_max_pool2d([[[1.0, 3.0, 2.0]]], (1, 2))
+    array([[[3., 3.]]])
+    """
+@overload
+def adaptive_max_pool2d(x: AnyArrayLike, output_size: SupportsIndex | Sequence[SupportsIndex | None], *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def adaptive_max_pool2d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], output_size: SupportsIndex | Sequence[SupportsIndex | None], *, saved: Saved | None = None, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `adaptive_max_pool2d`.
+
+    A window's result is one of its inputs: the first maximum in row-major order, or the first NaN::
+
+        dx[p] = sum(grad[w]),  over the windows w that chose p
+    """
+@overload
+def adaptive_max_pool2d_backward(grad: AnyArrayLike, x: AnyArrayLike, output_size: SupportsIndex | Sequence[SupportsIndex | None], *, saved: Saved | None = None, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def adaptive_max_pool2d_forward(x: ArrayLike[Floats], output_size: SupportsIndex | Sequence[SupportsIndex | None], *, out: Array[Floats] | None = None) -> tuple[Floats, Saved]:
+    """`adaptive_max_pool2d`, as ``(result, saved)``. Pass ``saved=`` to its backward."""
+@overload
+def adaptive_max_pool2d_forward(x: AnyArrayLike, output_size: SupportsIndex | Sequence[SupportsIndex | None], *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 @overload
 def add(a: ArrayLike[Floats], b: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
@@ -451,6 +538,33 @@ def average_forward(x: ArrayLike[Floats], axis: SupportsIndex | Sequence[Support
 def average_forward(x: AnyArrayLike, axis: SupportsIndex | Sequence[SupportsIndex] | None = None, weights: AnyArrayLike | None = None, keepdims: Truth = False, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 @overload
+def avg_pool1d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array[Floats] | None = None) -> Floats:
+    """`avg_pool2d` of ``(N, C, L)`` signals.
+
+    ::
+
+        y[w] = sum(x[w]) / count(w)
+
+    Examples
+    --------
+    >>> avg_pool1d([[1.0, 3.0, 2.0, 6.0]], 2).ravel()
+    array([2., 4.])
+    """
+@overload
+def avg_pool1d(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def avg_pool1d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `avg_pool1d`, which is linear, so that this is its transpose.
+
+    ::
+
+        dx[p] = sum(grad[w] / count(w)),  over the windows w that hold p
+    """
+@overload
+def avg_pool1d_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
 def avg_pool2d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array[Floats] | None = None) -> Floats:
     """The mean of each window. The windows are those of `max_pool2d`.
 
@@ -478,6 +592,33 @@ def avg_pool2d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_si
     """
 @overload
 def avg_pool2d_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def avg_pool3d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array[Floats] | None = None) -> Floats:
+    """`avg_pool2d` of ``(N, C, D, H, W)`` volumes.
+
+    ::
+
+        y[w] = sum(x[w]) / count(w)
+
+    Examples
+    --------
+    >>> avg_pool3d(np.arange(16.0).reshape(1, 4, 2, 2), 2).ravel()
+    array([ 3.5, 11.5])
+    """
+@overload
+def avg_pool3d(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def avg_pool3d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `avg_pool3d`, which is linear, so that this is its transpose.
+
+    ::
+
+        dx[p] = sum(grad[w] / count(w)),  over the windows w that hold p
+    """
+@overload
+def avg_pool3d_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array | None = None) -> NumPyFloats: ...
 
 def axpy(alpha: SupportsFloat, x: AnyArrayLike, y: Array) -> None:
     """In place: ``y += alpha * x``. `x` broadcasts to `y`.
@@ -964,7 +1105,8 @@ def conv2d(x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: ArrayLike[Floa
         y[n, o, i, j] = bias[o] + Σ weight[o, c, u, v] * x[n, c, i s + u d - p, j s + v d - p]
 
     where `x` is zero beyond its edges. `padding` may be ``"valid"``, which is 0, or at stride 1
-    ``"same"``, which keeps the size and puts an odd pixel at the bottom or right.
+    ``"same"``, which keeps the size and puts an odd pixel at the bottom or right. Here and in the
+    other convolutions, `x` may lack the batch axis.
 
     On the CPU, 3×3 filters at stride 1 over many channels use Winograd's algorithm. A tile of results
     takes the direct sum instead if one of its 3×3 windows holds a magnitude over 128 times the largest
@@ -1005,6 +1147,66 @@ def conv2d_backward_weight(grad: ArrayLike[Floats], x: ArrayLike[Floats], weight
 def conv2d_backward_weight(grad: AnyArrayLike, x: AnyArrayLike, weight: AnyArrayLike, bias: AnyArrayLike | None = None, stride: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] | Literal['same', 'valid'] = 0, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, groups: SupportsIndex = 1, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
+def conv3d(x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: ArrayLike[Floats] | None = None, stride: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] | Literal['same', 'valid'] = 0, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, groups: SupportsIndex = 1, *, out: Array[Floats] | None = None) -> Floats:
+    """`conv2d` over volumes: `x` is ``(N, C, D, H, W)`` and `weight` is ``(out, in / groups, kd, kh, kw)``.
+
+    With ``i`` and ``u`` running over all three axes::
+
+        y[n, o, i] = bias[o] + Σ weight[o, c, u] * x[n, c, i s + u d - p]
+
+    Beside its result, it takes memory for a few slices.
+
+    Examples
+    --------
+    >>> conv3d(np.arange(12.0).reshape(1, 3, 2, 2), np.ones((1, 1, 2, 2, 2))).ravel()
+    array([28., 60.])
+    """
+@overload
+def conv3d(x: AnyArrayLike, weight: AnyArrayLike, bias: AnyArrayLike | None = None, stride: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] | Literal['same', 'valid'] = 0, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, groups: SupportsIndex = 1, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def conv3d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: ArrayLike[Floats] | None = None, stride: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] | Literal['same', 'valid'] = 0, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, groups: SupportsIndex = 1, *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats, Floats | Any]:
+    """The gradients of `conv3d`, derived as in `conv2d_backward`.
+
+    ::
+
+        dx[n, c, i s + u d - p] += grad[n, o, i] * weight[o, c, u]
+        dweight[o, c, u] = Σ grad[n, o, i] * x[n, c, i s + u d - p]
+        dbias[o] = Σ grad[n, o, i]
+    """
+@overload
+def conv3d_backward(grad: AnyArrayLike, x: AnyArrayLike, weight: AnyArrayLike, bias: AnyArrayLike | None = None, stride: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] | Literal['same', 'valid'] = 0, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, groups: SupportsIndex = 1, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats, NumPyFloats | Any]: ...
+
+@overload
+def conv_transpose1d(x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: ArrayLike[Floats] | None = None, stride: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, output_padding: SupportsIndex | Sequence[SupportsIndex] = 0, groups: SupportsIndex = 1, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, output_size: SupportsIndex | Sequence[SupportsIndex] | None = None, *, out: Array[Floats] | None = None) -> Floats:
+    """`conv_transpose2d` along one axis: `x` is ``(N, C, L)`` and `weight` is ``(in, out / groups, k)``.
+
+    Starting from ``bias[o]``::
+
+        y[n, o, i s + u d - p] += x[n, c, i] * weight[c, o, u]
+
+    Examples
+    --------
+    >>> conv_transpose1d([[1.0, 10.0]], [[[1.0, 2.0, 3.0]]], stride=2)
+    array([[ 1.,  2., 13., 20., 30.]])
+    """
+@overload
+def conv_transpose1d(x: AnyArrayLike, weight: AnyArrayLike, bias: AnyArrayLike | None = None, stride: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, output_padding: SupportsIndex | Sequence[SupportsIndex] = 0, groups: SupportsIndex = 1, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, output_size: SupportsIndex | Sequence[SupportsIndex] | None = None, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def conv_transpose1d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: ArrayLike[Floats] | None = None, stride: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, output_padding: SupportsIndex | Sequence[SupportsIndex] = 0, groups: SupportsIndex = 1, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, output_size: SupportsIndex | Sequence[SupportsIndex] | None = None, *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats, Floats | Any]:
+    """The gradients of `conv_transpose1d`, derived as in `conv_transpose2d_backward`.
+
+    ::
+
+        dx[n, c, i] = Σ weight[c, o, u] * grad[n, o, i s + u d - p]
+        dweight[c, o, u] = Σ x[n, c, i] * grad[n, o, i s + u d - p]
+        dbias[o] = Σ grad[n, o, i]
+    """
+@overload
+def conv_transpose1d_backward(grad: AnyArrayLike, x: AnyArrayLike, weight: AnyArrayLike, bias: AnyArrayLike | None = None, stride: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, output_padding: SupportsIndex | Sequence[SupportsIndex] = 0, groups: SupportsIndex = 1, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, output_size: SupportsIndex | Sequence[SupportsIndex] | None = None, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats, NumPyFloats | Any]: ...
+
+@overload
 def conv_transpose2d(x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: ArrayLike[Floats] | None = None, stride: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, output_padding: SupportsIndex | Sequence[SupportsIndex] = 0, groups: SupportsIndex = 1, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, output_size: SupportsIndex | Sequence[SupportsIndex] | None = None, *, out: Array[Floats] | None = None) -> Floats:
     """The transpose of `conv2d`: each pixel stamps `weight`, ``(in, out / groups, kh, kw)``.
 
@@ -1035,6 +1237,35 @@ def conv_transpose2d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], wei
     """
 @overload
 def conv_transpose2d_backward(grad: AnyArrayLike, x: AnyArrayLike, weight: AnyArrayLike, bias: AnyArrayLike | None = None, stride: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, output_padding: SupportsIndex | Sequence[SupportsIndex] = 0, groups: SupportsIndex = 1, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, output_size: SupportsIndex | Sequence[SupportsIndex] | None = None, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats, NumPyFloats | Any]: ...
+
+@overload
+def conv_transpose3d(x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: ArrayLike[Floats] | None = None, stride: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, output_padding: SupportsIndex | Sequence[SupportsIndex] = 0, groups: SupportsIndex = 1, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, output_size: SupportsIndex | Sequence[SupportsIndex] | None = None, *, out: Array[Floats] | None = None) -> Floats:
+    """`conv_transpose2d` over volumes, with `weight` of shape ``(in, out / groups, kd, kh, kw)``.
+
+    Starting from ``bias[o]``::
+
+        y[n, o, i s + u d - p] += x[n, c, i] * weight[c, o, u]
+
+    Examples
+    --------
+    >>> conv_transpose3d(np.ones((1, 2, 1, 1)), np.ones((1, 1, 2, 1, 1))).ravel()
+    array([1., 2., 1.])
+    """
+@overload
+def conv_transpose3d(x: AnyArrayLike, weight: AnyArrayLike, bias: AnyArrayLike | None = None, stride: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, output_padding: SupportsIndex | Sequence[SupportsIndex] = 0, groups: SupportsIndex = 1, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, output_size: SupportsIndex | Sequence[SupportsIndex] | None = None, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def conv_transpose3d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], weight: ArrayLike[Floats], bias: ArrayLike[Floats] | None = None, stride: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, output_padding: SupportsIndex | Sequence[SupportsIndex] = 0, groups: SupportsIndex = 1, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, output_size: SupportsIndex | Sequence[SupportsIndex] | None = None, *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats, Floats | Any]:
+    """The gradients of `conv_transpose3d`, derived as in `conv_transpose2d_backward`.
+
+    ::
+
+        dx[n, c, i] = Σ weight[c, o, u] * grad[n, o, i s + u d - p]
+        dweight[c, o, u] = Σ x[n, c, i] * grad[n, o, i s + u d - p]
+        dbias[o] = Σ grad[n, o, i]
+    """
+@overload
+def conv_transpose3d_backward(grad: AnyArrayLike, x: AnyArrayLike, weight: AnyArrayLike, bias: AnyArrayLike | None = None, stride: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, output_padding: SupportsIndex | Sequence[SupportsIndex] = 0, groups: SupportsIndex = 1, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, output_size: SupportsIndex | Sequence[SupportsIndex] | None = None, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats, NumPyFloats | Any]: ...
 
 @overload
 def cos(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
@@ -1074,6 +1305,33 @@ def cosh_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[F
     """
 @overload
 def cosh_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def cosine_similarity(a: ArrayLike[Floats], b: ArrayLike[Floats], axis: SupportsIndex = -1, eps: SupportsFloat = 1e-08, *, out: Array[Floats] | None = None) -> Floats:
+    """The cosine of the angle between `a` and `b` along `axis`. They broadcast.
+
+    ::
+
+        y = sum(u * v),  u = a / max(‖a‖, eps),  v = b / max(‖b‖, eps)
+
+    Examples
+    --------
+    >>> cosine_similarity([3e200, 4e200], [[1.0, 0.0], [0.0, 0.0]])
+    array([0.6, 0. ])
+    """
+@overload
+def cosine_similarity(a: AnyArrayLike, b: AnyArrayLike, axis: SupportsIndex = -1, eps: SupportsFloat = 1e-08, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def cosine_similarity_backward(grad: ArrayLike[Floats], a: ArrayLike[Floats], b: ArrayLike[Floats], axis: SupportsIndex = -1, eps: SupportsFloat = 1e-08, *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats]:
+    """The gradients of `cosine_similarity`.
+
+    Those of `normalize`, for the upstream gradients ``grad * v`` and ``grad * u``::
+
+        da = grad * (v - y * u) / ‖a‖,  or grad * v / eps where ‖a‖ < eps
+    """
+@overload
+def cosine_similarity_backward(grad: AnyArrayLike, a: AnyArrayLike, b: AnyArrayLike, axis: SupportsIndex = -1, eps: SupportsFloat = 1e-08, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
 
 @overload
 def crop_masks(masks: ArrayLike[Floats], boxes: ArrayLike[Floats], mask_size: SupportsIndex | Sequence[SupportsIndex], matches: ArrayLike[Floats] | None = None, *, out: Array[Floats] | None = None) -> Floats:
@@ -1134,6 +1392,49 @@ def cross_entropy_forward(logits: ArrayLike[Floats], target: ArrayLike[Floats], 
     """`cross_entropy`, as ``(result, saved)``. Pass ``saved=`` to its backward."""
 @overload
 def cross_entropy_forward(logits: AnyArrayLike, target: AnyArrayLike, weight: AnyArrayLike | None = None, ignore_index: SupportsIndex = -100, reduction: Literal['mean', 'sum', 'none'] = 'mean', label_smoothing: SupportsFloat = 0.0, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
+
+@overload
+def ctc_loss(log_probs: ArrayLike[Floats], targets: ArrayLike[Floats], input_lengths: ArrayLike[Floats], target_lengths: ArrayLike[Floats], blank: SupportsIndex = 0, reduction: Literal['mean', 'sum', 'none'] = 'mean', zero_infinity: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
+    """Minus the log-probability of all the alignments of each target with its ``(T, N, C)`` steps.
+
+    An alignment has a class for each step, and gives the target once repeats are merged and `blank` removed.
+    With ``b[s]`` and ``a[s]`` the probabilities of having reached the blank before label s, and that label::
+
+        b'[s] = (b[s] + a[s - 1]) p(blank)
+        a'[s] = (a[s] + b[s] + a[s - 1] if the two labels differ) p(label s)
+
+    These are summed as float64 logarithms. `targets` is ``(N, S)``, with anything past each length, or all
+    of them joined. The mean divides each loss by its target's length first. A target with no alignment has
+    an infinite loss, or 0 with `zero_infinity`.
+
+    Examples
+    --------
+    >>> np.exp(ctc_loss(np.log(np.full((2, 1, 3), 1 / 3)), [[1]], [2], [1])).round(9)
+    np.float64(3.0)
+    """
+@overload
+def ctc_loss(log_probs: AnyArrayLike, targets: AnyArrayLike, input_lengths: AnyArrayLike, target_lengths: AnyArrayLike, blank: SupportsIndex = 0, reduction: Literal['mean', 'sum', 'none'] = 'mean', zero_infinity: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def ctc_loss_backward(grad: ArrayLike[Floats], log_probs: ArrayLike[Floats], targets: ArrayLike[Floats], input_lengths: ArrayLike[Floats], target_lengths: ArrayLike[Floats], blank: SupportsIndex = 0, reduction: Literal['mean', 'sum', 'none'] = 'mean', zero_infinity: Truth = False, *, saved: Saved | None = None, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `ctc_loss`, whether or not the rows of `log_probs` are normalised.
+
+    An alignment's probability is a product, so its slope in one logarithm is itself. The same
+    recursion, run from the end, gives the probability β of finishing from each state. With α that of
+    reaching it::
+
+        dlog_probs[t, c] = -grad * sum(α[t, s] β[t, s]) / total,  over the states s of class c
+
+    An infinite loss has a NaN gradient, or zeros with `zero_infinity`.
+    """
+@overload
+def ctc_loss_backward(grad: AnyArrayLike, log_probs: AnyArrayLike, targets: AnyArrayLike, input_lengths: AnyArrayLike, target_lengths: AnyArrayLike, blank: SupportsIndex = 0, reduction: Literal['mean', 'sum', 'none'] = 'mean', zero_infinity: Truth = False, *, saved: Saved | None = None, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def ctc_loss_forward(log_probs: ArrayLike[Floats], targets: ArrayLike[Floats], input_lengths: ArrayLike[Floats], target_lengths: ArrayLike[Floats], blank: SupportsIndex = 0, reduction: Literal['mean', 'sum', 'none'] = 'mean', zero_infinity: Truth = False, *, out: Array[Floats] | None = None) -> tuple[Floats, Saved]:
+    """`ctc_loss`, as ``(result, saved)``. Pass ``saved=`` to its backward."""
+@overload
+def ctc_loss_forward(log_probs: AnyArrayLike, targets: AnyArrayLike, input_lengths: AnyArrayLike, target_lengths: AnyArrayLike, blank: SupportsIndex = 0, reduction: Literal['mean', 'sum', 'none'] = 'mean', zero_infinity: Truth = False, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 @overload
 def cumprod(x: ArrayLike[Floats], axis: SupportsIndex = -1, *, out: Array[Floats] | None = None) -> Floats:
@@ -1528,6 +1829,28 @@ def floor_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[
 def floor_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
+def fold(x: ArrayLike[Floats], output_size: SupportsIndex | Sequence[SupportsIndex], kernel_size: SupportsIndex | Sequence[SupportsIndex], dilation: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, stride: SupportsIndex | Sequence[SupportsIndex] = 1, *, out: Array[Floats] | None = None) -> Floats:
+    """The transpose of `unfold`: add each column to its place in images of `output_size`.
+
+    ::
+
+        y[n, c, i s + u d - p, j s + v d - p] += x[n, (c, u, v), (i, j)]
+
+    Examples
+    --------
+    >>> fold([[1.0, 2.0], [2.0, 3.0]], (1, 3), (1, 2))
+    array([[[1., 4., 3.]]])
+    """
+@overload
+def fold(x: AnyArrayLike, output_size: SupportsIndex | Sequence[SupportsIndex], kernel_size: SupportsIndex | Sequence[SupportsIndex], dilation: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, stride: SupportsIndex | Sequence[SupportsIndex] = 1, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def fold_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], output_size: SupportsIndex | Sequence[SupportsIndex], kernel_size: SupportsIndex | Sequence[SupportsIndex], dilation: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, stride: SupportsIndex | Sequence[SupportsIndex] = 1, *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `fold`. Each value went to one pixel, or to none: ``dx = unfold(grad)``."""
+@overload
+def fold_backward(grad: AnyArrayLike, x: AnyArrayLike, output_size: SupportsIndex | Sequence[SupportsIndex], kernel_size: SupportsIndex | Sequence[SupportsIndex], dilation: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, stride: SupportsIndex | Sequence[SupportsIndex] = 1, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
 def gammaln(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
     """``log|Γ(x)|``, where ``Γ(n + 1) = n!``.
 
@@ -1689,6 +2012,35 @@ def gemm(a: AnyArrayLike, b: AnyArrayLike, out: Array, alpha: SupportsFloat = 1.
     """
 
 @overload
+def generalized_box_iou_loss(a: ArrayLike[Floats], b: ArrayLike[Floats], reduction: Literal['mean', 'sum', 'none'] = 'none', *, out: Array[Floats] | None = None) -> Floats:
+    """One less the IoU of each pair of ``(N, 4)`` boxes, plus the share of their hull that neither covers.
+
+    With the areas of the intersection I, the union U and the smallest box H around both::
+
+        loss = 1 - I / (U + ε) + (H - U) / (H + ε),  ε = 1e-7
+
+    Examples
+    --------
+    >>> generalized_box_iou_loss([[0, 0, 1, 1]], [[3, 0, 4, 1]]).round(6)
+    array([1.5])
+    """
+@overload
+def generalized_box_iou_loss(a: AnyArrayLike, b: AnyArrayLike, reduction: Literal['mean', 'sum', 'none'] = 'none', *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def generalized_box_iou_loss_backward(grad: ArrayLike[Floats], a: ArrayLike[Floats], b: ArrayLike[Floats], reduction: Literal['mean', 'sum', 'none'] = 'none', *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats]:
+    """The gradients of `generalized_box_iou_loss`.
+
+    When `a` moves, ``dU = d area(a) - dI``, and::
+
+        d loss = -dI / (U + ε) + (I / (U + ε)² - 1 / (H + ε)) dU + (U + ε) / (H + ε)² dH
+
+    The inner edge of a pair moves I, and the outer one H. Edges that coincide share both.
+    """
+@overload
+def generalized_box_iou_loss_backward(grad: AnyArrayLike, a: AnyArrayLike, b: AnyArrayLike, reduction: Literal['mean', 'sum', 'none'] = 'none', *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
+
+@overload
 def glu(x: ArrayLike[Floats], axis: SupportsIndex = -1, *, out: Array[Floats] | None = None) -> Floats:
     """``a * σ(b)``, where ``a`` and ``b`` are the first and the second half of `x` along `axis`.
 
@@ -1794,6 +2146,80 @@ def group_norm_forward(x: ArrayLike[Floats], num_groups: SupportsIndex, weight: 
 def group_norm_forward(x: AnyArrayLike, num_groups: SupportsIndex, weight: AnyArrayLike | None = None, bias: AnyArrayLike | None = None, eps: SupportsFloat = 1e-05, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 @overload
+def gru(x: ArrayLike[Floats], h0: ArrayLike[Floats] | None, w_ih: ArrayLike[Floats], w_hh: ArrayLike[Floats], b_ih: ArrayLike[Floats] | None = None, b_hh: ArrayLike[Floats] | None = None, lengths: ArrayLike[Floats] | None = None, reverse: Truth = False, *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats]:
+    """One GRU layer over the sequences ``(T, N, inputs)``, as ``(output, h_n)``.
+
+    With the weights of `torch.nn.GRU`, whose rows are the gates r, z and n in turn::
+
+        a = x[t] @ w_ih.T + b_ih,  b = h @ w_hh.T + b_hh
+        r = σ(a_r + b_r),  z = σ(a_z + b_z),  n = tanh(a_n + r * b_n)
+        output[t] = h = (1 - z) * n + z * h
+
+    `h0`, `lengths` and `reverse` are as for `lstm`.
+
+    Examples
+    --------
+    >>> weights = np.zeros((3, 1)), np.zeros((3, 1))
+    >>> gru(np.zeros((1, 1, 1)), None, *weights, b_hh=[0.0, 0.0, 1.0])[1].round(7)
+    array([[0.2310586]])
+    """
+@overload
+def gru(x: AnyArrayLike, h0: AnyArrayLike | None, w_ih: AnyArrayLike, w_hh: AnyArrayLike, b_ih: AnyArrayLike | None = None, b_hh: AnyArrayLike | None = None, lengths: AnyArrayLike | None = None, reverse: Truth = False, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
+
+@overload
+def gru_backward(grad: Sequence[ArrayLike[Floats] | None], x: ArrayLike[Floats], h0: ArrayLike[Floats] | None, w_ih: ArrayLike[Floats], w_hh: ArrayLike[Floats], b_ih: ArrayLike[Floats] | None = None, b_hh: ArrayLike[Floats] | None = None, lengths: ArrayLike[Floats] | None = None, reverse: Truth = False, *, saved: Saved | None = None, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats | Any, Floats, Floats, Floats | Any, Floats | Any]:
+    """The gradients of `gru`, by backpropagation through time.
+
+    From the last step to the first, where ``g = dh + grad_output[t]`` and `h` is the state before the step::
+
+        da_n = g (1 - z) (1 - n²),  db_n = da_n r
+        da_z = db_z = g (h - n) z (1 - z),  da_r = db_r = da_n b_n r (1 - r)
+        dh = g z + db @ w_hh
+
+    Then, over all steps at once::
+
+        dx = da @ w_ih,  dw_ih = da.T @ x,  dw_hh = db.T @ h,  db_ih = sum(da),  db_hh = sum(db)
+    """
+@overload
+def gru_backward(grad: Sequence[AnyArrayLike | None], x: AnyArrayLike, h0: AnyArrayLike | None, w_ih: AnyArrayLike, w_hh: AnyArrayLike, b_ih: AnyArrayLike | None = None, b_hh: AnyArrayLike | None = None, lengths: AnyArrayLike | None = None, reverse: Truth = False, *, saved: Saved | None = None, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats | Any, NumPyFloats, NumPyFloats, NumPyFloats | Any, NumPyFloats | Any]: ...
+
+@overload
+def gru_forward(x: ArrayLike[Floats], h0: ArrayLike[Floats] | None, w_ih: ArrayLike[Floats], w_hh: ArrayLike[Floats], b_ih: ArrayLike[Floats] | None = None, b_hh: ArrayLike[Floats] | None = None, lengths: ArrayLike[Floats] | None = None, reverse: Truth = False, *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[tuple[Floats, Floats], Saved]:
+    """`gru`, as ``(result, saved)``. Pass ``saved=`` to its backward."""
+@overload
+def gru_forward(x: AnyArrayLike, h0: AnyArrayLike | None, w_ih: AnyArrayLike, w_hh: AnyArrayLike, b_ih: AnyArrayLike | None = None, b_hh: AnyArrayLike | None = None, lengths: AnyArrayLike | None = None, reverse: Truth = False, *, out: Sequence[Array | None] | None = None) -> tuple[tuple[NumPyFloats, NumPyFloats], Saved]: ...
+
+@overload
+def gumbel_softmax(logits: ArrayLike[Floats], seed: SupportsIndex, offset: SupportsIndex = 0, tau: SupportsFloat = 1.0, hard: Truth = False, axis: SupportsIndex = -1, *, out: Array[Floats] | None = None) -> Floats:
+    """The softmax of `logits` with Gumbel noise, whose largest entry is a sample of their distribution.
+
+    ::
+
+        y = softmax((logits - log(-log(u))) / tau)
+
+    `u` is `uniform` in float64, plus half of its step. With `hard` the result is that sample, one-hot,
+    and the gradient is still that of the softmax. A line that is all ``-inf`` gives zeros.
+
+    Examples
+    --------
+    >>> gumbel_softmax([-np.inf, 0.0, -np.inf], seed=0, hard=True)
+    array([0., 1., 0.])
+    """
+@overload
+def gumbel_softmax(logits: AnyArrayLike, seed: SupportsIndex, offset: SupportsIndex = 0, tau: SupportsFloat = 1.0, hard: Truth = False, axis: SupportsIndex = -1, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def gumbel_softmax_backward(grad: ArrayLike[Floats], logits: ArrayLike[Floats], seed: SupportsIndex, offset: SupportsIndex = 0, tau: SupportsFloat = 1.0, hard: Truth = False, axis: SupportsIndex = -1, *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `gumbel_softmax`, which draws the noise again.
+
+    The noise is a constant, so this is `softmax_backward`, with the soft `y`::
+
+        dlogits = y * (grad - sum(grad * y)) / tau
+    """
+@overload
+def gumbel_softmax_backward(grad: AnyArrayLike, logits: AnyArrayLike, seed: SupportsIndex, offset: SupportsIndex = 0, tau: SupportsFloat = 1.0, hard: Truth = False, axis: SupportsIndex = -1, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
 def hardest_examples(losses: ArrayLike[Integers], k: SupportsIndex, *, out: Array[Integers] | None = None) -> Integers:
     """Online hard example mining: the indices of up to `k` largest losses, largest first.
 
@@ -1806,6 +2232,69 @@ def hardest_examples(losses: ArrayLike[Integers], k: SupportsIndex, *, out: Arra
     """
 @overload
 def hardest_examples(losses: AnyArrayLike, k: SupportsIndex, *, out: Array | None = None) -> NumPyIntegers: ...
+
+@overload
+def hardsigmoid(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """``relu6(x + 3) / 6``.
+
+    Examples
+    --------
+    >>> hardsigmoid([-4.0, 0.0, 4.0])
+    array([0. , 0.5, 1. ])
+    """
+@overload
+def hardsigmoid(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def hardsigmoid_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `hardsigmoid`: ``dx = grad / 6 if -3 < x < 3 else 0``."""
+@overload
+def hardsigmoid_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def hardswish(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """``x hardsigmoid(x)``, which is 0 at ``-inf``.
+
+    Examples
+    --------
+    >>> hardswish([1.5, 4.0])
+    array([1.125, 4.   ])
+    """
+@overload
+def hardswish(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def hardswish_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `hardswish`: ``dx = grad (x / 3 + 1 / 2)`` within ±3, 0 below and `grad` above."""
+@overload
+def hardswish_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def huber_loss(pred: ArrayLike[Floats], target: ArrayLike[Floats], delta: SupportsFloat = 1.0, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, out: Array[Floats] | None = None) -> Floats:
+    """Half the squared error up to `delta`, and a straight line beyond. `target` broadcasts to `pred`.
+
+    With ``d = |pred - target|``::
+
+        loss = d² / 2 if d < delta else delta (d - delta / 2)
+
+    Examples
+    --------
+    >>> huber_loss([1.0, 5.0], [0.0, 0.0], 2.0, "none")
+    array([0.5, 8. ])
+    """
+@overload
+def huber_loss(pred: AnyArrayLike, target: AnyArrayLike, delta: SupportsFloat = 1.0, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def huber_loss_backward(grad: ArrayLike[Floats], pred: ArrayLike[Floats], target: ArrayLike[Floats], delta: SupportsFloat = 1.0, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats]:
+    """The gradients of `huber_loss`, over the mean's divisor.
+
+    ::
+
+        dpred = -dtarget = grad * clip(pred - target, -delta, delta)
+    """
+@overload
+def huber_loss_backward(grad: AnyArrayLike, pred: AnyArrayLike, target: AnyArrayLike, delta: SupportsFloat = 1.0, reduction: Literal['mean', 'sum', 'none'] = 'mean', *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
 
 @overload
 def hypot(a: ArrayLike[Floats], b: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
@@ -1828,6 +2317,73 @@ def hypot_backward(grad: ArrayLike[Floats], a: ArrayLike[Floats], b: ArrayLike[F
     """
 @overload
 def hypot_backward(grad: AnyArrayLike, a: AnyArrayLike, b: AnyArrayLike, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
+
+@overload
+def instance_norm(x: ArrayLike[Floats], weight: ArrayLike[Floats] | None = None, bias: ArrayLike[Floats] | None = None, eps: SupportsFloat = 1e-05, *, out: Array[Floats] | None = None) -> Floats:
+    """Standardise each channel of each sample of ``(N, C, ...)``: `group_norm` with C groups.
+
+    ::
+
+        y = z * weight + bias,  z = (x - mean(x[n, c])) / sqrt(var(x[n, c]) + eps)
+
+    Examples
+    --------
+    >>> instance_norm([[[1.0, 3.0], [10.0, 30.0]]], eps=0)
+    array([[[-1.,  1.],
+            [-1.,  1.]]])
+    """
+@overload
+def instance_norm(x: AnyArrayLike, weight: AnyArrayLike | None = None, bias: AnyArrayLike | None = None, eps: SupportsFloat = 1e-05, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def instance_norm_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], weight: ArrayLike[Floats] | None = None, bias: ArrayLike[Floats] | None = None, eps: SupportsFloat = 1e-05, *, saved: Saved | None = None, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats | Any, Floats | Any]:
+    """The gradients of `instance_norm`: those of `layer_norm_backward`, with each ``x[n, c]`` as a row.
+
+    ::
+
+        dx = weight * (grad - mean(grad) - z * mean(grad * z)) / sqrt(var + eps)
+        dweight = sum(grad * z),  dbias = sum(grad),  over each channel
+    """
+@overload
+def instance_norm_backward(grad: AnyArrayLike, x: AnyArrayLike, weight: AnyArrayLike | None = None, bias: AnyArrayLike | None = None, eps: SupportsFloat = 1e-05, *, saved: Saved | None = None, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats | Any, NumPyFloats | Any]: ...
+
+@overload
+def instance_norm_forward(x: ArrayLike[Floats], weight: ArrayLike[Floats] | None = None, bias: ArrayLike[Floats] | None = None, eps: SupportsFloat = 1e-05, *, out: Array[Floats] | None = None) -> tuple[Floats, Saved]:
+    """`instance_norm`, as ``(result, saved)``. Pass ``saved=`` to its backward."""
+@overload
+def instance_norm_forward(x: AnyArrayLike, weight: AnyArrayLike | None = None, bias: AnyArrayLike | None = None, eps: SupportsFloat = 1e-05, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
+
+@overload
+def kl_div(log_probs: ArrayLike[Floats], target: ArrayLike[Floats], reduction: Literal['mean', 'sum', 'none', 'batchmean'] = 'mean', log_target: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
+    """The terms of the divergence of ``exp(log_probs)`` from `target`, which broadcasts to it.
+
+    ::
+
+        loss = target * (log(target) - log_probs)
+
+    A target of 0 gives 0, whatever the prediction. With `log_target`, `target` holds logarithms too.
+    ``"batchmean"`` divides the sum by the length of the first axis, and so gives the mean divergence.
+
+    Examples
+    --------
+    >>> kl_div(np.log([[0.5, 0.5]]), [[1.0, 0.0]], "batchmean") / np.log(2)
+    np.float64(1.0)
+    """
+@overload
+def kl_div(log_probs: AnyArrayLike, target: AnyArrayLike, reduction: Literal['mean', 'sum', 'none', 'batchmean'] = 'mean', log_target: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def kl_div_backward(grad: ArrayLike[Floats], log_probs: ArrayLike[Floats], target: ArrayLike[Floats], reduction: Literal['mean', 'sum', 'none', 'batchmean'] = 'mean', log_target: Truth = False, *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats]:
+    """The gradients of `kl_div`, over the mean's divisor.
+
+    ::
+
+        dlog_probs = -grad * target,  dtarget = grad * (log(target) - log_probs + 1)
+
+    With `log_target`, the chain rule multiplies the second by the probability.
+    """
+@overload
+def kl_div_backward(grad: AnyArrayLike, log_probs: AnyArrayLike, target: AnyArrayLike, reduction: Literal['mean', 'sum', 'none', 'batchmean'] = 'mean', log_target: Truth = False, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
 
 @overload
 def l1_loss(pred: ArrayLike[Floats], target: ArrayLike[Floats], reduction: Literal['mean', 'sum', 'none'] = 'mean', ignore_nan: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
@@ -2295,7 +2851,7 @@ def logsumexp_forward(x: ArrayLike[Floats], axis: SupportsIndex | Sequence[Suppo
 def logsumexp_forward(x: AnyArrayLike, axis: SupportsIndex | Sequence[SupportsIndex] | None = None, keepdims: Truth = False, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 @overload
-def lstm(x: ArrayLike[Floats], h0: ArrayLike[Floats] | None, c0: ArrayLike[Floats] | None, w_ih: ArrayLike[Floats], w_hh: ArrayLike[Floats], bias: ArrayLike[Floats] | None = None, lengths: ArrayLike[Floats] | None = None, *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats, Floats]:
+def lstm(x: ArrayLike[Floats], h0: ArrayLike[Floats] | None, c0: ArrayLike[Floats] | None, w_ih: ArrayLike[Floats], w_hh: ArrayLike[Floats], bias: ArrayLike[Floats] | None = None, lengths: ArrayLike[Floats] | None = None, reverse: Truth = False, *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats, Floats]:
     """One LSTM layer over the sequences ``(T, N, inputs)``, as ``(output, h_n, c_n)``.
 
     ::
@@ -2305,6 +2861,7 @@ def lstm(x: ArrayLike[Floats], h0: ArrayLike[Floats] | None, c0: ArrayLike[Float
     The weights are laid out as in `torch.nn.LSTM`, whose two biases add up to `bias`. States are
     ``(N, H)``, or None for zeros. Sequence ``n`` ends after ``lengths[n]`` steps, which give its
     final state. Its output is zero from there on, and what `x` holds there has no effect.
+    `reverse` runs each sequence from its own last step to its first.
 
     Examples
     --------
@@ -2315,10 +2872,10 @@ def lstm(x: ArrayLike[Floats], h0: ArrayLike[Floats] | None, c0: ArrayLike[Float
            [0.651, 0.   ]])
     """
 @overload
-def lstm(x: AnyArrayLike, h0: AnyArrayLike | None, c0: AnyArrayLike | None, w_ih: AnyArrayLike, w_hh: AnyArrayLike, bias: AnyArrayLike | None = None, lengths: AnyArrayLike | None = None, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats, NumPyFloats]: ...
+def lstm(x: AnyArrayLike, h0: AnyArrayLike | None, c0: AnyArrayLike | None, w_ih: AnyArrayLike, w_hh: AnyArrayLike, bias: AnyArrayLike | None = None, lengths: AnyArrayLike | None = None, reverse: Truth = False, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats, NumPyFloats]: ...
 
 @overload
-def lstm_backward(grad: Sequence[ArrayLike[Floats] | None], x: ArrayLike[Floats], h0: ArrayLike[Floats] | None, c0: ArrayLike[Floats] | None, w_ih: ArrayLike[Floats], w_hh: ArrayLike[Floats], bias: ArrayLike[Floats] | None = None, lengths: ArrayLike[Floats] | None = None, *, saved: Saved | None = None, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats | Any, Floats | Any, Floats, Floats, Floats | Any]:
+def lstm_backward(grad: Sequence[ArrayLike[Floats] | None], x: ArrayLike[Floats], h0: ArrayLike[Floats] | None, c0: ArrayLike[Floats] | None, w_ih: ArrayLike[Floats], w_hh: ArrayLike[Floats], bias: ArrayLike[Floats] | None = None, lengths: ArrayLike[Floats] | None = None, reverse: Truth = False, *, saved: Saved | None = None, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats | Any, Floats | Any, Floats, Floats, Floats | Any]:
     """The gradients of `lstm`, by backpropagation through time.
 
     From the last step to the first, with ``dh`` and ``dc`` starting as the gradients of the final state::
@@ -2331,7 +2888,7 @@ def lstm_backward(grad: Sequence[ArrayLike[Floats] | None], x: ArrayLike[Floats]
         dx = dgates @ w_ih,  dw_ih = dgates.T @ x,  dw_hh = dgates.T @ h,  dbias = sum(dgates)
     """
 @overload
-def lstm_backward(grad: Sequence[AnyArrayLike | None], x: AnyArrayLike, h0: AnyArrayLike | None, c0: AnyArrayLike | None, w_ih: AnyArrayLike, w_hh: AnyArrayLike, bias: AnyArrayLike | None = None, lengths: AnyArrayLike | None = None, *, saved: Saved | None = None, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats | Any, NumPyFloats | Any, NumPyFloats, NumPyFloats, NumPyFloats | Any]: ...
+def lstm_backward(grad: Sequence[AnyArrayLike | None], x: AnyArrayLike, h0: AnyArrayLike | None, c0: AnyArrayLike | None, w_ih: AnyArrayLike, w_hh: AnyArrayLike, bias: AnyArrayLike | None = None, lengths: AnyArrayLike | None = None, reverse: Truth = False, *, saved: Saved | None = None, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats | Any, NumPyFloats | Any, NumPyFloats, NumPyFloats, NumPyFloats | Any]: ...
 
 @overload
 def lstm_cell(gates: ArrayLike[Floats], c: ArrayLike[Floats], *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats]:
@@ -2367,10 +2924,10 @@ def lstm_cell_backward(grad: Sequence[ArrayLike[Floats] | None], gates: ArrayLik
 def lstm_cell_backward(grad: Sequence[AnyArrayLike | None], gates: AnyArrayLike, c: AnyArrayLike, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
 
 @overload
-def lstm_forward(x: ArrayLike[Floats], h0: ArrayLike[Floats] | None, c0: ArrayLike[Floats] | None, w_ih: ArrayLike[Floats], w_hh: ArrayLike[Floats], bias: ArrayLike[Floats] | None = None, lengths: ArrayLike[Floats] | None = None, *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[tuple[Floats, Floats, Floats], Saved]:
+def lstm_forward(x: ArrayLike[Floats], h0: ArrayLike[Floats] | None, c0: ArrayLike[Floats] | None, w_ih: ArrayLike[Floats], w_hh: ArrayLike[Floats], bias: ArrayLike[Floats] | None = None, lengths: ArrayLike[Floats] | None = None, reverse: Truth = False, *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[tuple[Floats, Floats, Floats], Saved]:
     """`lstm`, as ``(result, saved)``. Pass ``saved=`` to its backward."""
 @overload
-def lstm_forward(x: AnyArrayLike, h0: AnyArrayLike | None, c0: AnyArrayLike | None, w_ih: AnyArrayLike, w_hh: AnyArrayLike, bias: AnyArrayLike | None = None, lengths: AnyArrayLike | None = None, *, out: Sequence[Array | None] | None = None) -> tuple[tuple[NumPyFloats, NumPyFloats, NumPyFloats], Saved]: ...
+def lstm_forward(x: AnyArrayLike, h0: AnyArrayLike | None, c0: AnyArrayLike | None, w_ih: AnyArrayLike, w_hh: AnyArrayLike, bias: AnyArrayLike | None = None, lengths: AnyArrayLike | None = None, reverse: Truth = False, *, out: Sequence[Array | None] | None = None) -> tuple[tuple[NumPyFloats, NumPyFloats, NumPyFloats], Saved]: ...
 
 @overload
 def mask_iou(a: ArrayLike[Floats], b: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
@@ -2456,6 +3013,39 @@ def max_forward(x: ArrayLike[Floats], axis: SupportsIndex | Sequence[SupportsInd
 def max_forward(x: AnyArrayLike, axis: SupportsIndex | Sequence[SupportsIndex] | None = None, keepdims: Truth = False, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 @overload
+def max_pool1d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
+    """`max_pool2d` of ``(N, C, L)`` signals.
+
+    ::
+
+        y[i] = max(x[i * stride - padding + a]),  over a < kernel_size
+
+    Examples
+    --------
+    >>> max_pool1d([[1.0, 3.0, 2.0, 6.0]], 2).ravel()
+    array([3., 6.])
+    """
+@overload
+def max_pool1d(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def max_pool1d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, saved: Saved | None = None, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `max_pool1d`.
+
+    A window's result is one of its inputs: the first maximum in row-major order, or the first NaN::
+
+        dx[p] = sum(grad[w]),  over the windows w that chose p
+    """
+@overload
+def max_pool1d_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, saved: Saved | None = None, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def max_pool1d_forward(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array[Floats] | None = None) -> tuple[Floats, Saved]:
+    """`max_pool1d`, as ``(result, saved)``. Pass ``saved=`` to its backward."""
+@overload
+def max_pool1d_forward(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
+
+@overload
 def max_pool2d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
     """The largest value in each window, or NaN if it holds one.
 
@@ -2490,6 +3080,39 @@ def max_pool2d_forward(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequen
     """`max_pool2d`, as ``(result, saved)``. Pass ``saved=`` to its backward."""
 @overload
 def max_pool2d_forward(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
+
+@overload
+def max_pool3d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
+    """`max_pool2d` of ``(N, C, D, H, W)`` volumes.
+
+    ::
+
+        y[i] = max(x[i * stride - padding + a]),  over a < kernel_size on each axis
+
+    Examples
+    --------
+    >>> max_pool3d(np.arange(16.0).reshape(1, 4, 2, 2), 2).ravel()
+    array([ 7., 15.])
+    """
+@overload
+def max_pool3d(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def max_pool3d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, saved: Saved | None = None, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `max_pool3d`.
+
+    A window's result is one of its inputs: the first maximum in row-major order, or the first NaN::
+
+        dx[p] = sum(grad[w]),  over the windows w that chose p
+    """
+@overload
+def max_pool3d_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, saved: Saved | None = None, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def max_pool3d_forward(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array[Floats] | None = None) -> tuple[Floats, Saved]:
+    """`max_pool3d`, as ``(result, saved)``. Pass ``saved=`` to its backward."""
+@overload
+def max_pool3d_forward(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 @overload
 def maximum(a: ArrayLike[Floats], b: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
@@ -2576,6 +3199,29 @@ def minimum_backward(grad: ArrayLike[Floats], a: ArrayLike[Floats], b: ArrayLike
     """
 @overload
 def minimum_backward(grad: AnyArrayLike, a: AnyArrayLike, b: AnyArrayLike, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
+
+@overload
+def mish(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """``x tanh(softplus(x))``, which is 0 at ``-inf``.
+
+    Examples
+    --------
+    >>> mish([0.0, 100.0])
+    array([  0., 100.])
+    """
+@overload
+def mish(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def mish_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `mish`.
+
+    With ``e = eˣ`` and ``n = e (e + 2)``, the op is ``x n / (n + 2)``, and ``n' = 2 e (e + 1)``. So::
+
+        dx = grad * (n + 4 x e (e + 1) / (n + 2)) / (n + 2)
+    """
+@overload
+def mish_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def mixture_log_softmax(logits: ArrayLike[Floats], prior_logits: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
@@ -2874,6 +3520,51 @@ def paste_masks(probs: ArrayLike[Booleans], boxes: ArrayLike[Booleans], size: Su
 def paste_masks(probs: AnyArrayLike, boxes: AnyArrayLike, size: SupportsIndex | Sequence[SupportsIndex], threshold: SupportsFloat = 0.5, *, out: Array | None = None) -> NumPyBooleans: ...
 
 @overload
+def pixel_shuffle(x: ArrayLike[Floats], factor: SupportsIndex, *, out: Array[Floats] | None = None) -> Floats:
+    """Trade channels for pixels: ``(..., C r², H, W) -> (..., C, H r, W r)``, for the `factor` r.
+
+    ::
+
+        y[c, i r + u, j r + v] = x[(c, u, v), i, j]
+
+    Examples
+    --------
+    >>> pixel_shuffle(np.arange(4.0).reshape(4, 1, 1), 2)
+    array([[[0., 1.],
+            [2., 3.]]])
+    """
+@overload
+def pixel_shuffle(x: AnyArrayLike, factor: SupportsIndex, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def pixel_shuffle_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], factor: SupportsIndex, *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `pixel_shuffle`. A permutation's transpose undoes it: ``pixel_unshuffle(grad)``."""
+@overload
+def pixel_shuffle_backward(grad: AnyArrayLike, x: AnyArrayLike, factor: SupportsIndex, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def pixel_unshuffle(x: ArrayLike[Floats], factor: SupportsIndex, *, out: Array[Floats] | None = None) -> Floats:
+    """The inverse of `pixel_shuffle`.
+
+    ::
+
+        y[(c, u, v), i, j] = x[c, i r + u, j r + v]
+
+    Examples
+    --------
+    >>> pixel_unshuffle([[[0.0, 1.0], [2.0, 3.0]]], 2).ravel()
+    array([0., 1., 2., 3.])
+    """
+@overload
+def pixel_unshuffle(x: AnyArrayLike, factor: SupportsIndex, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def pixel_unshuffle_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], factor: SupportsIndex, *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `pixel_unshuffle`. A permutation's transpose undoes it: ``pixel_shuffle(grad)``."""
+@overload
+def pixel_unshuffle_backward(grad: AnyArrayLike, x: AnyArrayLike, factor: SupportsIndex, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
 def power(a: ArrayLike[Floats], b: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
     """``a ** b``, with NumPy's special cases.
 
@@ -2893,6 +3584,34 @@ def power_backward(grad: ArrayLike[Floats], a: ArrayLike[Floats], b: ArrayLike[F
     """
 @overload
 def power_backward(grad: AnyArrayLike, a: AnyArrayLike, b: AnyArrayLike, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
+
+@overload
+def prelu(x: ArrayLike[Floats], weight: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """`leaky_relu` with a learned slope: one, or one for each channel of ``(N, C, ...)``.
+
+    ::
+
+        y = x if x > 0 else weight[c] * x
+
+    Examples
+    --------
+    >>> prelu([[-1.0, -1.0], [2.0, 2.0]], [0.5, 0.25])
+    array([[-0.5 , -0.25],
+           [ 2.  ,  2.  ]])
+    """
+@overload
+def prelu(x: AnyArrayLike, weight: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def prelu_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], weight: ArrayLike[Floats], *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats]:
+    """The gradients of `prelu`, which is a product where `x` is not positive.
+
+    ::
+
+        dx = grad if x > 0 else grad * weight[c],  dweight[c] = sum(grad * min(x, 0))
+    """
+@overload
+def prelu_backward(grad: AnyArrayLike, x: AnyArrayLike, weight: AnyArrayLike, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
 
 @overload
 def prod(x: ArrayLike[Floats], axis: SupportsIndex | Sequence[SupportsIndex] | None = None, keepdims: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
@@ -3131,6 +3850,24 @@ def relu(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
 def relu(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
+def relu6(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """``min(max(x, 0), 6)``, and NaN for NaN.
+
+    Examples
+    --------
+    >>> relu6([-1.0, 2.0, 7.0])
+    array([0., 2., 6.])
+    """
+@overload
+def relu6(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def relu6_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `relu6`: ``dx = grad if 0 < x < 6 else 0``."""
+@overload
+def relu6_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
 def relu_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
     """The gradient of `relu`: ``dx = grad if x > 0 else 0``.
 
@@ -3173,14 +3910,18 @@ def reshape(x: ArrayLike[Values], shape: SupportsIndex | Sequence[SupportsIndex]
 def reshape(x: AnyArrayLike, shape: SupportsIndex | Sequence[SupportsIndex], order: str = 'C') -> NumPyArray: ...
 
 @overload
-def resize(x: ArrayLike[Floats], size: SupportsIndex | Sequence[SupportsIndex], mode: Literal['bilinear', 'nearest'] = 'bilinear', align_corners: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
-    """Resize each image to `size`, as PyTorch's ``interpolate`` does without antialiasing.
+def resize(x: ArrayLike[Floats], size: SupportsIndex | Sequence[SupportsIndex] | None = None, mode: Literal['bilinear', 'nearest', 'bicubic', 'area', 'nearest-exact', 'linear', 'trilinear'] = 'bilinear', align_corners: Truth = False, scale_factor: SupportsFloat | Sequence[SupportsFloat] | None = None, antialias: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
+    """Resize each signal, image or volume to `size`, or by `scale_factor`, as PyTorch's ``interpolate`` does.
 
-    Along an axis of n inputs and m outputs, output i reads the position::
+    Along an axis of n inputs and m outputs, with ``s = n / m`` or ``1 / scale_factor``, output i reads::
 
-        (i + 1/2) n / m - 1/2    "bilinear", kept within the image
-        i (n - 1) / (m - 1)      "bilinear" with align_corners
-        floor(i * (n / m))       "nearest", in float32
+        (i + 1/2) s - 1/2      "linear", "bilinear", "trilinear" and "bicubic", which repeat the edges
+        i (n - 1) / (m - 1)    the same with align_corners
+        floor(i s)             "nearest", in float32
+        floor((i + 1/2) s)     "nearest-exact"
+
+    ``"area"`` is adaptive average pooling. With `antialias`, the linear and cubic filters widen by s
+    when they shrink, and give what Pillow does.
 
     Examples
     --------
@@ -3188,10 +3929,10 @@ def resize(x: ArrayLike[Floats], size: SupportsIndex | Sequence[SupportsIndex], 
     array([[[[0., 1., 3., 4.]]]])
     """
 @overload
-def resize(x: AnyArrayLike, size: SupportsIndex | Sequence[SupportsIndex], mode: Literal['bilinear', 'nearest'] = 'bilinear', align_corners: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
+def resize(x: AnyArrayLike, size: SupportsIndex | Sequence[SupportsIndex] | None = None, mode: Literal['bilinear', 'nearest', 'bicubic', 'area', 'nearest-exact', 'linear', 'trilinear'] = 'bilinear', align_corners: Truth = False, scale_factor: SupportsFloat | Sequence[SupportsFloat] | None = None, antialias: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def resize_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], size: SupportsIndex | Sequence[SupportsIndex], mode: Literal['bilinear', 'nearest'] = 'bilinear', align_corners: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
+def resize_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], size: SupportsIndex | Sequence[SupportsIndex] | None = None, mode: Literal['bilinear', 'nearest', 'bicubic', 'area', 'nearest-exact', 'linear', 'trilinear'] = 'bilinear', align_corners: Truth = False, scale_factor: SupportsFloat | Sequence[SupportsFloat] | None = None, antialias: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
     """The gradient of `resize`.
 
     With the weights of each axis as a matrix, ``y = A x Bᵀ``. So::
@@ -3199,7 +3940,7 @@ def resize_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], size: Support
         dx = Aᵀ grad B
     """
 @overload
-def resize_backward(grad: AnyArrayLike, x: AnyArrayLike, size: SupportsIndex | Sequence[SupportsIndex], mode: Literal['bilinear', 'nearest'] = 'bilinear', align_corners: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
+def resize_backward(grad: AnyArrayLike, x: AnyArrayLike, size: SupportsIndex | Sequence[SupportsIndex] | None = None, mode: Literal['bilinear', 'nearest', 'bicubic', 'area', 'nearest-exact', 'linear', 'trilinear'] = 'bilinear', align_corners: Truth = False, scale_factor: SupportsFloat | Sequence[SupportsFloat] | None = None, antialias: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def rint(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
@@ -3578,6 +4319,35 @@ def sigmoid_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Arra
     """
 @overload
 def sigmoid_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def sigmoid_focal_loss(logits: ArrayLike[Floats], target: ArrayLike[Floats], alpha: SupportsFloat = 0.25, gamma: SupportsFloat = 2.0, reduction: Literal['mean', 'sum', 'none'] = 'none', *, out: Array[Floats] | None = None) -> Floats:
+    """`binary_cross_entropy_with_logits`, scaled down where the prediction is already good.
+
+    With ``t = target``, and the chance of a miss ``m = (1 - t) σ(logits) + t σ(-logits)``::
+
+        loss = (alpha t + (1 - alpha) (1 - t)) * m^gamma * cross_entropy
+
+    ``alpha=-1`` leaves out the first factor.
+
+    Examples
+    --------
+    >>> sigmoid_focal_loss([0.0, np.inf], [1, 1]) / np.log(2)
+    array([0.0625, 0.    ])
+    """
+@overload
+def sigmoid_focal_loss(logits: AnyArrayLike, target: AnyArrayLike, alpha: SupportsFloat = 0.25, gamma: SupportsFloat = 2.0, reduction: Literal['mean', 'sum', 'none'] = 'none', *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def sigmoid_focal_loss_backward(grad: ArrayLike[Floats], logits: ArrayLike[Floats], target: ArrayLike[Floats], alpha: SupportsFloat = 0.25, gamma: SupportsFloat = 2.0, reduction: Literal['mean', 'sum', 'none'] = 'none', *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `sigmoid_focal_loss`.
+
+    By the product rule, with ``m' = (1 - 2 t) σ(logits) σ(-logits)``, and over the mean's divisor::
+
+        dlogits = grad * weight * m^gamma * (σ(logits) - t + gamma * cross_entropy * m' / m)
+    """
+@overload
+def sigmoid_focal_loss_backward(grad: AnyArrayLike, logits: AnyArrayLike, target: AnyArrayLike, alpha: SupportsFloat = 0.25, gamma: SupportsFloat = 2.0, reduction: Literal['mean', 'sum', 'none'] = 'none', *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def sign(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
@@ -4084,6 +4854,29 @@ def transpose(x: ArrayLike[Values], axes: Sequence[SupportsIndex] | None = None)
     """
 @overload
 def transpose(x: AnyArrayLike, axes: Sequence[SupportsIndex] | None = None) -> NumPyArray: ...
+
+@overload
+def unfold(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], dilation: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, stride: SupportsIndex | Sequence[SupportsIndex] = 1, *, out: Array[Floats] | None = None) -> Floats:
+    """The pixels under each place of a window, as a column: ``(N, C, H, W) -> (N, C kh kw, places)``.
+
+    With the geometry of `conv2d`, and zeros beyond the edges::
+
+        y[n, (c, u, v), (i, j)] = x[n, c, i s + u d - p, j s + v d - p]
+
+    Examples
+    --------
+    >>> unfold([[[1.0, 2.0, 3.0]]], (1, 2))
+    array([[1., 2.],
+           [2., 3.]])
+    """
+@overload
+def unfold(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], dilation: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, stride: SupportsIndex | Sequence[SupportsIndex] = 1, *, out: Array | None = None) -> NumPyFloats: ...
+
+@overload
+def unfold_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], dilation: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, stride: SupportsIndex | Sequence[SupportsIndex] = 1, *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `unfold`. A pixel gets the sum over its copies: ``dx = fold(grad)``."""
+@overload
+def unfold_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], dilation: SupportsIndex | Sequence[SupportsIndex] = 1, padding: SupportsIndex | Sequence[SupportsIndex] = 0, stride: SupportsIndex | Sequence[SupportsIndex] = 1, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def uniform(shape: SupportsIndex | Sequence[SupportsIndex], seed: SupportsIndex, offset: SupportsIndex = 0, dtype: DTypeLike = np.float32, like: ArrayLike[Values] | None = None, *, out: Array[Values] | None = None) -> Values:

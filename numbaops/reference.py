@@ -9,6 +9,7 @@ from ._ops.bessel.reference import *
 from ._ops.boxes.reference import *
 from ._ops.classification.reference import *
 from ._ops.conv.reference import *
+from ._ops.ctc.reference import *
 from ._ops.elementwise.reference import *
 from ._ops.embedding.reference import *
 from ._ops.entropy.reference import *

@@ -38,6 +38,7 @@ dx, dweight, dbias = pullback(grad)
   Only `out`, and what an op updates "in place", is ever modified.
 - Images are `(N, C, H, W)`, sequences `(T, N, ...)`, boxes `(x0, y0, x1, y1)`, and RoIs `(K, 5)` with
   the batch index first. A size, stride, padding or dilation is an int or `(height, width)`.
+- Signals are `(N, C, L)` and volumes `(N, C, D, H, W)`. Convolution and pooling may be given no N.
 
 Each op's docstring has its formula, and its backward's has the derivation.
 

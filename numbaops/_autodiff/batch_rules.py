@@ -175,6 +175,11 @@ def _items(*names: str, merged: bool = False) -> Callable[[_Call], Results]:
     return rule
 
 
+def _spatial(rank: int) -> Callable[[_Call], Results]:
+    """`_items`, for an `x` with so many axes after its channels, which may lack a batch axis of its own."""
+    return lambda call: _items("x", merged=len(call["x"].shape) == rank + 2)(call)
+
+
 def _merged(x: Any) -> Any:
     return reshape(x, (x.shape[0] * x.shape[1], *x.shape[2:]))
 
@@ -298,15 +303,21 @@ _ALONG_AXES = (
     "sum mean max min argmax argmin logsumexp squared_norm norm var std average prod cumsum cumprod \
     logcumsumexp softmax log_softmax normalize categorical_entropy glu sort argsort topk scatter_reduce"
 )
-_IMAGES = "conv1d conv2d conv_transpose2d max_pool2d avg_pool2d adaptive_avg_pool2d resize group_norm"
+_SLIDING = "conv conv_transpose max_pool avg_pool adaptive_avg_pool"
 _ELEMENTWISE_LOSSES = (
-    "mse_loss l1_loss smooth_l1_loss binary_cross_entropy_with_logits gaussian_nll gaussian_kl"
+    "mse_loss l1_loss smooth_l1_loss binary_cross_entropy_with_logits gaussian_nll gaussian_kl \
+    huber_loss sigmoid_focal_loss"
 )
 
 RULES: dict[str, Callable[[_Call], Results]] = {
     **dict.fromkeys(_ALONG_AXES.split(), _along_axes),
-    **dict.fromkeys(_IMAGES.split(), _items("x", merged=True)),
-    **dict.fromkeys(["layer_norm", "rms_norm", "linear@packed"], _items("x")),
+    **{f"{name}{rank}d": _spatial(rank) for name in _SLIDING.split() for rank in (1, 2, 3)},
+    **dict.fromkeys(["adaptive_max_pool2d", "unfold"], _spatial(2)),
+    "fold": _spatial(1),
+    **dict.fromkeys(["resize", "group_norm", "instance_norm"], _items("x", merged=True)),
+    **dict.fromkeys(
+        ["layer_norm", "rms_norm", "linear@packed", "pixel_shuffle", "pixel_unshuffle"], _items("x")
+    ),
     **dict.fromkeys(_ELEMENTWISE_LOSSES.split(), _elementwise_loss),
     **dict.fromkeys(["cross_entropy", "nll_loss"], _class_loss),
     "take_along_axis": _take_along_axis,

@@ -157,9 +157,13 @@ def _by_definition(definition: Callable[..., Any], record: Op, seeds: Named, *co
     return _by_formula(formula, record, seeds, *context)
 
 
+_RANKS = "1d", "2d", "3d"
+_CONVOLUTIONS = [name + rank for name in ("conv", "conv_transpose") for rank in _RANKS]
+
 SHAPES_ALONE = frozenset(
-    "negative add subtract sum mean sum_to cumsum avg_pool2d adaptive_avg_pool2d resize dropout \
-    affine_grid".split()
+    "negative add subtract sum mean sum_to cumsum resize dropout affine_grid unfold fold pixel_shuffle \
+    pixel_unshuffle".split()
+    + [name + rank for name in ("avg_pool", "adaptive_avg_pool") for rank in _RANKS]
 )
 """The ops whose backward reads no values of their arguments."""
 
@@ -173,7 +177,7 @@ _DEFINITIONS = (
 SECOND: dict[str, Callable[..., Named]] = {
     **dict.fromkeys(LINEAR, _linear),
     **dict.fromkeys(["abs", "sign", "relu", "leaky_relu", "clip"], _piecewise),
-    **dict.fromkeys(["multiply", "matmul", "linear", "conv1d", "conv2d", "conv_transpose2d"], _bilinear),
+    **dict.fromkeys(["multiply", "matmul", "linear", *_CONVOLUTIONS], _bilinear),
     "embedding": _embedding,
     "linear@packed": _packed_linear,
     **{name: functools.partial(_by_formula, formula) for name, formula in _BACKWARDS.items()},

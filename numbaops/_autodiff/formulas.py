@@ -3,6 +3,7 @@
 A float serves as the condition of `where`, and is true unless it is 0.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .shapes import reshape, stop_gradient, transpose
+from .shapes import broadcast_to, reshape, stop_gradient, transpose
 from .tape import full, ops, upload
 
 Formula = Callable[..., Any]
@@ -64,7 +65,13 @@ def _softmax_backward(grad: Any, x: Any, axis: int) -> dict[str, Any]:
     return {"x": y * (grad - ops.sum(grad * y, axis, True))}
 
 
+def _gumbel_softmax_backward(grad: Any, logits: Any, hard: bool, **options: Any) -> dict[str, Any]:
+    y = ops.gumbel_softmax(logits, **options)
+    return {"logits": y * (grad - ops.sum(grad * y, options["axis"], True)) / options["tau"]}
+
+
 BACKWARDS: dict[str, Formula] = {
+    "gumbel_softmax": _gumbel_softmax_backward,
     "elu": _elementwise(
         lambda x, alpha: ops.where(ops.relu(x), 1.0, alpha * ops.exp(ops.clip(x, None, 0.0)))
     ),
@@ -102,22 +109,31 @@ def _squared_distances(a: Any, b: Any) -> Any:
     return ops.squared_norm(a, 1, True) + ops.squared_norm(b, 1) - 2 * ops.linear(a, b)
 
 
-def _max_pool2d(x: Any, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool) -> Any:
-    """The `max` of gathered windows. One that leaves the image repeats the edge, which changes nothing."""
-    batch, channels, height, width = x.shape
-    pooled = ops.max_pool2d(stop_gradient(x), kernel_size, stride, padding, ceil_mode).shape
-    sizes, steps, margins = (
-        np.broadcast_to(option, 2)
-        for option in (kernel_size, kernel_size if stride is None else stride, padding)
-    )
-    rows, columns = (
-        np.clip(np.arange(count)[:, None] * step - margin + np.arange(size), 0, length - 1)
-        for count, size, step, margin, length in zip(pooled[2:], sizes, steps, margins, (height, width))
-    )
-    windows = (rows[:, None, :, None] * width + columns[None, :, None, :]).reshape(1, -1)
-    positions = upload(windows, x)
-    gathered = ops.take_along_axis(reshape(x, (batch * channels, height * width)), positions, 1)
-    return ops.max(reshape(gathered, (*pooled, int(sizes.prod()))), -1)
+def _maxima(x: Any, axis: int, windows: np.ndarray) -> Any:
+    """Along a negative `axis`, the `max` of the elements that each row of `windows` names."""
+    lead, rest = x.shape[:axis], x.shape[x.ndim + axis + 1 :]
+    positions = upload(windows.reshape(*[1] * len(lead), windows.size, *[1] * len(rest)), x)
+    return ops.max(reshape(ops.take_along_axis(x, positions, axis), (*lead, *windows.shape, *rest)), axis)
+
+
+def _max_pool(rank: int, x: Any, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool) -> Any:
+    """A window that leaves the image repeats the edge, which changes nothing."""
+    pooled = getattr(ops, f"max_pool{rank}d")(stop_gradient(x), kernel_size, stride, padding, ceil_mode).shape
+    options = kernel_size, kernel_size if stride is None else stride, padding
+    for axis in range(-1, -rank - 1, -1):  # the last axis first, so that ties go as in the op
+        size, step, margin = (np.broadcast_to(option, rank)[axis] for option in options)
+        windows = np.arange(pooled[axis])[:, None] * step - margin + np.arange(size)
+        x = _maxima(x, axis, np.clip(windows, 0, x.shape[axis] - 1))
+    return x
+
+
+def _adaptive_max_pool2d(x: Any, output_size: Any) -> Any:
+    for axis in -1, -2:
+        n = x.shape[axis]
+        m = np.broadcast_to(output_size, 2)[axis] or n
+        starts, stops = np.arange(m) * n // m, -(-np.arange(1, m + 1) * n // m)
+        x = _maxima(x, axis, np.minimum(starts[:, None] + np.arange(max(stops - starts)), stops[:, None] - 1))
+    return x
 
 
 def _standardized(x: Any, axes: Any, eps: float) -> Any:
@@ -151,15 +167,27 @@ def _weight_norm(v: Any, g: Any, axis: int) -> Any:
     return v * (reshape(g, norms.shape) * inverse(norms))
 
 
+def _cosine_similarity(a: Any, b: Any, axis: int, eps: float) -> Any:
+    shape = np.broadcast_shapes(a.shape, b.shape)
+    u, v = (ops.normalize(broadcast_to(x, shape), axis, eps) for x in (a, b))
+    return ops.sum(u * v, axis)
+
+
 DEFINITIONS: dict[str, Formula] = {
     "gelu": _gelu,
     "average": _average,
     "squared_distances": _squared_distances,
-    "max_pool2d": _max_pool2d,
+    **{f"max_pool{rank}d": functools.partial(_max_pool, rank) for rank in (1, 2, 3)},
+    "adaptive_max_pool2d": _adaptive_max_pool2d,
     "normalize": lambda x, axis, eps: x * inverse(ops.clip(ops.norm(x, axis, True), eps)),
     "weight_norm": _weight_norm,
     "layer_norm": lambda x, weight, bias, eps: _affine(_standardized(x, -1, eps), weight, bias),
     "rms_norm": lambda x, weight, eps: _affine(x * ops.rsqrt(ops.mean(x * x, -1, True) + eps), weight, None),
     "batch_norm": _batch_norm,
     "group_norm": _group_norm,
+    "instance_norm": lambda x, **rest: _group_norm(x, max(x.shape[1], 1), **rest),
+    "cosine_similarity": _cosine_similarity,
+    "prelu": lambda x, weight: ops.where(
+        ops.relu(x), x, x * reshape(weight, () if math.prod(weight.shape) == 1 else _per_channel(x))
+    ),
 }

@@ -61,16 +61,36 @@ def _lstm_cell(gates: Any, c: Any) -> tuple[Any, Any]:
     return ops.sigmoid(o) * ops.tanh(c), c
 
 
-def _lstm(x: Any, h0: Any, c0: Any, w_ih: Any, w_hh: Any, bias: Any, lengths: Any) -> tuple[Any, Any, Any]:
-    zeros = full((x.shape[1], w_hh.shape[1]), 0, x)
-    h, c, outputs = zeros if h0 is None else h0, zeros if c0 is None else c0, []
-    for t in range(x.shape[0]):
+def _recurrence(step: Formula, x: Any, first: list[Any], units: int, lengths: Any, reverse: bool) -> Any:
+    """The outputs and the last states. ``step(x[t], *states)`` gives the next states, the output first."""
+    zeros = full((x.shape[1], units), 0, x)
+    states, outputs, direction = (
+        [zeros if state is None else state for state in first],
+        [],
+        -1 if reverse else 1,
+    )
+    for t in range(x.shape[0])[::direction]:
         running = full((), 1, x) if lengths is None else ops.relu(ops.subtract(reshape(lengths, (-1, 1)), t))
-        gates = ops.linear(ops.where(running, select(x, (t,)), 0.0), w_ih, bias) + ops.linear(h, w_hh)
-        new_h, new_c = _lstm_cell(gates, c)
-        h, c = ops.where(running, new_h, h), ops.where(running, new_c, c)
-        outputs.append(ops.where(running, new_h, 0.0))
-    return stack(outputs) if outputs else full((0, *zeros.shape), 0, x), h, c
+        new = step(ops.where(running, select(x, (t,)), 0.0), *states)
+        states = [ops.where(running, *pair) for pair in zip(new, states)]
+        outputs.append(ops.where(running, new[0], 0.0))
+    return stack(outputs[::direction]) if outputs else full((0, *zeros.shape), 0, x), *states
+
+
+def _lstm(x: Any, h0: Any, c0: Any, w_ih: Any, w_hh: Any, bias: Any, **options: Any) -> Any:
+    def step(x: Any, h: Any, c: Any) -> Any:
+        return _lstm_cell(ops.linear(x, w_ih, bias) + ops.linear(h, w_hh), c)
+
+    return _recurrence(step, x, [h0, c0], w_hh.shape[1], **options)
+
+
+def _gru(x: Any, h0: Any, w_ih: Any, w_hh: Any, b_ih: Any, b_hh: Any, **options: Any) -> Any:
+    def step(x: Any, h: Any) -> Any:
+        a, b = split(ops.linear(x, w_ih, b_ih), 3, 1), split(ops.linear(h, w_hh, b_hh), 3, 1)
+        r, z = ops.sigmoid(a[0] + b[0]), ops.sigmoid(a[1] + b[1])
+        return [(1 - z) * ops.tanh(a[2] + r * b[2]) + z * h]
+
+    return _recurrence(step, x, [h0], w_hh.shape[1], **options)
 
 
 def _qrnn_pool(f: Any, z: Any, c0: Any) -> Any:
@@ -117,6 +137,7 @@ DEFINITIONS: dict[str, Formula] = {
     "geglu": lambda gate, up, approximate: ops.gelu(gate, approximate) * up,
     "lstm_cell": _lstm_cell,
     "lstm": _lstm,
+    "gru": _gru,
     "qrnn_pool": _qrnn_pool,
     "grid_sample": _grid_sample,
     "topk": _topk,

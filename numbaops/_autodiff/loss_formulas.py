@@ -7,7 +7,8 @@ import numpy as np
 
 from .._dispatch.records import FUNCTIONS
 from .formulas import Formula, inverse
-from .shapes import reshape, stop_gradient
+from .primitives import astype, select
+from .shapes import concatenate, reshape, stop_gradient
 from .tape import full, ops, upload
 
 
@@ -88,6 +89,67 @@ def _binary_cross_entropy(
     return _reduced(_weighted(counted, terms), reduction, ops.sum(counted))
 
 
+def _sigmoid_focal_loss(logits: Any, target: Any, alpha: Any, gamma: Any, reduction: str) -> Any:
+    t = astype(target, logits.dtype)
+    miss = ops.sigmoid(logits) * ops.subtract(1.0, t) + ops.sigmoid(-logits) * t
+    weight = ops.where(ops.relu(-alpha), 1.0, ops.subtract(1.0, t) + ops.multiply(alpha, t * 2 - 1))
+    return _reduced(
+        weight * ops.power(miss, gamma) * _binary_cross_entropy(logits, t, None, None, None, "none"),
+        reduction,
+    )
+
+
+def _kl_div(log_probs: Any, target: Any, reduction: str, log_target: bool) -> Any:
+    mass, logs = (
+        (ops.exp(target), target) if log_target else (target, ops.log(ops.where(target, target, 1.0)))
+    )
+    terms = _weighted(mass, logs - log_probs)
+    return (
+        ops.sum(terms) / max((*terms.shape, 1)[0], 1)
+        if reduction == "batchmean"
+        else _reduced(terms, reduction)
+    )
+
+
+def _ctc_loss(log_probs: Any, targets: Any, input_lengths: Any, target_lengths: Any, **options: Any) -> Any:
+    """A state that no path reaches has a huge finite logarithm, which keeps its slopes finite."""
+    shape, never = log_probs.shape, -1e30
+    steps, batch = shape[0], math.prod(shape[1:-1])
+    ends, counts = (reshape(lengths, (batch, 1)) for lengths in (input_lengths, target_lengths))
+    columns = upload(np.arange(min(targets.shape[-1], steps + 1) + 1)[None], log_probs)
+    rows = upload(np.arange(batch)[:, None] * targets.shape[-1], log_probs)
+    starts = rows if len(targets.shape) == 2 else ops.subtract(ops.cumsum(counts, 0), counts)
+    is_label = ops.multiply(columns, ops.relu(ops.subtract(ops.add(counts, 1), columns)))
+    listed = concatenate([upload(np.zeros((1, 1), targets.dtype), log_probs), reshape(targets, (1, -1))], 1)
+    labels = ops.take_along_axis(
+        listed, astype(ops.where(is_label, ops.add(starts, columns), 0), np.int64), 1
+    )
+    scores = ops.clip(reshape(log_probs, (steps, batch, shape[-1])), never)
+    emitted = ops.take_along_axis(scores, reshape(astype(labels, np.int64), (1, *labels.shape)), 2)
+
+    def shifted(x: Any, first: float) -> Any:
+        return concatenate([full((batch, 1), first, x), select(x, (slice(None), slice(-1)))], 1)
+
+    differ, at_labels = ops.subtract(labels, shifted(labels, 0)), full(labels.shape, never, log_probs)
+    at_blanks = shifted(at_labels, 0)
+    for t in range(steps):
+        both, running = ops.logaddexp(at_blanks, at_labels), ops.relu(ops.subtract(ends, t))
+        arriving = ops.logaddexp(
+            at_labels, ops.where(differ, shifted(both, never), shifted(at_blanks, never))
+        )
+        at_labels = ops.where(running, arriving + select(emitted, (t,)), at_labels)
+        at_blanks = ops.where(
+            running, both + select(scores, (t, slice(None), options["blank"], None)), at_blanks
+        )
+    last = astype(ops.minimum(counts, labels.shape[1] - 1), np.int64)
+    losses = -ops.take_along_axis(ops.logaddexp(at_blanks, at_labels), last, 1)
+    if options["zero_infinity"]:
+        losses = ops.where(ops.relu(stop_gradient(losses) + never / 2), 0.0, losses)
+    if options["reduction"] == "mean":
+        losses = losses / astype(ops.maximum(counts, 1), losses.dtype)
+    return _reduced(reshape(losses, shape[1:-1]), options["reduction"])
+
+
 def _gaussian_kl(mean: Any, log_var: Any, prior_mean: Any, prior_log_var: Any, reduction: str) -> Any:
     gap = mean if prior_mean is None else mean - prior_mean
     ratio = log_var if prior_log_var is None else log_var - prior_log_var
@@ -134,6 +196,12 @@ DEFINITIONS: dict[str, Formula] = {
     "l1_loss": lambda reduction, **given: _reduced(ops.abs(_difference(**given)), reduction),
     "smooth_l1_loss": _smooth_l1_loss,
     "binary_cross_entropy_with_logits": _binary_cross_entropy,
+    "huber_loss": lambda pred, target, delta, reduction: (
+        _smooth_l1_loss(pred, target, delta, None, reduction) * delta
+    ),
+    "sigmoid_focal_loss": _sigmoid_focal_loss,
+    "kl_div": _kl_div,
+    "ctc_loss": _ctc_loss,
     "gaussian_nll": lambda x, mean, log_var, reduction: _reduced(
         0.5 * (log_var + ops.square(x - mean) * ops.exp(-log_var)), reduction
     ),

@@ -15,7 +15,7 @@ from .simplify import without_dead_nodes
 
 Evaluate = Callable[[Graph], list[np.ndarray]]
 
-_OUTPUT_AXIS = {"conv1d": 1, "conv2d": 1, "linear": -1}
+_OUTPUT_AXIS = {"conv1d": -2, "conv2d": -3, "conv3d": -4, "linear": -1}
 """The ops whose first arguments are ``x, weight, bias``, and the axis of their results' channels."""
 
 

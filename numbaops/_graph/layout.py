@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from .._algorithms.elementwise.epilogue import NO_EPILOGUE
+from .._compiler.halves import is_half
 from .._dispatch.records import function_named
 from .._lang import LANES
 from .._ops.conv import packed, packed_depthwise, packed_winograd
-from .._ops.conv.geometry import Axis, Window, window_1d, window_2d
-from .._ops.pooling.windows import pooling_windows
+from .._ops.conv.geometry import POINT, Axis, Window, sliding
+from .._ops.pooling.windows import pooling
 from .calls import routine_for
 from .graph import JOIN, MAP, Graph, Node, Routine, Variable
 from .rewriting import Rewriter, known, op_of, rewritten
@@ -26,7 +27,7 @@ DEPTHWISE_CONV = Routine("depthwise conv", packed_depthwise.convolve, takes_epil
 MAX_POOL = Routine("channels-last max_pool", packed_depthwise.max_pool, takes_epilogue=True)
 
 _TO_LAST, _TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
-_ONE_TAP = Window(Axis(1, 1, 0, 1), Axis(1, 1, 0, 1), 1)
+_ONE_TAP = Window(POINT, POINT, 1)
 _LEAST_OUTPUTS = 4  # of a group: with fewer, vectors along them are so empty that the op's own path is faster
 
 
@@ -36,11 +37,12 @@ def with_weights_packed(graph: Graph) -> Graph:
     def rule(rewriter: Rewriter, node: Node) -> Variable | None:
         name, follows = op_of(node), not channels_last.isdisjoint(node.inputs)
         found = None
-        if name in ("linear", "conv1d", "conv2d"):
+        rank = len(node.results[0].shape)  # an input without a batch axis keeps the op's own path
+        if name == "linear" or (name, rank) in (("conv1d", 3), ("conv2d", 4)):
             found = _with_packed_weight(rewriter, node, follows)
-        elif name == "max_pool2d" and follows:
+        elif (name, rank) == ("max_pool2d", 4) and follows:
             found = _max_pool(rewriter, *node.arguments[:-1])
-        elif name == "adaptive_avg_pool2d" and follows and node.arguments[1] == (1, 1):
+        elif (name, rank) == ("adaptive_avg_pool2d", 4) and follows and set(node.arguments[1]) == {1}:
             (y,), arguments = node.results, (node.arguments[0], (2, 3), True, None)
             return rewriter.add(routine_for(function_named("mean")), arguments, y.shape, y.dtype)
         if (found is not None and name != "linear") or (follows and node.op in (MAP, JOIN)):
@@ -54,8 +56,19 @@ def _with_packed_weight(rewriter: Rewriter, node: Node, is_channels_last: bool) 
     """Kernels that skip the padding need finite weights, since those alone turn its zeros into zeros."""
     (y,), (x, given, bias, *options, _) = node.results, node.arguments
     weight, groups = known(given), options[-1] if options else 1
-    if weight is None or not x.size or not np.isfinite(weight).all():
+    if (
+        weight is None
+        or not x.size
+        or x.dtype != y.dtype
+        or is_half(y.dtype)
+        or not np.isfinite(weight).all()
+    ):
         return None
+    if bias is not None and bias.dtype != y.dtype:  # half precision, which only the op itself converts
+        if (values := known(bias)) is None:
+            return None
+        bias = rewriter.constant(values.astype(y.dtype))
+    weight = weight.astype(y.dtype, copy=False)
     is_depthwise = groups == len(weight) >= _LEAST_OUTPUTS and weight.shape[1] == 1
     if not is_depthwise and len(weight) < _LEAST_OUTPUTS * groups:
         return None
@@ -70,7 +83,7 @@ def _with_packed_weight(rewriter: Rewriter, node: Node, is_channels_last: bool) 
             _call(rewriter, PACKED_LINEAR, _ONE_TAP, shape, True, x, panels, bias), "reshape", y.shape
         )
 
-    geometry, _ = (window_1d if weight.ndim == 3 else window_2d)(x.shape, weight.shape, *options)
+    geometry = sliding(weight.ndim - 2, x.shape, weight.shape, *options)[0].window
     x, weight = rewriter.view(x, "reshape", _as_image(x.shape)), weight.reshape(_as_image(weight.shape))
     shape = tuple([_as_image(y.shape)[axis] for axis in _TO_LAST])
     pixels = rewriter.view(x, "transpose", _TO_LAST)
@@ -91,8 +104,8 @@ def _with_packed_weight(rewriter: Rewriter, node: Node, is_channels_last: bool) 
 
 
 def _max_pool(rewriter: Rewriter, x: Variable, *options: Any) -> Variable:
-    windows, shape = pooling_windows(x.shape, *options)
-    down, across = (Axis(axis.kernel, axis.stride, axis.padding, 1) for axis in windows[:2])
+    plan, shape = pooling(2, x.shape, *options)
+    down, across = (Axis(axis.kernel, axis.stride, axis.padding, 1) for axis in plan.planes[:2])
     geometry, shape = Window(down, across, shape[1]), tuple([shape[axis] for axis in _TO_LAST])
     pixels, lowest = (
         rewriter.view(x, "transpose", _TO_LAST),

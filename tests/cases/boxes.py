@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 from numbaops.testing import strategies as ns
@@ -38,6 +39,17 @@ def coder():
 def torchvision_decode(torch, anchors, deltas):
     per_anchor = anchors.repeat_interleave(deltas.shape[1] if deltas.ndim == 3 else 1, 0)
     return coder().decode_single(deltas.reshape(-1, 4), per_anchor).reshape(deltas.shape)
+
+
+@st.composite
+def matched(draw):
+    count, seed = draw(st.integers(1, 40)), draw(st.integers(0, 99))
+    reduction = draw(st.sampled_from(["none", "mean", "sum"]))
+    return {
+        "a": scattered(count, 40, seed=seed),
+        "b": scattered(count, 40, seed=seed + 1),
+        "reduction": reduction,
+    }
 
 
 CASES = [
@@ -109,5 +121,19 @@ CASES = [
             {"base": ANCHORS, "stride": 8, "grid_size": (3, 0)},
         ],
         bad=[*bad_boxes("base", ANCHORS), ({"grid_size": -1}, ValueError, "grid_size")],
+    ),
+    Case(
+        "generalized_box_iou_loss",
+        matched(),
+        {"a": ANCHORS, "b": BOXES},
+        lambda: [{"a": scattered(9001, 40), "b": scattered(9001, 40, seed=1), "reduction": "mean"}],
+        empty=[{"a": NO_BOXES, "b": NO_BOXES, "reduction": "mean"}],
+        bad=[
+            ({"b": BOXES[:5]}, ValueError, "b has shape"),
+            ({"a": ANCHORS * np.inf}, ValueError, "must be finite"),
+        ],
+        peer=lambda torch, a, b, reduction: pytest.importorskip("torchvision").ops.generalized_box_iou_loss(
+            a, b, reduction
+        ),
     ),
 ]

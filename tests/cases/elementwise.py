@@ -3,12 +3,13 @@ from hypothesis import strategies as st
 
 from numbaops.testing import strategies as ns
 
-from . import Case, uniform
+from . import Case, normal, uniform
 
 POSITIVE, ANY = (0.1, 5.0), (-5.0, 5.0)
 UNARY = {
     **dict.fromkeys(["negative", "abs", "sign", "square", "exp", "expm1", "sin", "cos", "tanh", "erf"], ANY),
     **dict.fromkeys(["relu", "sigmoid", "log_sigmoid", "softplus", "silu"], ANY),
+    **dict.fromkeys(["relu6", "hardsigmoid", "hardswish", "mish"], (-8.0, 8.0)),
     **dict.fromkeys(["arctan", "sinh", "cosh", "arcsinh", "exp2", "erfc", "log_ndtr"], ANY),
     **dict.fromkeys(["floor", "ceil", "rint"], ANY),
     **dict.fromkeys(["sqrt", "rsqrt", "reciprocal", "log", "log2"], POSITIVE),
@@ -33,6 +34,8 @@ def same_in_torch(name):
         spelled = TORCH_NAMES.get(name, name)
         if name == "cbrt":
             return arguments["x"] ** (1 / 3)
+        if name == "hardsigmoid":  # PyTorch's own has a float32 sixth in its gradient
+            return torch.nn.functional.relu6(arguments["x"] + 3) / 6
         module = next(m for m in (torch.nn.functional, torch, torch.special) if hasattr(m, spelled))
         function = getattr(module, spelled)
         if name == "clip" and arguments["min"] is arguments["max"] is None:
@@ -98,6 +101,13 @@ def binary(name, domains=(ANY, ANY)):
 
 BOUND = st.none() | st.floats(-4, 4)
 
+
+@st.composite
+def sloped(draw):
+    x = draw(ns.arrays(ns.shapes(min_dims=0, max_size=5000)))
+    return {"x": x, "weight": draw(ns.arrays(draw(st.sampled_from([(), (1,), x.shape[1:2]]))))}
+
+
 CASES = [
     *(unary(name, domain) for name, domain in UNARY.items()),
     unary("leaky_relu", options={"negative_slope": st.floats(-2, 2)}, example={"negative_slope": 0.2}),
@@ -121,4 +131,14 @@ CASES = [
     ),
     *(binary(name, domains) for name, domains in BINARY.items()),
     binary("where"),
+    Case(
+        "prelu",
+        sloped(),
+        {"x": normal(2, 3, 7), "weight": normal(3)},
+        lambda: [{"x": normal(3, 11, 2101), "weight": normal(11)}],
+        empty=[{"x": normal(0, 3), "weight": normal(3)}],
+        bad=[({"weight": normal(2)}, ValueError, r"weight has shape \(2,\).* one slope, or 3")],
+        peer=same_in_torch("prelu"),
+        linear=("weight",),
+    ),
 ]

@@ -114,6 +114,15 @@ BAD_BIAS = {"bias": normal(7)}, ValueError, r"bias has shape \(7,\)"
 BAD_EPS = {"eps": -1.0}, ValueError, "eps is -1"
 NO_CHANNELS = {"x": normal(4)}, ValueError, r"x must have shape \(N, C, ...\)"
 
+
+@st.composite
+def cosine_inputs(draw):
+    shapes = draw(ns.broadcast_pairs(ns.shapes(max_dims=3, max_size=2000)).filter(any))
+    a, b = (draw(ns.arrays(shape)) for shape in shapes)
+    rank = max(a.ndim, b.ndim)
+    return {"a": a, "b": b, "axis": draw(st.integers(-rank, rank - 1))}
+
+
 CASES = [
     Case(
         "batch_norm",
@@ -219,5 +228,28 @@ CASES = [
         peer=torch_weight_norm,
         linear=("g",),
         defeats_differences=has_lone_direction,
+    ),
+    Case(
+        "instance_norm",
+        group_inputs().map(lambda arguments: {k: x for k, x in arguments.items() if k != "num_groups"}),
+        affine(3, 4, 2, 5),
+        lambda: [affine(3, 12, 33, 33)],
+        empty=[affine(*shape) for shape in [(0, 2, 3), (2, 0, 3), (2, 2, 0)]],
+        bad=[BAD_WEIGHT, BAD_BIAS, BAD_EPS, NO_CHANNELS],
+        peer=lambda torch, x, **rest: torch_group_norm(torch, x=x, num_groups=x.shape[1], **rest),
+        linear=("weight", "bias"),
+    ),
+    Case(
+        "cosine_similarity",
+        cosine_inputs(),
+        {"a": normal(3, 19), "b": normal(19)},
+        lambda: [{"a": normal(301, 211), "b": normal(301, 211, seed=1), "axis": axis} for axis in (0, 1)],
+        empty=[{"a": normal(0, 3), "b": normal(3)}, {"a": normal(2, 0), "b": normal(1)}],
+        bad=[
+            ({"b": normal(18)}, ValueError, "do not broadcast"),
+            ({"axis": 2}, AxisError, "axis 2"),
+            BAD_EPS,
+        ],
+        peer=lambda torch, a, b, axis: torch.nn.functional.cosine_similarity(a, b, axis),
     ),
 ]

@@ -31,6 +31,13 @@ def gaussian_inputs(draw):
     return {"mean": mean, "log_var": log_var, **draw(st.fixed_dictionaries(STREAM))}
 
 
+@st.composite
+def gumbel_inputs(draw):
+    logits = draw(ns.arrays(ns.shapes(max_size=2000)))
+    options = {"tau": st.floats(0.5, 3), "axis": st.integers(-logits.ndim, logits.ndim - 1), **STREAM}
+    return {"logits": logits, **draw(st.fixed_dictionaries(options))}
+
+
 CASES = [
     *(
         Case(
@@ -80,5 +87,14 @@ CASES = [
             * torch.tensor(reference.normal(torch.broadcast_shapes(mean.shape, log_var.shape), **stream))
         ),
         linear=("mean",),
+    ),
+    Case(
+        "gumbel_softmax",
+        gumbel_inputs(),
+        {"logits": normal(3, 19), "seed": 5, "offset": 2**40, "tau": 0.7},
+        lambda: [{"logits": normal(37, 1001), "seed": 1, "axis": axis} for axis in (0, 1)],
+        empty=[{"logits": normal(*shape), "seed": 1, "hard": True} for shape in ((0, 3), (2, 0))],
+        bad=[*BAD_STREAMS, ({"tau": 0.0}, ValueError, "tau is 0"), ({"axis": 2}, AxisError, "axis 2")],
+        defeats_differences=lambda arguments: bool(arguments.get("hard")),  # its gradient is the soft one's
     ),
 ]

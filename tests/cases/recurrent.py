@@ -34,20 +34,47 @@ def layer(steps, batch, inputs, units, seed=0):
 def layers(draw):
     sizes = draw(st.tuples(*[st.integers(1, 4)] * 3, st.sampled_from([1, 2, 5, 16, 21])))
     absent = draw(st.sets(st.sampled_from(["h0", "c0", "bias", "lengths"])))
-    return {**layer(*sizes, draw(st.integers(0, 99))), **dict.fromkeys(absent)}
+    return {
+        **layer(*sizes, draw(st.integers(0, 99))),
+        **dict.fromkeys(absent),
+        "reverse": draw(st.booleans()),
+    }
 
 
-def torch_layer(torch, x, h0, c0, w_ih, w_hh, bias, lengths):
-    """`torch.nn.LSTM`, on a packed sequence if the batch is ragged."""
-    rnn, units = torch.nn.utils.rnn, w_hh.shape[1]
-    module = torch.nn.LSTM(x.shape[2], units, bias=bias is not None, dtype=x.dtype)
-    weights = {"weight_ih_l0": w_ih, "weight_hh_l0": w_hh}
-    if bias is not None:
-        weights |= {"bias_ih_l0": bias, "bias_hh_l0": torch.zeros_like(bias)}
-    state = tuple(x.new_zeros(1, x.shape[1], units) if s is None else s[None] for s in (h0, c0))
+def gated(arguments):
+    """The arguments of `lstm` as those of `gru`."""
+    kept = {name: x for name, x in arguments.items() if name not in ("c0", "bias")}
+    rows, bias = 3 * kept["w_hh"].shape[1], arguments["bias"]
+    biases = (
+        {"b_ih": None, "b_hh": None}
+        if bias is None
+        else {"b_ih": bias[:rows], "b_hh": bias[::-1][:rows].copy()}
+    )
+    return kept | {"w_ih": kept["w_ih"][:rows], "w_hh": kept["w_hh"][:rows]} | biases
+
+
+def in_torch(torch, kind, x, states, weights, lengths, reverse):
+    """One direction of a bidirectional module, on a packed sequence if the batch is ragged."""
+    rnn, units = torch.nn.utils.rnn, weights[1].shape[1]
+    module = kind(x.shape[2], units, bidirectional=True, dtype=x.dtype)
+    weights = [x.new_zeros(len(weights[1])) if w is None else w for w in weights]
+    unused = [w.detach() for w in weights]
+    named = dict(zip(dict(module.named_parameters()), unused + weights if reverse else weights + unused))
+    state = [(x.new_zeros(x.shape[1], units) if s is None else s).expand(2, -1, -1) for s in states]
     given = x if lengths is None else rnn.pack_padded_sequence(x, lengths, enforce_sorted=False)
-    output, (h, c) = torch.func.functional_call(module, weights, (given, state))
-    return output if lengths is None else rnn.pad_packed_sequence(output, total_length=len(x))[0], h[0], c[0]
+    output, last = torch.func.functional_call(
+        module, named, (given, tuple(state) if len(state) > 1 else state[0])
+    )
+    output = output if lengths is None else rnn.pad_packed_sequence(output, total_length=len(x))[0]
+    return output.chunk(2, 2)[reverse], *[s[int(reverse)] for s in (last if len(state) > 1 else [last])]
+
+
+def torch_layer(torch, x, h0, c0, w_ih, w_hh, bias, lengths, reverse):
+    return in_torch(torch, torch.nn.LSTM, x, (h0, c0), (w_ih, w_hh, bias, None), lengths, reverse)
+
+
+def torch_gru(torch, x, h0, w_ih, w_hh, b_ih, b_hh, lengths, reverse):
+    return in_torch(torch, torch.nn.GRU, x, (h0,), (w_ih, w_hh, b_ih, b_hh), lengths, reverse)
 
 
 @st.composite
@@ -107,5 +134,18 @@ CASES = [
         ],
         peer=torch_pool,
         linear=("z", "c0"),
+    ),
+    Case(
+        "gru",
+        layers().map(gated),
+        gated({**layer(4, 3, 5, 6), "lengths": np.array([4, 0, 2]), "reverse": True}),
+        lambda: [gated(layer(2, 51, 3, 70)), gated(layer(2, 1, 2, 261)) | {"lengths": None}],
+        empty=[gated(layer(*sizes)) for sizes in [(0, 2, 3, 2), (2, 0, 3, 2), (2, 2, 0, 2), (2, 2, 3, 0)]],
+        bad=[
+            ({"lengths": np.array([4, 5, 2])}, IndexError, "lengths holds 5"),
+            ({"w_hh": normal(24, 6)}, ValueError, "w_hh has shape"),
+            ({"b_hh": normal(6)}, ValueError, "b_hh has shape"),
+        ],
+        peer=torch_gru,
     ),
 ]

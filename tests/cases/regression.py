@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 from numbaops.testing import strategies as ns
@@ -92,6 +93,37 @@ def error_case(name, inputs, example, *bad):
     )
 
 
+@st.composite
+def divergences(draw):
+    log_probs, log_target = draw(ns.arrays(TERMS, low=-6, high=0)), draw(st.booleans())
+    target = draw(broadcasting_to(log_probs.shape, low=0.05, high=1))
+    reduction = draw(REDUCTIONS | st.just("batchmean"))
+    return {"log_probs": log_probs, "target": target, "reduction": reduction, "log_target": log_target}
+
+
+def divergence_peer(torch, log_probs, target, reduction, log_target):
+    terms = torch.nn.functional.kl_div(log_probs, target, reduction="none", log_target=log_target)
+    if reduction == "batchmean":
+        return terms.sum() / len(torch.atleast_1d(terms))
+    return reduced(terms, reduction, terms.numel())
+
+
+@st.composite
+def focal_inputs(draw):
+    logits = draw(ns.arrays(TERMS, low=-8, high=8))
+    return {
+        "logits": logits,
+        "target": draw(
+            ns.arrays(logits.shape, low=0, high=1).map(
+                draw(st.sampled_from([np.array, lambda t: np.array(t.round())]))
+            )
+        ),
+        "alpha": draw(st.sampled_from([0.25, -1.0, 1.0])),
+        "gamma": draw(st.sampled_from([2.0, 0.0, 0.5, 3.0])),
+        "reduction": draw(REDUCTIONS),
+    }
+
+
 CASES = [
     error_case("mse_loss", pairs(), pair(3, 19)),
     error_case("l1_loss", pairs(), pair(3, 19)),
@@ -128,5 +160,39 @@ CASES = [
         lambda: [pair(70001), pair(4001, 19, multioutput="raw_values")],
         empty=[pair(0, 3), pair(3, 0)],
         bad=[BAD_TARGET, ({"multioutput": "variance_weighted"}, ValueError, "multioutput must be one of")],
+    ),
+    error_case(
+        "huber_loss",
+        st.builds(lambda arguments, delta: arguments | {"delta": delta}, pairs(), st.floats(0.1, 3)),
+        pair(3, 19, delta=0.7),
+        ({"delta": 0.0}, ValueError, "delta is 0"),
+    ),
+    Case(
+        "kl_div",
+        divergences(),
+        {"log_probs": -uniform(3, 19), "target": uniform(3, 19, low=0.1), "reduction": "batchmean"},
+        lambda: [
+            {"log_probs": -uniform(70001), "target": uniform(70001, low=0.1), "log_target": logs}
+            for logs in (False, True)
+        ],
+        empty=[{"log_probs": normal(0, 3), "target": uniform(3), "reduction": "batchmean"}],
+        bad=[BAD_REDUCTION, BAD_TARGET],
+        peer=divergence_peer,
+        linear=("log_probs",),
+    ),
+    Case(
+        "sigmoid_focal_loss",
+        focal_inputs(),
+        {"logits": normal(3, 19), "target": uniform(3, 19), "gamma": 1.5},
+        lambda: [{"logits": normal(70001), "target": uniform(70001).round()}],
+        empty=[{"logits": normal(0, 3), "target": uniform(0, 3)}],
+        bad=[
+            BAD_TARGET,
+            ({"alpha": 2.0}, ValueError, "alpha is 2"),
+            ({"gamma": -1.0}, ValueError, "gamma is -1"),
+        ],
+        peer=lambda torch, logits, target, **options: pytest.importorskip(
+            "torchvision"
+        ).ops.sigmoid_focal_loss(logits, target, **options),
     ),
 ]

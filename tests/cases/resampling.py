@@ -3,14 +3,52 @@ from hypothesis import strategies as st
 from numbaops.testing import strategies as ns
 
 from . import Case, normal, uniform
-from .pooling import BAD_IMAGES, EMPTY, images, pairs
+
+EMPTY = normal(0, 2, 4, 4), normal(2, 0, 4, 4)
+RANKS = {
+    "bilinear": 2,
+    "bicubic": 2,
+    "linear": 1,
+    "trilinear": 3,
+    "nearest": 0,
+    "nearest-exact": 0,
+    "area": 0,
+}
+BAD_IMAGES = [
+    ({"x": normal(3, 5, 9)}, ValueError, r"x must have shape \(N, C, H, W\)"),
+    ({"x": normal(2, 3, 0, 9)}, ValueError, "height and width"),
+]
+
+
+def pairs(low, high):
+    return st.tuples(st.integers(low, high), st.integers(low, high))
+
+
+def images():
+    """Rows from less than one vector to several."""
+    sides = st.integers(1, 12), st.integers(1, 12) | st.integers(30, 80)
+    return ns.arrays(st.tuples(st.integers(1, 2), st.integers(1, 3), *sides))
 
 
 @st.composite
 def resizings(draw):
-    mode, align_corners = draw(st.sampled_from([("bilinear", False), ("bilinear", True), ("nearest", False)]))
-    size = draw(st.tuples(st.integers(1, 20), st.integers(1, 70)))
-    return {"x": draw(images()), "size": size, "mode": mode, "align_corners": align_corners}
+    mode = draw(st.sampled_from(list(RANKS)))
+    rank = RANKS[mode] or draw(st.integers(1, 3))
+    x = draw(
+        images()
+        if rank == 2
+        else ns.arrays(st.tuples(*[st.integers(1, 6 if rank == 3 else 20)] * (rank + 2)))
+    )
+    options = {
+        "size": draw(st.tuples(*[st.integers(1, 9 if rank == 3 else 20)] * (rank - 1), st.integers(1, 70)))
+    }
+    if draw(st.booleans()):
+        options = {
+            "scale_factor": tuple(draw(st.sampled_from([2.0, 2.3] + [0.4] * (n > 2))) for n in x.shape[2:])
+        }
+    if RANKS[mode]:
+        options |= {"align_corners": draw(st.booleans()), "antialias": rank == 2 and draw(st.booleans())}
+    return {"x": x, "mode": mode, **options}
 
 
 @st.composite
@@ -25,12 +63,12 @@ def sampling(batch, channels, size, grid_size):
     return {"x": normal(batch, channels, *size), "grid": uniform(batch, *grid_size, 2, low=-1.2, high=1.2)}
 
 
-def torch_resize(torch, x, size, mode, align_corners):
-    if mode == "bilinear":
-        return torch.nn.functional.interpolate(x, size, mode=mode, align_corners=align_corners)
-    # PyTorch's choice of pixel depends on the dtype, and ours is its choice for float32.
-    numbers = torch.arange(x[0, 0].numel(), dtype=torch.float32).reshape(1, 1, *x.shape[2:])
-    return x.flatten(2)[:, :, torch.nn.functional.interpolate(numbers, size)[0, 0].long()]
+def torch_resize(torch, x, mode, align_corners=None, **options):
+    """PyTorch's choice of the nearest pixel depends on the dtype, and ours is that of float32."""
+    if "nearest" not in mode:
+        return torch.nn.functional.interpolate(x, mode=mode, align_corners=align_corners, **options)
+    places = torch.arange(x.numel(), dtype=torch.float32).reshape(x.shape)
+    return x.ravel()[torch.nn.functional.interpolate(places, mode=mode, **options).long()]
 
 
 def torch_affine_grid(torch, theta, size, align_corners):
@@ -49,12 +87,18 @@ CASES = [
             {"x": normal(2, 3, 100, 200), "size": (31, 37), "align_corners": True},
             {"x": normal(7, 43, 5, 12), "size": (11, 7)},  # a plane in each lane
             {"x": normal(2, 3, 2, 3), "size": (90, 130), "mode": "nearest"},
+            {"x": normal(2, 3, 120, 400), "size": (50, 31), "mode": "bicubic", "antialias": True},
+            {"x": normal(2, 3, 7, 20, 21), "scale_factor": 1.7, "mode": "trilinear"},
         ],
         empty=[{"x": x, "size": 3} for x in EMPTY],
         bad=[
             *BAD_IMAGES,
             BAD_SIZE,
-            ({"mode": "bicubic"}, ValueError, "mode must be one of"),
+            ({"mode": "lanczos"}, ValueError, "mode must be one of"),
+            ({"mode": "trilinear"}, ValueError, r"\(N, C, D, H, W\) for mode 'trilinear'"),
+            ({"scale_factor": 2.0}, ValueError, "either size or scale_factor"),
+            ({"size": None, "scale_factor": -1.0}, ValueError, "scale_factor is"),
+            ({"mode": "area", "antialias": True}, ValueError, "antialias is True"),
             ({"mode": "nearest", "align_corners": True}, ValueError, "align_corners"),
         ],
         peer=torch_resize,

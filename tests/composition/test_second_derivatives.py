@@ -68,7 +68,8 @@ def test_options_have_second_derivatives(call):
 def test_only_the_detection_ops_lack_a_second_derivative():
     without = {case.name for case in all_cases() if case.backward and not second_rule(case.record)}
     assert without == set(
-        "box_decode box_encode box_iou clip_boxes ps_roi_align ps_roi_pool roi_align roi_pool".split()
+        "box_decode box_encode box_iou clip_boxes generalized_box_iou_loss ps_roi_align \
+        ps_roi_pool roi_align roi_pool".split()
     )
     assert {key.removesuffix("@packed") for key in SECOND} <= {case.name for case in all_cases()}
 

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.xdist_group("pretrained")
 
 GPT2, LLAMA = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+WHISPER, DINO = "openai/whisper-tiny", "facebook/dinov2-small"
 both = pytest.mark.parametrize("name", [GPT2, LLAMA], ids=["gpt2", "llama"])
 
 
@@ -211,3 +212,87 @@ def test_sentences_are_embedded_as_by_transformers(example, available, transform
     np.testing.assert_allclose(embed.embed(MINILM, embed.SENTENCES), expected.numpy(), 0, 1e-5)
     embed.main(["A pet is resting."])
     assert "The cat slept" in capsys.readouterr().out.splitlines()[1]
+
+
+@pytest.fixture
+def soundfile():
+    return pytest.importorskip("soundfile")
+
+
+def vowels(rate):
+    """Two seconds of a falling voice, whose two resonances glide."""
+    time = np.arange(2 * rate)[:, None] / rate
+    harmonics = np.arange(1, 25)
+    hertz, phase = harmonics * (140 - 15 * time), 2 * np.pi * harmonics * (140 - 7.5 * time) * time
+    gains = sum(np.exp(-(((hertz - peak) / 150) ** 2)) for peak in (700 - 200 * time, 1200 + 500 * time))
+    return 0.1 * (gains * np.sin(phase) * np.sin(np.pi * time) ** 2).sum(1)
+
+
+def test_speech_gives_the_tokens_of_transformers(
+    example, available, soundfile, transformers, tmp_path, capsys
+):
+    transcribe, audio = example("transcribe"), np.float32(vowels(16_000))
+    processor = transformers.AutoProcessor.from_pretrained(available(WHISPER))
+    features = processor(audio, sampling_rate=16_000, return_tensors="pt").input_features
+    np.testing.assert_allclose(transcribe.spectrogram(audio, 80), features[0].numpy(), 0, 1e-3)
+    peer = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(WHISPER)
+    expected = peer.generate(features, task="transcribe", max_new_tokens=20)[0].tolist()
+    assert expected and transcribe.Whisper(WHISPER).tokens(audio)[:20] == expected
+
+
+@pytest.mark.parametrize(
+    ("rate", "channels", "kind"),
+    [(44_100, 2, "PCM_24"), (8_000, 1, "PCM_U8"), (48_000, 6, "FLOAT"), (8_000, 1, "ULAW")],
+)
+def test_audio_is_read_at_any_rate_and_width(example, soundfile, tmp_path, rate, channels, kind):
+    soundfile.write(tmp_path / "sound.wav", np.tile(vowels(rate)[:, None], channels), rate, kind)
+    np.testing.assert_allclose(
+        example("transcribe").read_audio(tmp_path / "sound.wav"), vowels(16_000), 0, 0.015
+    )
+
+
+def test_a_file_that_is_not_audio_gets_one_line(example, soundfile, tmp_path):
+    (tmp_path / "text.wav").write_text("not a sound")
+    soundfile.write(tmp_path / "empty.wav", np.zeros(0), 8000)
+    for name, cause in (
+        ("text.wav", "as audio: Format not"),
+        ("empty.wav", "no sound"),
+        ("absent", "No such file"),
+    ):
+        with pytest.raises(SystemExit, match=cause):
+            example("transcribe").main([str(tmp_path / name)])
+
+
+def test_a_vision_transformer_gives_the_features_of_transformers(example, transformers, torch):
+    try:
+        weights = example("pretrained").Checkpoint(DINO)
+    except SystemExit as error:
+        pytest.skip(str(error))
+    photo = np.random.default_rng(0).random((1, 3, 300, 400), np.float32)
+    with torch.no_grad():
+        pixels = torch.nn.functional.interpolate(
+            torch.tensor(photo), (98, 126), mode="bicubic", antialias=True
+        )
+        expected = transformers.AutoModel.from_pretrained(DINO)(pixels).last_hidden_state.numpy()
+
+    def apply(op, name, x, **options):
+        return op(x, weights[f"{name}.weight"], weights[f"{name}.bias"], **options)
+
+    pixels = nb.resize(photo, (98, 126), "bicubic", antialias=True)
+    patches = apply(nb.conv2d, "embeddings.patch_embeddings.projection", pixels, stride=14)
+    first, grid = np.split(weights["embeddings.position_embeddings"][0], [1])
+    patches += nb.resize(grid.T.reshape(1, -1, 37, 37), patches.shape[2:], "bicubic")
+    x = np.concatenate([weights["embeddings.cls_token"][0] + first, patches.reshape(384, -1).T])
+    for layer in (f"encoder.layer.{i}" for i in range(12)):
+        states = apply(nb.layer_norm, f"{layer}.norm1", x, eps=1e-6)
+        parts = (
+            apply(nb.linear, f"{layer}.attention.attention.{p}", states) for p in ("query", "key", "value")
+        )
+        mixed = nb.scaled_dot_product_attention(*(part.reshape(-1, 6, 64).swapaxes(0, 1) for part in parts))
+        mixed = apply(nb.linear, f"{layer}.attention.output.dense", mixed.swapaxes(0, 1).reshape(x.shape))
+        x = x + weights[f"{layer}.layer_scale1.lambda1"] * mixed
+        hidden = apply(nb.linear, f"{layer}.mlp.fc1", apply(nb.layer_norm, f"{layer}.norm2", x, eps=1e-6))
+        x = x + weights[f"{layer}.layer_scale2.lambda1"] * apply(
+            nb.linear, f"{layer}.mlp.fc2", nb.gelu(hidden)
+        )
+    np.testing.assert_allclose(apply(nb.layer_norm, "layernorm", x, eps=1e-6), expected[0], 0, 1e-3)

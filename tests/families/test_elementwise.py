@@ -139,3 +139,18 @@ def test_large_transposed_arrays_give_the_result_of_their_copies(order):
     x = np.random.default_rng(0).standard_normal((2, 9, 131, 45), np.float32).transpose(order)
     assert_array_equal(nb.negative(x), -x)
     assert_array_equal(nb.negative(x[..., ::-1]), -x[..., ::-1])
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "slopes"),
+    [
+        ("relu6", [0, 6], [0, 0]),
+        ("hardsigmoid", [0, 1], [0, 0]),
+        ("hardswish", [0, np.inf], [0, 1]),
+        ("mish", [0, np.inf], [0, 1]),
+    ],
+)
+def test_the_bounded_activations_have_their_limits_and_keep_nan(ops, name, values, slopes):
+    x = np.float32([-np.inf, np.inf, np.nan])
+    np.testing.assert_array_equal(getattr(ops, name)(x), [*values, np.nan])
+    np.testing.assert_allclose(getattr(ops, f"{name}_backward")(np.ones(3, np.float32), x)[:2], slopes, 1e-6)

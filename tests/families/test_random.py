@@ -107,3 +107,15 @@ def test_dropouts_gradient_follows_the_mask_and_not_the_values(ops):
 def test_a_shared_axis_repeats_the_mask(ops):
     y = ops.dropout(np.ones((5, 4, 30), np.float32), 0.5, 4, shared_axes=0)
     assert_array_equal(y, np.broadcast_to(2 * (nb.uniform((4, 30), 4) >= 0.5), y.shape))
+
+
+def test_a_hard_gumbel_softmax_samples_the_classes_and_has_the_soft_gradient(ops):
+    logits = np.tile(np.log(np.float32([0.7, 0.2, 0.1])), (1000, 1))
+    logits[0], logits[1, 0] = -np.inf, np.nan
+    hard, soft = ops.gumbel_softmax(logits, 3, hard=True), ops.gumbel_softmax(logits, 3)
+    assert not hard[0].any() and np.isnan(hard[1]).any()
+    assert (hard[2:] == np.eye(3)[soft[2:].argmax(1)]).all()
+    np.testing.assert_allclose(hard[2:].mean(0), [0.7, 0.2, 0.1], atol=0.05)
+    np.testing.assert_array_equal(
+        *(ops.gumbel_softmax_backward(soft, logits, 3, hard=flag) for flag in (True, False))
+    )

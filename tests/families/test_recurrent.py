@@ -44,3 +44,19 @@ def test_a_saturated_gate_has_the_slope_of_its_activation(ops, gate):
     dgates, _ = ops.lstm_cell_backward((0 * ones, ones), gates, ones)
     slopes = ops.sigmoid_backward(ones, gates[:, 1:2]), ops.tanh_backward(ones, gates[:, 2:3])
     assert_allclose(dgates[:, 1:3], np.hstack(slopes), rtol=8 * np.finfo(gate.dtype).eps)
+
+
+def test_a_grus_reset_gate_scales_its_second_bias(ops):
+    zeros = np.zeros((3, 1), np.float32)
+    _, h = ops.gru(np.zeros((1, 1, 1), np.float32), None, zeros, zeros, b_hh=np.float32([0, 0, 1]))
+    assert h.item() == pytest.approx(0.2310586, 1e-6)
+
+
+def test_a_reversed_sequence_starts_at_its_own_end(ops):
+    x, weights = np.float32([[[1], [2]], [[3], [np.nan]]]), np.ones((2, 3, 1), np.float32)
+    output, h = ops.gru(x, None, *weights, lengths=np.array([2, 1]), reverse=True)
+    expected, _ = ops.gru(np.float32([[[3], [2]], [[1], [0]]]), None, *weights, lengths=np.array([2, 1]))
+    assert output[..., 0].tolist() == [[expected[1, 0, 0], expected[0, 1, 0]], [expected[0, 0, 0], 0]]
+    assert (h == output[0]).all()
+    gradients = ops.gru_backward((output, h), x, None, *weights, lengths=np.array([2, 1]), reverse=True)
+    assert all(np.isfinite(gradient).all() for gradient in gradients if gradient is not None)

@@ -72,3 +72,15 @@ def test_r2_of_constant_and_incomplete_columns(ops):
     target = f32([[0.1, 1, 5, NAN], [0.1, 2, 5, NAN], [0.1, 3, 5, NAN], [0.1, 9, 5, NAN]] * 25)
     assert_array_equal(ops.r2_score(pred, target, "raw_values"), [0, NAN, NAN, NAN])
     assert_allclose(ops.r2_score(pred, target, "raw_values", ignore_nan=True), [0, 0.5, 0, 0], rtol=1e-6)
+
+
+def test_a_target_of_zero_masks_its_divergence(ops):
+    assert ops.kl_div(np.float32([0, -np.inf]), np.float32([1, 0])) == 0
+    assert ops.kl_div(np.float32([0, -np.inf]), np.float32([0, -np.inf]), log_target=True) == 0
+
+
+@pytest.mark.parametrize("gamma", [0.0, 0.5, 2.0])
+def test_a_certain_and_right_prediction_has_no_focal_loss_or_slope(ops, gamma):
+    arguments = np.float32([np.inf, -np.inf, 200]), np.float32([1, 0, 1]), 0.25, gamma
+    assert not ops.sigmoid_focal_loss(*arguments).any()
+    assert not ops.sigmoid_focal_loss_backward(np.ones(3, np.float32), *arguments).any()

@@ -190,3 +190,13 @@ def test_a_gradient_passes_through_frozen_layers():
     x, forward = normal(1, 3, 24, 24), network(nb, np.float32)
     saliency = nb.grad(lambda x: forward(x).sum())
     assert_close(nb.jit(saliency, freeze=True)(x), saliency(x))
+
+
+@pytest.mark.parametrize("dtypes", ["eee", "fee", "ffe", "efe"])
+def test_a_frozen_layer_may_mix_half_precision(dtypes):
+    x, weight, bias = (normal(*shape).astype(dtype) for shape, dtype in zip([(4, 8), (8, 8), (8,)], dtypes))
+
+    def f(x):
+        return nb.linear(x, weight, bias) * bias
+
+    np.testing.assert_allclose(nb.jit(f, freeze=True)(x), f(x), 5e-3, 1e-5, strict=True)

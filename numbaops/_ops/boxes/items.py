@@ -1,6 +1,22 @@
 """The work on one box, for both devices."""
 
-from ..._lang import Array, Number, exp, finish, formula, inline, like, scalar_sum, select, sqrt
+from typing import Any
+
+from ..._lang import (
+    Array,
+    Number,
+    exp,
+    finish,
+    formula,
+    inline,
+    larger,
+    like,
+    rounded_product,
+    scalar_sum,
+    select,
+    smaller,
+    sqrt,
+)
 from .._shared.boxes import (
     LEAST_SIDE,
     Box,
@@ -15,6 +31,8 @@ from .._shared.boxes import (
     set_box,
 )
 from .._shared.images import Size
+
+GUARD = 1e-7  # added to an area that divides
 
 
 @formula
@@ -51,6 +69,48 @@ def iou_gradient(i: int, grad: Array, transposed: bool, a: Array, b: Array, da: 
             slopes = _iou_slopes(grad[j, i] if transposed else grad[i, j], box, other)
             x0, y0, x1, y1 = x0 + slopes[0], y0 + slopes[1], x1 + slopes[2], y1 + slopes[3]
     set_box(da, i, (finish(x0), finish(y0), finish(x1), finish(y1)))
+
+
+def _regions(a: Box, b: Box) -> tuple[Any, ...]:
+    """The sides of the intersection and of the hull, and the areas I, U and H."""
+    common = [select(_meet(a, b), side, 0.0) for side in common_sides(a, b)]
+    hull = [larger(a[k + 2], b[k + 2]) - smaller(a[k], b[k]) for k in (0, 1)]
+    shared = rounded_product(*common)
+    return common, hull, shared, area(a) + area(b) - shared, rounded_product(*hull)
+
+
+@formula
+def _hull_term(a: Box, b: Box) -> Number:
+    _, _, shared, union, whole = _regions(a, b)
+    return 1.0 - shared / (union + GUARD) + (whole - union) / (whole + GUARD)
+
+
+@inline
+def hull_loss(i: int, a: Array, b: Array, terms: Array) -> None:
+    terms[i] = _hull_term(box_at(a, i), box_at(b, i))
+
+
+@formula
+def _hull_slopes(grad: Number, scale: Number, a: Box, b: Box) -> Box:
+    common, hull, shared, union, whole = _regions(a, b)
+    per_union, per_whole = 1.0 / (union + GUARD), 1.0 / (whole + GUARD)
+    by_union, by_whole = shared * per_union * per_union - per_whole, (union + GUARD) * per_whole * per_whole
+
+    def slope(k: int) -> Number:
+        across, outwards = 1 - k % 2, 1.0 if k >= 2 else -1.0
+        inner = select(a[k] == b[k], 0.5, like(a[k] < b[k] if k >= 2 else a[k] > b[k], grad))
+        dshared, darea = common[across] * inner, a[across + 2] - a[across]
+        total = by_union * (darea - dshared) - per_union * dshared + by_whole * hull[across] * (1.0 - inner)
+        return outwards * grad * scale * total
+
+    return tuple(map(slope, range(4)))
+
+
+@inline
+def hull_gradients(i: int, grad: Array, scale: float, a: Array, b: Array, da: Array, db: Array) -> None:
+    upstream = grad[min(i, grad.size - 1)]
+    set_box(da, i, _hull_slopes(upstream, scale, box_at(a, i), box_at(b, i)))
+    set_box(db, i, _hull_slopes(upstream, scale, box_at(b, i), box_at(a, i)))
 
 
 @inline

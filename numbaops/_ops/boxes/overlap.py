@@ -1,21 +1,27 @@
 """The overlap of boxes."""
 
+from ..._algorithms.elementwise import map_elements
 from ..._algorithms.items import each
 from ..._dispatch.front import (
     Array,
     Floats,
     Out,
+    Reduction,
     backends,
     backward_of,
     check_shape,
+    empty,
+    inline,
     op,
     result,
     several,
 )
+from ..._lang import times
 from .._shared.boxes import check_boxes
+from .._shared.reduction_option import check_loss_grad, loss_result, reduction_scale
 from . import items
 
-__all__ = ["box_iou", "box_iou_backward"]
+__all__ = ["box_iou", "box_iou_backward", "generalized_box_iou_loss", "generalized_box_iou_loss_backward"]
 
 device = backends(__name__)
 
@@ -59,4 +65,58 @@ def box_iou_backward(grad: Floats, a: Floats, b: Floats, *, out: Out = None) -> 
     da, db = result(out_a, a.shape, a), result(out_b, b.shape, b)
     each(items.iou_gradient, a.shape[0], 32 * b.shape[0], (grad, False, a, b, da))
     each(items.iou_gradient, b.shape[0], 32 * a.shape[0], (grad, True, b, a, db))
+    return da, db
+
+
+@inline
+def _check_pairs(a: Array, b: Array) -> None:
+    check_boxes("a", a)
+    check_shape("b", b, a.shape)
+    check_boxes("b", b)
+
+
+@op
+def generalized_box_iou_loss(
+    a: Floats, b: Floats, reduction: Reduction = "none", *, out: Out = None
+) -> Array:
+    """One less the IoU of each pair of ``(N, 4)`` boxes, plus the share of their hull that neither covers.
+
+    With the areas of the intersection I, the union U and the smallest box H around both::
+
+        loss = 1 - I / (U + ε) + (H - U) / (H + ε),  ε = 1e-7
+
+    Examples
+    --------
+    >>> generalized_box_iou_loss([[0, 0, 1, 1]], [[3, 0, 4, 1]]).round(6)
+    array([1.5])
+    """
+    _check_pairs(a, b)
+    terms = empty(a.shape[:1], a)
+    loss = loss_result(out, reduction, terms.shape, a)
+    each(items.hull_loss, terms.size, 32, (a, b, terms))
+    map_elements(times, terms.shape, (terms,), (reduction_scale(reduction, terms.shape),), (loss,))
+    return loss
+
+
+@backward_of(generalized_box_iou_loss, "a", "b")
+def generalized_box_iou_loss_backward(
+    grad: Floats, a: Floats, b: Floats, reduction: Reduction = "none", *, out: Out = None
+) -> tuple[Array, Array]:
+    """The gradients of `generalized_box_iou_loss`.
+
+    When `a` moves, ``dU = d area(a) - dI``, and::
+
+        d loss = -dI / (U + ε) + (I / (U + ε)² - 1 / (H + ε)) dU + (U + ε) / (H + ε)² dH
+
+    The inner edge of a pair moves I, and the outer one H. Edges that coincide share both.
+    """
+    _check_pairs(a, b)
+    check_loss_grad(grad, reduction, a.shape[:1])
+    out_a, out_b = several(out, 2)
+    da, db, scale = (
+        result(out_a, a.shape, a),
+        result(out_b, b.shape, b),
+        reduction_scale(reduction, a.shape[:1]),
+    )
+    each(items.hull_gradients, a.shape[0], 64, (grad.reshape(grad.size), scale, a, b, da, db))
     return da, db

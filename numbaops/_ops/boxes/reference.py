@@ -14,6 +14,7 @@ __all__ = [
     "box_iou",
     "boxes_inside",
     "clip_boxes",
+    "generalized_box_iou_loss",
     "grid_anchors",
 ]
 
@@ -66,3 +67,12 @@ def base_anchors(
 def grid_anchors(base: ArrayLike, stride: Any, grid_size: Any) -> np.ndarray:
     cells = np.indices(tuple(np.broadcast_to(grid_size, 2))).reshape(2, -1).T[:, ::-1]
     return (np.tile(cells * _xy(stride), 2)[:, None] + np.asarray(base, np.float64)).reshape(-1, 4)
+
+
+def generalized_box_iou_loss(a: ArrayLike, b: ArrayLike, reduction: str = "none") -> np.ndarray:
+    (a_low, a_high), (b_low, b_high) = _corners(a), _corners(b)
+    common = (np.minimum(a_high, b_high) - np.maximum(a_low, b_low)).clip(0).prod(-1)
+    union = (a_high - a_low).prod(-1) + (b_high - b_low).prod(-1) - common
+    hull = (np.maximum(a_high, b_high) - np.minimum(a_low, b_low)).prod(-1)
+    terms = 1 - common / (union + 1e-7) + (hull - union) / (hull + 1e-7)
+    return terms if reduction == "none" else terms.sum() / (max(len(terms), 1) if reduction == "mean" else 1)

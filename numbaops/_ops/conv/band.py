@@ -115,7 +115,7 @@ def list_taps(band: Band, down: Sweep, across: Sweep, channels: int, offsets: Ar
 
 
 @inline
-def _inside(run: Run, size: int) -> tuple[int, int]:
+def places_inside(run: Run, size: int) -> tuple[int, int]:
     """How many places of `run` lie before an axis of this `size`, and how many on it."""
     first, step, count = run
     before = min(max(ceil_div(-first, step), 0), count)
@@ -128,7 +128,10 @@ def _pack_planes(image: Array, rows: Run, columns: Run, band: Band, packed: Arra
 
     Every store is a whole vector. Its dead lanes are zeros, which the next row may overwrite.
     """
-    (above, height), (before, width) = _inside(rows, image.shape[1]), _inside(columns, image.shape[2])
+    (above, height), (before, width) = (
+        places_inside(rows, image.shape[1]),
+        places_inside(columns, image.shape[2]),
+    )
     top, left, stride = rows[0] + above * rows[1], columns[0] + before * columns[1], columns[1]
     reach, is_padded = (width - 1) * stride + 1, height < rows[2] or width < columns[2]
     corner = address_of(image) + top * image.strides[1] + left * image.itemsize

@@ -4,6 +4,7 @@ from ..._lang import Array, inline
 from ..._runtime import Shape, ceil_div, fill, or_empty
 from . import direct, direct_tiles, direct_weight, unfolded, winograd
 from .contrast import high_contrast_tiles
+from .cpu_patches import fold, unfold  # noqa: F401
 from .geometry import Axis, Window
 from .winograd_transforms import Tiling
 

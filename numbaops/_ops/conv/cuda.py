@@ -20,6 +20,7 @@ from ..._runtime.cuda import (
     warp_range,
     warp_sum,
 )
+from .cuda_patches import fold, unfold  # noqa: F401
 from .geometry import Sweep, Window, phase_count, sweep_of
 
 DEPTH = 16  # of a tile in shared memory

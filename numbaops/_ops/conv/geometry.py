@@ -3,36 +3,25 @@
 import math
 from typing import Annotated, Any, NamedTuple
 
-from ..._dispatch.front import Shape, ceil_div, fail, inline
+from ..._dispatch.front import Shape, ceil_div, fail, inline, length_of
 from ..._dispatch.kinds import INTEGERS, PAIR, OptionKind
-
-Two = tuple[int, int]
+from .._shared.images import axis_names, in_form_of, last_sides, sides_of, volume_shape
 
 _SAME = -(2**62)
-"""What ``padding="same"`` arrives as. No integer option can be this large."""
+"""What ``padding="same"`` arrives as."""
 
 
-def _length(name: str, value: Any) -> Two:
-    if len(INTEGERS.convert(name, value)) != 1:
-        fail(ValueError, "{} must be one integer, not {!r}", name, value)
-    return PAIR.convert(name, value)
+def _padding(name: str, value: Any) -> Shape:
+    if not isinstance(value, str):
+        return INTEGERS.convert(name, value)
+    if value not in ("same", "valid"):
+        fail(ValueError, "{} must be 'same', 'valid' or a number of pixels, not {!r}", name, value)
+    return (_SAME if value == "same" else 0,)
 
 
-def _padding(numbers: Any) -> OptionKind:
-    def convert(name: str, value: Any) -> Two:
-        if not isinstance(value, str):
-            return numbers(name, value)
-        if value not in ("same", "valid"):
-            fail(ValueError, "{} must be 'same', 'valid' or a number of pixels, not {!r}", name, value)
-        return (_SAME, _SAME) if value == "same" else (0, 0)
-
-    return OptionKind(convert, listed="pair", accepts=f"{PAIR.accepts} | Literal['same', 'valid']")
-
-
-Length = Annotated[Any, OptionKind(_length, listed="pair", accepts=PAIR.accepts)]
-"""An option of a 1-D convolution. It arrives twice, as a `Pair` does."""
-Padding = Annotated[Any, _padding(PAIR.convert)]
-LengthPadding = Annotated[Any, _padding(_length)]
+Padding = Annotated[
+    Any, OptionKind(_padding, listed="integers", accepts=f"{PAIR.accepts} | Literal['same', 'valid']")
+]
 
 
 class Axis(NamedTuple):
@@ -48,6 +37,19 @@ class Window(NamedTuple):
     down: Axis
     across: Axis
     groups: int
+
+
+POINT = Axis(1, 1, 0, 1)
+
+
+class Geometry(NamedTuple):
+    """A convolution of any rank, as one of volumes. The shapes are ``(N, C, D, H, W)``."""
+
+    depth: Axis
+    window: Window
+    x: Shape
+    weight: Shape
+    y: Shape
 
 
 class Sweep(NamedTuple):
@@ -93,111 +95,120 @@ def sweep_of(axis: Axis, transposed: bool, phase: int, size: int) -> Sweep:
 
 
 @inline
-def _check_axis(axis: Axis, x: Shape, weight: Shape) -> None:
+def _check_axis(axis: Axis, x: Shape, owner: str, window: Shape) -> None:
     if axis.taps < 1:
-        fail(ValueError, "weight has shape {}, so its window is empty", weight)
+        fail(ValueError, "the window is empty for {} {}", owner, window)
     for name, value, least in (
         ("stride", axis.stride, 1),
         ("dilation", axis.dilation, 1),
         ("padding", axis.padding, 0),
     ):
         if not least <= value < 2**31:
-            message = "{} is {}, but must be from {} to 2^31 - 1 (x has shape {}, weight {})"
-            fail(ValueError, message, name, value, least, x, weight)
+            message = "{} is {}, but must be from {} to 2^31 - 1 (x has shape {}, {} {})"
+            fail(ValueError, message, name, value, least, x, owner, window)
 
 
 @inline
-def _check_ranks(x: Shape, weight: Shape, rank: int, x_axes: str, weight_axes: str) -> None:
-    if len(x) != rank:
-        fail(ValueError, "x must have shape {}, not {}", x_axes, x)
-    if len(weight) != rank:
-        fail(ValueError, "weight must have shape {}, not {}", weight_axes, weight)
-
-
-@inline
-def _check_channels(x: Shape, weight: Shape, groups: int, transposed: bool) -> None:
-    if groups < 1 or weight[0] % groups or x[1] % groups:
+def _shapes(rank: int, x: Shape, weight: Shape, groups: int, transposed: bool) -> tuple[Shape, Shape]:
+    """The checked shapes of `x` and `weight`, with five axes each."""
+    volume = volume_shape(x, rank)
+    if len(weight) != rank + 2:
+        channels = "in, out / groups" if transposed else "out, in / groups"
+        fail(ValueError, "weight must have shape ({}, {}), not {}", channels, axis_names(rank), weight)
+    first, second = length_of(weight, 0), length_of(weight, 1)
+    if groups < 1 or first % groups or volume[1] % groups:
         message = "groups is {}, but must be positive and divide the channels of x {} and weight {}"
         fail(ValueError, message, groups, x, weight)
-    if weight[0] != x[1] if transposed else weight[1] != x[1] // groups:
+    if first != volume[1] if transposed else second != volume[1] // groups:
         fail(ValueError, "the channels of x {} do not match weight {} with groups={}", x, weight, groups)
+    return volume, (first, second) + last_sides(weight, rank, 1)
 
 
 @inline
-def _slide(index: int, x: Shape, weight: Shape, stride: Two, padding: Two, dilation: Two) -> tuple[Axis, int]:
-    """The window along the axis `index`, -2 or -1, and the number of places that it takes."""
-    reach, same = dilation[index] * (weight[index] - 1), padding[index] == _SAME
-    axis = Axis(weight[index], stride[index], 0 if same else padding[index], dilation[index])
-    _check_axis(axis, x, weight)
+def axes_of(
+    rank: int, taps: Shape, stride: Shape, padding: Shape, dilation: Shape
+) -> tuple[Axis, Axis, Axis]:
+    steps, gaps = sides_of("stride", stride, rank, 1), sides_of("dilation", dilation, rank, 1)
+    margins = sides_of("padding", padding, rank, 0)
+    return (
+        Axis(taps[0], steps[0], margins[0], gaps[0]),
+        Axis(taps[1], steps[1], margins[1], gaps[1]),
+        Axis(taps[2], steps[2], margins[2], gaps[2]),
+    )
+
+
+@inline
+def slide(given: Axis, size: int, x: Shape, name: str, window: Shape) -> tuple[Axis, int]:
+    """The checked axis, and the number of places that it takes in `size`. The rest is for errors."""
+    reach, same = given.dilation * (given.taps - 1), given.padding == _SAME
+    axis = Axis(given.taps, given.stride, 0 if same else given.padding, given.dilation)
+    _check_axis(axis, x, name, window)
     if same and axis.stride != 1:
         fail(ValueError, "padding='same' needs a stride of 1, not {}", axis.stride)
-    padded = x[index] + (reach if same else 2 * axis.padding)
+    padded = size + (reach if same else 2 * axis.padding)
     if padded <= reach:
-        message = "the window of weight {} spans {}, but x {} has only {} there with its padding"
-        fail(ValueError, message, weight, reach + 1, x, padded)
+        message = "the window of {} {} spans {}, but x {} has only {} there with its padding"
+        fail(ValueError, message, name, window, reach + 1, x, padded)
     before = reach // 2 if same else axis.padding
     return Axis(axis.taps, axis.stride, before, axis.dilation), (padded - reach - 1) // axis.stride + 1
 
 
 @inline(memoize=True)
-def window_1d(
-    x: Shape, weight: Shape, stride: Two, padding: Two, dilation: Two, groups: int
-) -> tuple[Window, Shape]:
-    """The window of `conv1d`, as that of images one pixel high, and the shape of the result."""
-    _check_ranks(x, weight, 3, "(N, C, L)", "(out, in / groups, k)")
-    _check_channels(x, weight, groups, False)
-    across, length = _slide(-1, x, weight, stride, padding, dilation)
-    return Window(Axis(1, 1, 0, 1), across, groups), (x[0], weight[0], length)
-
-
-@inline(memoize=True)
-def window_2d(
-    x: Shape, weight: Shape, stride: Two, padding: Two, dilation: Two, groups: int
-) -> tuple[Window, Shape]:
-    """The window of `conv2d`, and the shape of the result."""
-    _check_ranks(x, weight, 4, "(N, C, H, W)", "(out, in / groups, kh, kw)")
-    _check_channels(x, weight, groups, False)
-    down, height = _slide(-2, x, weight, stride, padding, dilation)
-    across, width = _slide(-1, x, weight, stride, padding, dilation)
-    return Window(down, across, groups), (x[0], weight[0], height, width)
+def sliding(
+    rank: int, x: Shape, weight: Shape, stride: Shape, padding: Shape, dilation: Shape, groups: int
+) -> tuple[Geometry, Shape]:
+    """The geometry of a convolution, and the shape of its result."""
+    volume, filters = _shapes(rank, x, weight, groups, False)
+    axes = axes_of(rank, filters[2:], stride, padding, dilation)
+    depth, slices = slide(axes[0], volume[2], x, "weight", weight)
+    down, height = slide(axes[1], volume[3], x, "weight", weight)
+    across, width = slide(axes[2], volume[4], x, "weight", weight)
+    y = volume[0], filters[0], slices, height, width
+    return Geometry(depth, Window(down, across, groups), volume, filters, y), in_form_of(x, rank, y)
 
 
 @inline
-def _transposed_length(
-    index: int, axis: Axis, x: Shape, weight: Shape, extra: Two, output_size: Two | None
+def _stamped_length(
+    k: int, rank: int, axis: Axis, x: Shape, weight: Shape, output_padding: Shape, output_size: Shape | None
 ) -> int:
-    """The size of a transposed convolution's result along the axis `index`, -2 or -1."""
-    _check_axis(axis, x, weight)
-    if not 0 <= extra[index] < max(axis.stride, axis.dilation):
-        fail(ValueError, "output_padding is {}, but must be from 0 to below the stride or dilation", extra)
-    default = (x[index] - 1) * axis.stride - 2 * axis.padding + axis.dilation * (axis.taps - 1) + 1
-    size = default + extra[index]
+    """The size of a transposed convolution's result along the `k`-th of three axes."""
+    _check_axis(axis, x, "weight", weight)
+    length, extra = last_sides(x, rank, 1)[k], sides_of("output_padding", output_padding, rank, 0)[k]
+    if not 0 <= extra < max(axis.stride, axis.dilation):
+        message = "output_padding is {}, but must be from 0 to below the stride or dilation"
+        fail(ValueError, message, output_padding)
+    default = (length - 1) * axis.stride - 2 * axis.padding + axis.dilation * (axis.taps - 1) + 1
+    size = default + extra
     if output_size is not None:
-        size = output_size[index]
-        if abs(size - default) >= axis.stride:
+        size = sides_of("output_size", output_size, rank, 1)[k]
+        if not default - axis.stride < size < default + axis.stride:
             message = "output_size is {}, but {} is not within stride - 1 of the default {} for x {}"
             fail(ValueError, message, output_size, size, default, x)
-    if size < 1 or x[index] < 1:
+    if size < 1 or length < 1:
         fail(ValueError, "x {} and weight {} with padding {} leave no pixels", x, weight, axis.padding)
     return size
 
 
 @inline(memoize=True)
-def transposed_window(
+def stamping(
+    rank: int,
     x: Shape,
     weight: Shape,
-    stride: Two,
-    padding: Two,
-    output_padding: Two,
+    stride: Shape,
+    padding: Shape,
+    output_padding: Shape,
     groups: int,
-    dilation: Two,
-    output_size: Two | None,
-) -> tuple[Window, Shape]:
-    """The window of the convolution that `conv_transpose2d` transposes, and the shape of the result."""
-    _check_ranks(x, weight, 4, "(N, C, H, W)", "(in, out / groups, kh, kw)")
-    _check_channels(x, weight, groups, True)
-    down = Axis(weight[2], stride[0], padding[0], dilation[0])
-    across = Axis(weight[3], stride[1], padding[1], dilation[1])
-    height = _transposed_length(-2, down, x, weight, output_padding, output_size)
-    width = _transposed_length(-1, across, x, weight, output_padding, output_size)
-    return Window(down, across, groups), (x[0], weight[1] * groups, height, width)
+    dilation: Shape,
+    output_size: Shape | None,
+) -> tuple[Geometry, Shape]:
+    """`sliding` for a transposed convolution. The window is that of the convolution that it transposes."""
+    volume, filters = _shapes(rank, x, weight, groups, True)
+    depth, down, across = axes_of(rank, filters[2:], stride, padding, dilation)
+    y = (
+        volume[0],
+        filters[1] * groups,
+        _stamped_length(0, rank, depth, x, weight, output_padding, output_size),
+        _stamped_length(1, rank, down, x, weight, output_padding, output_size),
+        _stamped_length(2, rank, across, x, weight, output_padding, output_size),
+    )
+    return Geometry(depth, Window(down, across, groups), volume, filters, y), in_form_of(x, rank, y)

@@ -10,12 +10,12 @@ from ..._algorithms.gemm import matrix_product
 from ..._dispatch.front import Shape, empty
 from ..._lang import Array, inline, lanes, view_as
 from ..._runtime import ceil_div, kernel
-from .geometry import Axis, Window
+from .geometry import POINT, Window
 
 ELEMENTS = 1 << 20  # in the rows that are unfolded at one time,
 LEAST_ROWS = 256  # unless so few would not pay for reading the weights
 
-_POINT = Window(Axis(1, 1, 0, 1), Axis(1, 1, 0, 1), 1)
+_POINT = Window(POINT, POINT, 1)
 
 
 @inline

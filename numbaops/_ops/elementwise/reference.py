@@ -33,6 +33,8 @@ __all__ = [
     "floor",
     "gammaln",
     "gelu",
+    "hardsigmoid",
+    "hardswish",
     "hypot",
     "leaky_relu",
     "log",
@@ -45,11 +47,14 @@ __all__ = [
     "logit",
     "maximum",
     "minimum",
+    "mish",
     "multiply",
     "negative",
     "power",
+    "prelu",
     "reciprocal",
     "relu",
+    "relu6",
     "remainder",
     "rint",
     "rsqrt",
@@ -315,3 +320,26 @@ def remainder(a: ArrayLike, b: ArrayLike) -> np.ndarray:
 
 def where(condition: ArrayLike, a: ArrayLike, b: ArrayLike) -> np.ndarray:
     return np.where(condition, _real(a), _real(b))
+
+
+def relu6(x: ArrayLike) -> np.ndarray:
+    return np.asarray(x, np.float64).clip(0, 6)
+
+
+def hardsigmoid(x: ArrayLike) -> np.ndarray:
+    return relu6(np.asarray(x, np.float64) + 3) / 6
+
+
+def hardswish(x: ArrayLike) -> np.ndarray:
+    return np.asarray(x, np.float64).clip(-3) * hardsigmoid(x)
+
+
+def mish(x: ArrayLike) -> np.ndarray:
+    x = np.asarray(x, np.float64).clip(-1000)
+    return x * np.tanh(softplus(x))
+
+
+def prelu(x: ArrayLike, weight: ArrayLike) -> np.ndarray:
+    x, weight = np.asarray(x, np.float64), np.asarray(weight, np.float64)
+    slopes = weight.reshape(() if weight.size == 1 else (weight.size, *[1] * (x.ndim - 2)))
+    return np.where(x < 0, slopes * np.where(slopes == 0, 0.0, x), x)

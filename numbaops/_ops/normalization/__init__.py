@@ -1,4 +1,4 @@
-"""Batch, layer, RMS, group and weight normalisation, and scaling to unit length.
+"""Batch, layer, RMS, group, instance and weight normalisation, scaling to unit length, and cosines.
 
 All keep their accuracy where a variance would cancel, overflow or vanish. See `formulas`.
 """
@@ -10,8 +10,12 @@ from .channels import (
     group_norm,
     group_norm_backward,
     group_norm_forward,
+    instance_norm,
+    instance_norm_backward,
+    instance_norm_forward,
     update_running_stats,
 )
+from .cosines import cosine_similarity, cosine_similarity_backward
 from .lengths import normalize, normalize_backward, weight_norm, weight_norm_backward
 from .rows import (
     layer_norm,
@@ -26,9 +30,14 @@ __all__ = [
     "batch_norm",
     "batch_norm_backward",
     "batch_norm_forward",
+    "cosine_similarity",
+    "cosine_similarity_backward",
     "group_norm",
     "group_norm_backward",
     "group_norm_forward",
+    "instance_norm",
+    "instance_norm_backward",
+    "instance_norm_forward",
     "layer_norm",
     "layer_norm_backward",
     "layer_norm_forward",

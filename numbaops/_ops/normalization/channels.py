@@ -13,6 +13,7 @@ from ..._dispatch.front import (
     fail,
     forward_of,
     inline,
+    length_of,
     op,
     or_empty,
     several,
@@ -183,7 +184,52 @@ def group_norm_backward(
     return gradients(group_plan(x.shape, num_groups, eps), grad, x, weight, bias, saved, out)
 
 
+@inline
+def _instance_plan(x: Array, eps: float) -> Normalization:
+    return group_plan(x.shape, max(length_of(x.shape + (1, 1), 1), 1), eps)
+
+
+@op(saves=True)
+def instance_norm(
+    x: Floats, weight: Floats | None = None, bias: Floats | None = None, eps: float = 1e-5, *, out: Out = None
+) -> tuple[Array, Saved]:
+    """Standardise each channel of each sample of ``(N, C, ...)``: `group_norm` with C groups.
+
+    ::
+
+        y = z * weight + bias,  z = (x - mean(x[n, c])) / sqrt(var(x[n, c]) + eps)
+
+    Examples
+    --------
+    >>> instance_norm([[[1.0, 3.0], [10.0, 30.0]]], eps=0)
+    array([[[-1.,  1.],
+            [-1.,  1.]]])
+    """
+    plan = _instance_plan(x, eps)
+    return normalized(plan, x, weight, bias, statistics(plan, x, None), out)
+
+
+@backward_of(instance_norm, "x", "weight", "bias")
+def instance_norm_backward(
+    grad: Floats,
+    x: Floats,
+    weight: Floats | None = None,
+    bias: Floats | None = None,
+    eps: float = 1e-5,
+    *,
+    saved: Saved = None,
+    out: Out = None,
+) -> Gradients:
+    """The gradients of `instance_norm`: those of `layer_norm_backward`, with each ``x[n, c]`` as a row.
+
+    ::
+
+        dx = weight * (grad - mean(grad) - z * mean(grad * z)) / sqrt(var + eps)
+        dweight = sum(grad * z),  dbias = sum(grad),  over each channel
+    """
+    return gradients(_instance_plan(x, eps), grad, x, weight, bias, saved, out)
+
+
+instance_norm_forward = forward_of(instance_norm)
 batch_norm_forward = forward_of(batch_norm)
-
-
 group_norm_forward = forward_of(group_norm)

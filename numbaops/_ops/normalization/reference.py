@@ -11,7 +11,9 @@ from .._shared.reference import divided_sum, large_unit
 
 __all__ = [
     "batch_norm",
+    "cosine_similarity",
     "group_norm",
+    "instance_norm",
     "layer_norm",
     "normalize",
     "rms_norm",
@@ -106,3 +108,14 @@ def weight_norm(v: ArrayLike, g: ArrayLike, axis: int = 0) -> np.ndarray:
     v = np.asarray(v, np.float64)
     norms = _length(v, _other_axes(axis, v.ndim))
     return _affine(_divided(v, norms), g, None, axis)
+
+
+def instance_norm(
+    x: ArrayLike, weight: Optional = None, bias: Optional = None, eps: float = 1e-5
+) -> np.ndarray:
+    return group_norm(x, max(np.shape(x)[1], 1), weight, bias, eps)
+
+
+def cosine_similarity(a: ArrayLike, b: ArrayLike, axis: int = -1, eps: float = 1e-8) -> np.ndarray:
+    u, v = (normalize(x, axis, eps) for x in np.broadcast_arrays(a, b))
+    return (u * v).sum(axis)

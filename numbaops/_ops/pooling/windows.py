@@ -1,11 +1,23 @@
 """Where the windows of a pooling lie, and the taps that average them."""
 
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from ..._dispatch.front import Array, Shape, ceil_div, fail, inline
+from ..._dispatch.kinds import INTEGERS, OptionKind
 from ..._lang import compiled
-from .._shared.images import Size, check_sides, image_shape
+from .._shared.images import MAX_SIDE, Sides, in_form_of, sides_of, volume_shape
 from .._shared.separable import Taps, blank_table, finished_taps
+
+_KEPT = -(2**62)
+"""What None in an adaptive size arrives as."""
+
+
+def _output_size(name: str, value: Any) -> Shape:
+    listed = [_KEPT if x is None else x for x in value] if isinstance(value, tuple | list) else value
+    return INTEGERS.convert(name, listed)
+
+
+OutputSize = Annotated[Any, OptionKind(_output_size, listed="integers", accepts="int | Sequence[int | None]")]
 
 
 class PoolAxis(NamedTuple):
@@ -25,6 +37,31 @@ class Windows(NamedTuple):
     digits: int
 
 
+class Stages(NamedTuple):
+    """The shapes, as images, of the source and the target of a pooling's two stages.
+
+    It pools each slice, and then for a volume the image whose rows are those slices.
+    """
+
+    x: Shape
+    pooled_slices: Shape
+    slices_as_rows: Shape
+    y: Shape
+
+
+class Pooling(NamedTuple):
+    planes: Windows
+    depth: Windows
+    stages: Stages
+
+
+@inline
+def _stages(volume: Shape, sides: Sides) -> Stages:
+    planes, area = volume[0] * volume[1], sides[1] * sides[2]
+    pooled = (planes, volume[2], sides[1], sides[2])
+    return Stages((planes,) + volume[2:], pooled, (planes, 1, volume[2], area), (planes, 1, sides[0], area))
+
+
 @inline
 def _axis(size: int, kernel: int, stride: int, padding: int, ceil_mode: bool) -> PoolAxis:
     slack = size + 2 * padding - kernel
@@ -40,27 +77,83 @@ def _bits_below(limit: int) -> int:
     return bits
 
 
-@inline(memoize=True)
-def pooling_windows(
-    shape: Shape, kernel_size: Size, stride: Size | None, padding: Size, ceil_mode: bool
-) -> tuple[Windows, Shape]:
-    """The checked windows, and the shape of the result."""
-    batch, channels, height, width = image_shape(shape)
-    step = kernel_size if stride is None else stride
-    check_sides("kernel_size", kernel_size)
-    check_sides("stride", step)
-    if not (0 <= padding[0] <= kernel_size[0] // 2 and 0 <= padding[1] <= kernel_size[1] // 2):
-        fail(ValueError, "padding is {}, but must be from 0 to half of kernel_size {}", padding, kernel_size)
-    if kernel_size[0] > height + 2 * padding[0] or kernel_size[1] > width + 2 * padding[1]:
-        fail(ValueError, "kernel_size {} exceeds x of shape {} with padding {}", kernel_size, shape, padding)
-    shift = _bits_below(kernel_size[1])
-    code_bits = _bits_below(kernel_size[0]) + shift
+@inline
+def _checked_volume(shape: Shape, rank: int) -> Shape:
+    volume = volume_shape(shape, rank)
+    if min(volume[2:]) < 1 or max(volume[2:]) > MAX_SIDE or (rank == 3 and volume[3] * volume[4] > MAX_SIDE):
+        fail(
+            ValueError,
+            "x has shape {}, but a side, or a slice, must have from 1 to {} pixels",
+            shape,
+            MAX_SIDE,
+        )
+    return volume
+
+
+@inline
+def _check_sides(name: str, option: Shape, sides: Sides) -> None:
+    if min(sides) < 1 or max(sides) > MAX_SIDE:
+        fail(ValueError, "{} is {}, but must be from 1 to {}", name, option, MAX_SIDE)
+
+
+@inline
+def _windows(down: PoolAxis, across: PoolAxis, kernel_size: Shape) -> Windows:
+    shift = _bits_below(across.kernel)
+    code_bits = _bits_below(down.kernel) + shift
     if code_bits > 31:
         fail(ValueError, "kernel_size is {}, which is too large a window", kernel_size)
-    down = _axis(height, kernel_size[0], step[0], padding[0], ceil_mode)
-    across = _axis(width, kernel_size[1], step[1], padding[1], ceil_mode)
-    windows = Windows(down, across, shift, max(1, ceil_div(code_bits, 8)))
-    return windows, (batch, channels, down.windows, across.windows)
+    return Windows(down, across, shift, max(1, ceil_div(code_bits, 8)))
+
+
+@inline(memoize=True)
+def pooling(
+    rank: int, shape: Shape, kernel_size: Shape, stride: Shape | None, padding: Shape, ceil_mode: bool
+) -> tuple[Pooling, Shape]:
+    """The checked windows, and the shape of the result."""
+    volume, step = _checked_volume(shape, rank), kernel_size if stride is None else stride
+    kernels, steps = sides_of("kernel_size", kernel_size, rank, 1), sides_of("stride", step, rank, 1)
+    margins = sides_of("padding", padding, rank, 0)
+    _check_sides("kernel_size", kernel_size, kernels)
+    _check_sides("stride", step, steps)
+    for k in range(3):
+        if not 0 <= margins[k] <= kernels[k] // 2:
+            fail(
+                ValueError,
+                "padding is {}, but must be from 0 to half of kernel_size {}",
+                padding,
+                kernel_size,
+            )
+        if kernels[k] > volume[2 + k] + 2 * margins[k]:
+            fail(
+                ValueError,
+                "kernel_size {} exceeds x of shape {} with padding {}",
+                kernel_size,
+                shape,
+                padding,
+            )
+    depth = _axis(volume[2], kernels[0], steps[0], margins[0], ceil_mode)
+    down = _axis(volume[3], kernels[1], steps[1], margins[1], ceil_mode)
+    across = _axis(volume[4], kernels[2], steps[2], margins[2], ceil_mode)
+    sides, each = (
+        (depth.windows, down.windows, across.windows),
+        _axis(down.windows * across.windows, 1, 1, 0, False),
+    )
+    plan = Pooling(
+        _windows(down, across, kernel_size), _windows(depth, each, kernel_size), _stages(volume, sides)
+    )
+    return plan, in_form_of(shape, rank, volume[:2] + sides)
+
+
+@inline(memoize=True)
+def adaptive_pooling(rank: int, shape: Shape, output_size: Shape) -> tuple[Stages, Shape]:
+    volume, given = _checked_volume(shape, rank), sides_of("output_size", output_size, rank, 1)
+    sides = (
+        volume[2] if given[0] == _KEPT else given[0],
+        volume[3] if given[1] == _KEPT else given[1],
+        volume[4] if given[2] == _KEPT else given[2],
+    )
+    _check_sides("output_size", output_size, sides)
+    return _stages(volume, sides), in_form_of(shape, rank, volume[:2] + sides)
 
 
 @compiled
@@ -69,38 +162,27 @@ def _fill_sliding(axis: PoolAxis, count_padding: bool, bounds: Array, weights: A
         start = o * axis.stride - axis.padding
         stop = min(start + axis.kernel, axis.size + axis.padding)
         bounds[0, o], bounds[1, o] = max(start, 0), min(stop, axis.size)
-        weights[0, o] = weights[1, o] = 1 / (stop - start if count_padding else bounds[1, o] - bounds[0, o])
-
-
-@compiled
-def _fill_adaptive(size: int, bounds: Array, weights: Array) -> None:
-    windows = bounds.shape[1]
-    for o in range(windows):
-        bounds[0, o], bounds[1, o] = o * size // windows, ceil_div((o + 1) * size, windows)
-        weights[0, o] = weights[1, o] = 1 / (bounds[1, o] - bounds[0, o])
+        weights[0, o] = 1 / (stop - start if count_padding else bounds[1, o] - bounds[0, o])
 
 
 @inline
 def _sliding(axis: PoolAxis, count_padding: bool, transposed: bool) -> Taps:
-    table = blank_table(axis.windows)
+    table = blank_table(axis.windows, 1)
     _fill_sliding(axis, count_padding, table[0], table[1])
     return finished_taps(table, axis.size, transposed)
 
 
-@inline
-def _adaptive(size: int, windows: int, transposed: bool) -> Taps:
-    table = blank_table(windows)
-    _fill_adaptive(size, table[0], table[1])
-    return finished_taps(table, size, transposed)
-
-
 @inline(memoize=True)
-def sliding_taps(windows: Windows, count_padding: bool, transposed: bool) -> tuple[Taps, Taps]:
-    return _sliding(windows.down, count_padding, transposed), _sliding(
-        windows.across, count_padding, transposed
+def sliding_taps(plan: Pooling, count_padding: bool, transposed: bool) -> tuple[Taps, Taps, Taps]:
+    return (
+        _sliding(plan.depth.down, count_padding, transposed),
+        _sliding(plan.planes.down, count_padding, transposed),
+        _sliding(plan.planes.across, count_padding, transposed),
     )
 
 
-@inline(memoize=True)
-def adaptive_taps(size: Size, output_size: Size, transposed: bool) -> tuple[Taps, Taps]:
-    return _adaptive(size[0], output_size[0], transposed), _adaptive(size[1], output_size[1], transposed)
+@inline
+def volume_shapes(stages: Stages, transposed: bool) -> tuple[Shape, Shape]:
+    """The `shapes` for `map_volumes`."""
+    pooled = (stages.x[0], stages.y[2]) + stages.pooled_slices[2:]
+    return (pooled, stages.x) if transposed else (stages.x, pooled)

@@ -2,7 +2,7 @@
 
 from numba import types
 
-from ..._lang import Number, Words, exp, formula, select
+from ..._lang import Number, Words, exp, formula, log, log1p, open_unit, select
 
 
 @formula
@@ -41,3 +41,19 @@ def log_var_gradient(noise: Number, grad: Number, log_var: Number, options: None
 @formula
 def sample_gradients(noise: Number, grad: Number, log_var: Number) -> tuple[Number, Number]:
     return grad, log_var_gradient(noise, grad, log_var)
+
+
+@formula
+def gumbels(words: Words, model: Number) -> Words:
+    """``-log(-log(u))``. A `u` near 1 would round to it, so there the logarithm is taken from ``1 - u``."""
+
+    def draw(word: Number) -> Number:
+        low, high = open_unit(word, model), open_unit(~word, model)
+        return -log(-select(low < 0.5, log(low), log1p(-high)))
+
+    return tuple(map(draw, words))
+
+
+@formula
+def perturbed(noise: Number, logit: Number, b: None, options: tuple[Number]) -> Number:
+    return (logit + noise) * options[0]

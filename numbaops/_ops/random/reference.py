@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-__all__ = ["dropout", "gaussian_sample", "normal", "uniform"]
+from ..softmax.reference import softmax
+
+__all__ = ["dropout", "gaussian_sample", "gumbel_softmax", "normal", "uniform"]
 
 
 def philox(seed: int, offset: int, blocks: ArrayLike) -> np.ndarray:
@@ -57,3 +59,18 @@ def dropout(x: ArrayLike, p: float, seed: int, offset: int = 0, shared_axes: Any
 def gaussian_sample(mean: ArrayLike, log_var: ArrayLike, seed: int, offset: int = 0) -> np.ndarray:
     mean, log_var = np.broadcast_arrays(np.asarray(mean, np.float64), np.asarray(log_var, np.float64))
     return mean + np.exp(log_var / 2) * normal(mean.shape, seed, offset)
+
+
+def gumbel_softmax(
+    logits: ArrayLike, seed: int, offset: int = 0, tau: float = 1.0, hard: bool = False, axis: int = -1
+) -> np.ndarray:
+    u = uniform(np.shape(logits), seed, offset, np.float64) + 2.0**-33
+    scores = (np.asarray(logits, np.float64) - np.log(-np.log(u))) / tau
+    if not hard or not scores.size:
+        return softmax(scores, axis)
+    lines, y = np.atleast_1d(scores), np.zeros(np.atleast_1d(scores).shape)
+    best = lines.max(axis, keepdims=True)
+    np.put_along_axis(
+        y, lines.argmax(axis, keepdims=True), np.where(np.isnan(best), best, best > -np.inf), axis
+    )
+    return y.reshape(scores.shape)

@@ -1,6 +1,6 @@
 """Recurrent cells on the CPU.
 
-An LSTM packs `w_hh` once, into blocks of columns. In each step a thread multiplies the state by
+A layer packs `w_hh` once, into blocks of columns. In each step a thread multiplies the state by
 its own blocks, which stay in its cache, and applies the cell to the sums while they are at hand.
 """
 
@@ -19,8 +19,8 @@ from ..._lang import (
     view_as,
 )
 from ..._runtime import ceil_div, kernel
-from .formulas import Gates, next_state, pool_gradients, pooled, step_gradients
-from .traces import Trace
+from .formulas import Gates, gated_gradients, gated_state, next_state, pool_gradients, pooled, step_gradients
+from .traces import GruTrace, Trace
 
 BLOCK_COLUMNS = 4 * LANES
 BLOCK_ROWS = 48  # a larger batch is shared among threads too
@@ -106,10 +106,10 @@ def _multiply(a: Array, block: Array, sums: Array) -> None:
 
 @kernel
 def _pack_by_gate(lo: int, hi: int, w_hh: Array, packed: Array) -> None:
-    """A block of ``w_hh.T`` holds i, f, g and o of the same `LANES` units."""
+    """A block of ``w_hh.T`` holds every gate of the same `LANES` units."""
     units = w_hh.shape[1]
     for block in range(lo, hi):
-        for gate in range(4):
+        for gate in range(len(w_hh) // units):
             rows = w_hh[gate * units : (gate + 1) * units]
             for p in range(0, units, LANES):
                 transpose_square(rows, block * LANES, p, packed[block], p, gate * LANES)
@@ -212,16 +212,98 @@ def recur_backward(
 
 
 @kernel
-def _clear_padding(lo: int, hi: int, x: Array, lengths: Array, y: Array) -> None:
+def _gated_step(
+    lo: int, hi: int, t: int, packed: Array, bias: Array, lengths: Array, trace: GruTrace, output: Array
+) -> None:
+    gates, h, h_next, (_, batch, units) = trace.gates[t], trace.hidden[t], trace.hidden[t + 1], output.shape
+    sums = scratch((min(batch, BLOCK_ROWS), 3 * LANES), output)
+    products, whole = view_as(sums, (sums.shape[0], 3, LANES)), span(0, LANES)
+    for item in range(lo, hi):
+        block, top, bottom = _rows(item, batch)
+        _multiply(h[top:bottom], packed[block], sums[: bottom - top])
+        j = span(block * LANES, units - block * LANES)
+        for n in range(top, bottom):
+            if t < lengths[n]:
+                b = products[n - top]
+                recurrent = b[0, whole] + bias[0, j], b[1, whole] + bias[1, j], b[2, whole] + bias[2, j]
+                kept, hidden = gated_state(_load(gates, n, j), recurrent, h[n, j])
+                _store(gates, n, j, kept)
+                h_next[n, j] = output[t, n, j] = hidden
+            else:
+                h_next[n, j], output[t, n, j] = h[n, j], 0.0
+
+
+@compiled
+def recur_gated(w_hh: Array, bias: Array, lengths: Array, trace: GruTrace, output: Array) -> None:
+    steps, batch, units = output.shape
+    packed = scratch((ceil_div(units, LANES), units, 3 * LANES), output)
+    _pack_by_gate.over(packed.shape[0], 2 * units * BLOCK_COLUMNS, w_hh, packed)
+    items, cost = _step_work(packed, batch)
+    for t in range(steps):
+        _gated_step.over(items, cost, t, packed, bias, lengths, trace, output)
+
+
+@kernel
+def _gated_step_backward(
+    lo: int,
+    hi: int,
+    t: int,
+    grad: Array,
+    packed: Array,
+    lengths: Array,
+    trace: GruTrace,
+    targets: tuple[Array, Array, Array],
+) -> None:
+    """As `_step_backward`. Between steps, ``dh`` holds the part of its gradient that needs no product."""
+    (steps, batch, units), (da, db, dh) = grad.shape, targets
+    sums = scratch((min(batch, BLOCK_ROWS), BLOCK_COLUMNS), grad)
+    for item in range(lo, hi):
+        block, top, bottom = _rows(item, batch)
+        start, stop = _units(block, packed.shape[0], units)
+        if t + 1 < steps:
+            later = view_as(db[t + 1], (batch, 3 * units))
+            _multiply(later[top:bottom], packed[block], sums[: bottom - top, : stop - start])
+        for n in range(top, bottom):
+            for j in lanes(start, stop):
+                through = dh[n, j] + sums[n - top, j - start] if t + 1 < lengths[n] else dh[n, j]
+                if t < 0:
+                    dh[n, j] = through
+                elif t < lengths[n]:
+                    kept, h = _load(trace.gates[t], n, j), trace.hidden[t, n, j]
+                    (dn, dr, dz, reset), dh[n, j] = gated_gradients(kept, h, through + grad[t, n, j])
+                    da[t, n, 0, j], da[t, n, 1, j], da[t, n, 2, j] = dr, dz, dn
+                    db[t, n, 0, j], db[t, n, 1, j], db[t, n, 2, j] = dr, dz, reset
+                else:
+                    for gate in range(3):
+                        da[t, n, gate, j] = db[t, n, gate, j] = 0.0
+
+
+@compiled
+def recur_gated_backward(
+    grad: Array, w_hh: Array, lengths: Array, trace: GruTrace, da: Array, db: Array, dh: Array
+) -> None:
+    """`dh` comes as the gradient of the last state, and leaves as that of the first."""
+    steps, batch, units = grad.shape
+    packed = scratch((ceil_div(units, BLOCK_COLUMNS), 3 * units, BLOCK_COLUMNS), grad)
+    _pack_by_unit.over(3 * units, 2 * units, w_hh, packed)
+    items, cost = _step_work(packed, batch)
+    for t in range(steps - 1, -2, -1):
+        _gated_step_backward.over(items, cost, t, grad, packed, lengths, trace, (da, db, dh))
+
+
+@kernel
+def _arrange(lo: int, hi: int, x: Array, lengths: Array, reverse: bool, y: Array) -> None:
     for t in range(lo, hi):
         for n in range(x.shape[1]):
+            source = lengths[n] - 1 - t if reverse and t < lengths[n] else t
             for j in lanes(x.shape[2]):
-                y[t, n, j] = select(t < lengths[n], x[t, n, j], 0.0)
+                y[t, n, j] = select(t < lengths[n], x[source, n, j], 0.0)
 
 
 @inline
-def clear_padding(x: Array, lengths: Array, y: Array) -> None:
-    _clear_padding.over(x.shape[0], x.shape[1] * x.shape[2], x, lengths, y)
+def arrange(x: Array, lengths: Array, reverse: bool, y: Array) -> None:
+    """Copy each sequence, or its `reverse`, with zeros past its end."""
+    _arrange.over(x.shape[0], x.shape[1] * x.shape[2], x, lengths, reverse, y)
 
 
 @kernel

@@ -1,10 +1,11 @@
-"""Recurrent cells on a GPU: a thread per unit. An LSTM's step is a matrix product and one kernel."""
+"""Recurrent cells on a GPU: a thread per unit. A layer's step is a matrix product and one kernel."""
 
 from ..._algorithms.gemm import matrix_product
 from ..._lang import Array, like, select
+from ..._runtime import empty
 from ..._runtime.cuda import cuda, grid_range, launch_flat, unravel
-from .formulas import Gates, next_state, pool_gradients, pooled, step_gradients
-from .traces import Trace
+from .formulas import Gates, gated_gradients, gated_state, next_state, pool_gradients, pooled, step_gradients
+from .traces import GruTrace, Trace
 
 
 @cuda.jit(device=True)
@@ -86,15 +87,60 @@ def recur_backward(
 
 
 @cuda.jit
-def _clear_padding(x: Array, lengths: Array, y: Array) -> None:
+def _gated_step(t: int, lengths: Array, b: Array, gates: Array, hidden: Array, output: Array) -> None:
+    for item in grid_range(output.size):
+        n, j = item // output.shape[1], item % output.shape[1]
+        h = hidden[t, n, j]
+        if t < lengths[n]:
+            kept, h = gated_state(_load(gates, n, j), (b[n, 0, j], b[n, 1, j], b[n, 2, j]), h)
+            _store(gates, n, j, kept)
+        hidden[t + 1, n, j], output[n, j] = h, select(t < lengths[n], h, 0.0)
+
+
+def recur_gated(w_hh: Array, bias: Array, lengths: Array, trace: GruTrace, output: Array) -> None:
+    steps, batch, units = output.shape
+    b = empty((batch, 3, units), output)
+    for t in range(steps):
+        matrix_product(trace.hidden[t], w_hh.T, b.reshape(batch, 3 * units), 1.0, 0.0, bias.ravel())
+        launch_flat(_gated_step, batch * units, t, lengths, b, trace.gates[t], trace.hidden, output[t])
+
+
+@cuda.jit
+def _gated_step_backward(
+    t: int, lengths: Array, grad: Array, gates: Array, h: Array, da: Array, db: Array, dh: Array
+) -> None:
+    for item in grid_range(h.size):
+        n, j = item // h.shape[1], item % h.shape[1]
+        dn = dr = dz = reset = like(0.0, h)
+        if t < lengths[n]:
+            (dn, dr, dz, reset), dh[n, j] = gated_gradients(
+                _load(gates, n, j), h[n, j], dh[n, j] + grad[n, j]
+            )
+        da[n, 0, j], da[n, 1, j], da[n, 2, j] = dr, dz, dn
+        db[n, 0, j], db[n, 1, j], db[n, 2, j] = dr, dz, reset
+
+
+def recur_gated_backward(
+    grad: Array, w_hh: Array, lengths: Array, trace: GruTrace, da: Array, db: Array, dh: Array
+) -> None:
+    steps, batch, units = grad.shape
+    for t in reversed(range(steps)):
+        step = grad[t], trace.gates[t], trace.hidden[t], da[t], db[t]
+        launch_flat(_gated_step_backward, dh.size, t, lengths, *step, dh)
+        matrix_product(db[t].reshape(batch, 3 * units), w_hh, dh, 1.0, 1.0)
+
+
+@cuda.jit
+def _arrange(x: Array, lengths: Array, reverse: bool, y: Array) -> None:
     _, batch, inputs = x.shape
     for item in grid_range(x.size):
         t, n, j = unravel(item, batch, inputs)
-        y[t, n, j] = select(t < lengths[n], x[t, n, j], 0.0)
+        source = lengths[n] - 1 - t if reverse and t < lengths[n] else t
+        y[t, n, j] = select(t < lengths[n], x[source, n, j], 0.0)
 
 
-def clear_padding(x: Array, lengths: Array, y: Array) -> None:
-    launch_flat(_clear_padding, x.size, x, lengths, y)
+def arrange(x: Array, lengths: Array, reverse: bool, y: Array) -> None:
+    launch_flat(_arrange, x.size, x, lengths, reverse, y)
 
 
 @cuda.jit

@@ -1,5 +1,7 @@
 """One step of each cell, for both devices."""
 
+from typing import Any
+
 from ..._lang import Number, formula, sigmoid, sigmoid_and_slope, tanh, tanh_and_slope
 
 Gates = tuple[Number, Number, Number, Number]
@@ -22,6 +24,26 @@ def step_gradients(gates: Gates, c: Number, dh: Number, dc: Number) -> tuple[Gat
     squashed, squashed_slope = tanh_and_slope(f * c + i * g)
     total = dc + dh * o * squashed_slope
     return (total * g * i_slope, total * c * f_slope, total * i * g_slope, dh * squashed * o_slope), total * f
+
+
+@formula
+def gated_state(inputs: Any, recurrent: Any, h: Number) -> tuple[Gates, Number]:
+    """A GRU's step, from the three projections of the input and of `h`. It also gives a trace's gates."""
+    r, z = inputs[0] + recurrent[0], inputs[1] + recurrent[1]
+    n = inputs[2] + sigmoid(r) * recurrent[2]
+    return (r, z, n, recurrent[2]), sigmoid(-z) * tanh(n) + sigmoid(z) * h
+
+
+@formula
+def gated_gradients(kept: Gates, h: Number, dh: Number) -> tuple[Gates, Number]:
+    """The gradients of the input's n, of r and z, and of the state's n; and what goes straight to `h`."""
+    (r, r_slope), (z, z_slope), (n, n_slope) = (
+        sigmoid_and_slope(kept[0]),
+        sigmoid_and_slope(kept[1]),
+        tanh_and_slope(kept[2]),
+    )
+    dn = dh * sigmoid(-kept[1]) * n_slope
+    return (dn, dn * kept[3] * r_slope, dh * (h - n) * z_slope, dn * r), dh * z
 
 
 @formula

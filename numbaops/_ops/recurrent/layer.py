@@ -1,10 +1,6 @@
 """An LSTM layer over whole sequences."""
 
-import numpy as np
-
 from ..._algorithms.gemm import matrix_product
-from ..._algorithms.indices import check_indices
-from ..._algorithms.reduce import sum_axis
 from ..._dispatch.front import (
     Array,
     Floats,
@@ -14,23 +10,31 @@ from ..._dispatch.front import (
     Saved,
     backends,
     backward_of,
-    check_rank,
     check_saved,
     check_shape,
     copy,
     empty,
     forward_of,
-    full,
     gradient,
     inline,
     op,
-    product,
     result,
     several,
     upstream,
 )
+from .sequences import (
+    as_rows,
+    bias_gradient,
+    checked_lengths,
+    deliver,
+    in_running_order,
+    input_gradients,
+    layer_sizes,
+    recurrent_gradient,
+    room_for,
+)
 from .states import hand_back, start_from
-from .traces import Trace, trace_in, trace_shape
+from .traces import trace_in, trace_shape
 
 device = backends(__name__)
 
@@ -40,30 +44,10 @@ def _layer_sizes(
     x: Array, h0: Array | None, c0: Array | None, w_ih: Array, w_hh: Array, bias: Array | None
 ) -> tuple[int, int, int]:
     """``(T, N, H)``, from arguments that agree on them."""
-    check_rank("x", x, 3, "(T, N, inputs)")
-    check_rank("w_hh", w_hh, 2, "(4 H, H)")
-    (steps, batch, inputs), units = x.shape, w_hh.shape[1]
-    check_shape("w_hh", w_hh, (4 * units, units))
-    check_shape("w_ih", w_ih, (4 * units, inputs))
+    steps, batch, units = layer_sizes(4, x, h0, w_ih, w_hh)
     check_shape("bias", bias, (4 * units,))
-    check_shape("h0", h0, (batch, units))
     check_shape("c0", c0, (batch, units))
     return steps, batch, units
-
-
-@inline
-def _checked_lengths(lengths: Array | None, x: Array) -> Array:
-    if lengths is None:
-        return full(x.shape[1:2], x.shape[0], x, np.int64)
-    check_shape("lengths", lengths, x.shape[1:2])
-    check_indices("lengths", lengths, 0, x.shape[0] + 1)
-    return lengths
-
-
-@inline
-def _as_rows(x: Array) -> Array:
-    """A sequence as a matrix, with a row per step and sample."""
-    return x.reshape(x.shape[0] * x.shape[1], product(x.shape, 2, x.ndim))
 
 
 @inline
@@ -75,6 +59,7 @@ def _run_layer(
     w_hh: Array,
     bias: Array | None,
     lengths: Array,
+    reverse: bool,
     output: Array,
 ) -> Array:
     """Write `output`, and give the memory of the `Trace`."""
@@ -82,8 +67,10 @@ def _run_layer(
     trace = trace_in(memory)
     start_from(h0, trace.hidden[0])
     start_from(c0, trace.cells[0])
-    matrix_product(_as_rows(x), w_ih.T, _as_rows(trace.gates), 1.0, 0.0, bias)
-    device(x).recur(w_hh, lengths, trace, output)
+    inputs, ordered = in_running_order(x, lengths, reverse, False), room_for(output, reverse)
+    matrix_product(as_rows(inputs), w_ih.T, as_rows(trace.gates), 1.0, 0.0, bias)
+    device(x).recur(w_hh, lengths, trace, ordered)
+    deliver(ordered, lengths, reverse, output)
     return memory
 
 
@@ -96,6 +83,7 @@ def lstm(
     w_hh: Floats,
     bias: Floats | None = None,
     lengths: Indices | None = None,
+    reverse: bool = False,
     *,
     out: Out = None,
 ) -> tuple[tuple[Array, Array, Array], Saved]:
@@ -108,6 +96,7 @@ def lstm(
     The weights are laid out as in `torch.nn.LSTM`, whose two biases add up to `bias`. States are
     ``(N, H)``, or None for zeros. Sequence ``n`` ends after ``lengths[n]`` steps, which give its
     final state. Its output is zero from there on, and what `x` holds there has no effect.
+    `reverse` runs each sequence from its own last step to its first.
 
     Examples
     --------
@@ -118,47 +107,14 @@ def lstm(
            [0.651, 0.   ]])
     """
     shape = _layer_sizes(x, h0, c0, w_ih, w_hh, bias)
-    ends = _checked_lengths(lengths, x)
+    ends = checked_lengths(lengths, x)
     out_output, out_h, out_c = several(out, 3)
     output, h_n, c_n = result(out_output, shape, x), result(out_h, shape[1:], x), result(out_c, shape[1:], x)
-    memory = _run_layer(x, h0, c0, w_ih, w_hh, bias, ends, output)
+    memory = _run_layer(x, h0, c0, w_ih, w_hh, bias, ends, reverse, output)
     trace = trace_in(memory)
     copy(trace.hidden[-1], h_n)
     copy(trace.cells[-1], c_n)
     return (output, h_n, c_n), memory
-
-
-@inline
-def _without_padding(x: Array, lengths: Array | None) -> Array:
-    """`x` with zeros past each length. A zero gradient would not cancel a NaN there."""
-    if lengths is None:
-        return x
-    cleared = empty(x.shape, x)
-    device(x).clear_padding(x, lengths, cleared)
-    return cleared
-
-
-@inline
-def _layer_gradients(
-    dgates: Array,
-    trace: Trace,
-    x: Array,
-    w_ih: Array,
-    lengths: Array | None,
-    dx: Array | None,
-    dw_ih: Array | None,
-    dw_hh: Array | None,
-    dbias: Array | None,
-) -> None:
-    """Each is one product over all the steps."""
-    if dx is not None:
-        matrix_product(dgates, w_ih, _as_rows(dx))
-    if dw_ih is not None:
-        matrix_product(dgates.T, _as_rows(_without_padding(x, lengths)), dw_ih)
-    if dw_hh is not None:
-        matrix_product(dgates.T, _as_rows(trace.hidden[:-1]), dw_hh)
-    if dbias is not None:
-        sum_axis(dgates.reshape((1,) + dgates.shape), dbias.reshape(1, dbias.size))
 
 
 @backward_of(lstm, "x", "h0", "c0", "w_ih", "w_hh", "bias", skips=True)
@@ -171,6 +127,7 @@ def lstm_backward(
     w_hh: Floats,
     bias: Floats | None = None,
     lengths: Indices | None = None,
+    reverse: bool = False,
     *,
     saved: Saved = None,
     out: Out = None,
@@ -187,15 +144,15 @@ def lstm_backward(
         dx = dgates @ w_ih,  dw_ih = dgates.T @ x,  dw_hh = dgates.T @ h,  dbias = sum(dgates)
     """
     steps, batch, units = shape = _layer_sizes(x, h0, c0, w_ih, w_hh, bias)
-    ends = _checked_lengths(lengths, x)
+    ends = checked_lengths(lengths, x)
     grads, outs = several(grad, 3), several(out, 6)
-    grad_output = upstream(grads[0], shape, x)
+    grad_output = in_running_order(upstream(grads[0], shape, x), ends, reverse, False)
     check_shape("grad", grads[1], (batch, units))
     check_shape("grad", grads[2], (batch, units))
     dx, dh0, dc0 = gradient(outs[0], x), gradient(outs[1], h0), gradient(outs[2], c0)
     dw_ih, dw_hh, dbias = gradient(outs[3], w_ih), gradient(outs[4], w_hh), gradient(outs[5], bias)
     if saved is None:
-        trace = trace_in(_run_layer(x, h0, c0, w_ih, w_hh, bias, ends, empty(shape, x)))
+        trace = trace_in(_run_layer(x, h0, c0, w_ih, w_hh, bias, ends, reverse, empty(shape, x)))
     else:
         check_saved(saved, trace_shape(shape), x)
         trace = trace_in(saved)
@@ -206,7 +163,9 @@ def lstm_backward(
     device(x).recur_backward(grad_output, w_hh, ends, trace, dgates, dh, dc)
     hand_back(dh, dh0)
     hand_back(dc, dc0)
-    _layer_gradients(_as_rows(dgates), trace, x, w_ih, lengths, dx, dw_ih, dw_hh, dbias)
+    input_gradients(as_rows(dgates), x, w_ih, ends, (reverse, lengths is not None), dx, dw_ih)
+    recurrent_gradient(as_rows(dgates), trace.hidden, dw_hh)
+    bias_gradient(as_rows(dgates), dbias)
     return dx, dh0, dc0, dw_ih, dw_hh, dbias
 
 

@@ -1,4 +1,4 @@
-"""What an LSTM's forward keeps for its backward, in one block of memory."""
+"""What a layer's forward keeps for its backward, in one block of memory."""
 
 from typing import NamedTuple
 
@@ -26,3 +26,21 @@ def trace_in(memory: Array) -> Trace:
     steps, (batch, units) = memory.shape[0] // 6, memory.shape[1:]
     gates = memory[: 4 * steps].reshape(steps, batch, 4, units)
     return Trace(gates, memory[4 * steps : 5 * steps + 1], memory[5 * steps + 1 :])
+
+
+class GruTrace(NamedTuple):
+    gates: Array
+    """``(T, N, 4, H)``: r, z and n before activation, and the state's projection for n."""
+    hidden: Array
+
+
+@inline
+def gru_trace_shape(output_shape: Shape) -> Shape:
+    steps, batch, units = output_shape
+    return 5 * steps + 1, batch, units
+
+
+@inline
+def gru_trace_in(memory: Array) -> GruTrace:
+    steps, (batch, units) = memory.shape[0] // 5, memory.shape[1:]
+    return GruTrace(memory[: 4 * steps].reshape(steps, batch, 4, units), memory[4 * steps :])

@@ -1,5 +1,6 @@
 """Losses on the difference of a prediction and its target."""
 
+import math
 from typing import Any
 
 from ..._algorithms.elementwise import map_elements
@@ -11,6 +12,7 @@ from ..._dispatch.front import (
     Shape,
     backward_of,
     check_at_least_zero,
+    fail,
     gradient,
     inline,
     op,
@@ -21,6 +23,8 @@ from .._shared.reduction_option import check_loss_grad, loss_result, reduction_s
 from .formulas import (
     absolute_error,
     absolute_error_gradients,
+    huber_error,
+    huber_error_gradients,
     smooth_error,
     smooth_error_gradients,
     squared_error,
@@ -29,6 +33,8 @@ from .formulas import (
 from .terms import check_broadcasts
 
 __all__ = [
+    "huber_loss",
+    "huber_loss_backward",
     "l1_loss",
     "l1_loss_backward",
     "mse_loss",
@@ -174,3 +180,48 @@ def smooth_l1_loss_backward(
     """
     check_at_least_zero("beta", beta)
     return _error_gradients(smooth_error_gradients, grad, (pred, target, weight), beta, reduction, out)
+
+
+@inline
+def _check_delta(delta: float) -> None:
+    if not 0 < delta < math.inf:
+        fail(ValueError, "delta is {}, but must be positive and finite", delta)
+
+
+@op
+def huber_loss(
+    pred: Floats, target: Floats, delta: float = 1.0, reduction: Reduction = "mean", *, out: Out = None
+) -> Array:
+    """Half the squared error up to `delta`, and a straight line beyond. `target` broadcasts to `pred`.
+
+    With ``d = |pred - target|``::
+
+        loss = d² / 2 if d < delta else delta (d - delta / 2)
+
+    Examples
+    --------
+    >>> huber_loss([1.0, 5.0], [0.0, 0.0], 2.0, "none")
+    array([0.5, 8. ])
+    """
+    _check_delta(delta)
+    return _error(huber_error, (pred, target, None), delta, reduction, out)
+
+
+@backward_of(huber_loss, "pred", "target", skips=True)
+def huber_loss_backward(
+    grad: Floats,
+    pred: Floats,
+    target: Floats,
+    delta: float = 1.0,
+    reduction: Reduction = "mean",
+    *,
+    out: Out = None,
+) -> tuple[Array, Array]:
+    """The gradients of `huber_loss`, over the mean's divisor.
+
+    ::
+
+        dpred = -dtarget = grad * clip(pred - target, -delta, delta)
+    """
+    _check_delta(delta)
+    return _error_gradients(huber_error_gradients, grad, (pred, target, None), delta, reduction, out)

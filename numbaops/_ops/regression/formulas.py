@@ -1,6 +1,20 @@
 """The terms of the elementwise losses, and their gradients. `scale` is the reduction's."""
 
-from ..._lang import Number, exp_nonpositive, formula, larger, like, log1p_unit, select, sign
+from ..._lang import (
+    Number,
+    exp,
+    exp_nonpositive,
+    formula,
+    larger,
+    like,
+    log,
+    log1p_unit,
+    maths,
+    rarely,
+    select,
+    sign,
+    smaller,
+)
 
 
 def _weighted(weight: Number | None, term: Number) -> Number:
@@ -55,6 +69,21 @@ def smooth_error_gradients(
     return dpred, -dpred
 
 
+@formula
+def huber_error(pred: Number, target: Number, _: None, delta: Number, scale: Number) -> Number:
+    d = abs(pred - target)
+    near = smaller(delta, d)
+    return near * scale * (d - 0.5 * near)
+
+
+@formula
+def huber_error_gradients(
+    pred: Number, target: Number, _: None, grad: Number, delta: Number, scale: Number
+) -> tuple[Number, Number]:
+    dpred = grad * scale * smaller(delta, larger(-delta, pred - target))
+    return dpred, -dpred
+
+
 def _masses(x: Number, target: Number, pos_weight: Number | None) -> tuple[Number, Number]:
     """The factors on ``softplus(x)`` and on ``softplus(-x)``."""
     t = like(target, x)
@@ -104,3 +133,59 @@ def logistic_gradient(
     e = exp_nonpositive(-abs(x))  # sigmoid(|x|) is 1 / (1 + e), and sigmoid(-|x|) is e / (1 + e)
     slope = select(x > 0, negative - positive * e, negative * e - positive) / (1.0 + e)
     return _unless_ignored(grad * scale * _weighted(weight, slope), target, count, ignore_index)
+
+
+def _focal_parts(x: Number, t: Number, alpha: Number) -> tuple[Number, ...]:
+    """The class's weight, the cross-entropy, the chance of a miss, ``σ(x)`` and ``σ(-x)``."""
+    e = exp_nonpositive(-abs(x))
+    large = 1.0 / (1.0 + e)
+    p, q = select(x > 0, large, e * large), select(x > 0, e * large, large)
+    entropy = log1p_unit(e) + _weighted(select(x > 0, 1.0 - t, t), abs(x))
+    weight = select(alpha >= 0, alpha * t + (1.0 - alpha) * (1.0 - t), 1.0)
+    return weight, entropy, p * (1.0 - t) + q * t, p, q
+
+
+def _focus(miss: Number, gamma: Number) -> Number:
+    return rarely(gamma != 2, lambda: maths.power(miss, gamma), miss * miss)
+
+
+@formula
+def focal_loss(x: Number, target: Number, alpha: Number, gamma: Number, scale: Number) -> Number:
+    weight, entropy, miss, _, _ = _focal_parts(x, like(target, x), alpha)
+    return _weighted(weight, entropy * _focus(miss, gamma)) * scale
+
+
+@formula
+def focal_gradient(
+    x: Number, target: Number, grad: Number, alpha: Number, gamma: Number, scale: Number
+) -> Number:
+    t = like(target, x)
+    weight, entropy, miss, p, q = _focal_parts(x, t, alpha)
+    change = select(miss > 0, (1.0 - 2.0 * t) * p * q / miss, 0.0)
+    slope = p * (1.0 - t) - q * t + _weighted(gamma * change, entropy)
+    return grad * scale * weight * slope * _focus(miss, gamma)
+
+
+@formula
+def divergence(log_prob: Number, target: Number, scale: Number) -> Number:
+    return _weighted(target, log(target) - log_prob) * scale
+
+
+@formula
+def divergence_gradients(
+    log_prob: Number, target: Number, grad: Number, scale: Number
+) -> tuple[Number, Number]:
+    return -grad * scale * target, grad * scale * (log(target) - log_prob + 1.0)
+
+
+@formula
+def log_divergence(log_prob: Number, target: Number, scale: Number) -> Number:
+    return _weighted(exp(target), target - log_prob) * scale
+
+
+@formula
+def log_divergence_gradients(
+    log_prob: Number, target: Number, grad: Number, scale: Number
+) -> tuple[Number, Number]:
+    mass = exp(target)
+    return -grad * scale * mass, grad * scale * _weighted(mass, target - log_prob + 1.0)

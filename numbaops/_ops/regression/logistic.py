@@ -1,4 +1,4 @@
-"""The logistic loss."""
+"""The logistic loss, and its focal form."""
 
 from typing import Any
 
@@ -10,8 +10,10 @@ from ..._dispatch.front import (
     Reduction,
     Targets,
     backward_of,
+    check_magnitude,
     check_shape,
     empty,
+    fail,
     fill,
     inline,
     op,
@@ -19,13 +21,20 @@ from ..._dispatch.front import (
 )
 from .._shared.reduction_option import check_loss_grad, loss_result, reduction_scale
 from .formulas import (
+    focal_gradient,
+    focal_loss,
     logistic_gradient,
     logistic_loss,
     not_ignored,
 )
 from .terms import check_broadcasts
 
-__all__ = ["binary_cross_entropy_with_logits", "binary_cross_entropy_with_logits_backward"]
+__all__ = [
+    "binary_cross_entropy_with_logits",
+    "binary_cross_entropy_with_logits_backward",
+    "sigmoid_focal_loss",
+    "sigmoid_focal_loss_backward",
+]
 
 
 @inline
@@ -105,4 +114,66 @@ def binary_cross_entropy_with_logits_backward(
     check_loss_grad(grad, reduction, logits.shape)
     dlogits = result(out, logits.shape, logits)
     map_elements(logistic_gradient, logits.shape, inputs + (grad,), parameters, (dlogits,))
+    return dlogits
+
+
+@inline
+def _focal_options(logits: Array, target: Array, alpha: float, gamma: float, reduction: Reduction) -> Any:
+    check_shape("target", target, logits.shape)
+    check_magnitude("gamma", gamma)
+    if not 0 <= alpha <= 1 and alpha != -1:
+        fail(ValueError, "alpha is {}, but must lie between 0 and 1, or be -1", alpha)
+    return alpha, gamma, reduction_scale(reduction, logits.shape)
+
+
+@op
+def sigmoid_focal_loss(
+    logits: Floats,
+    target: Targets,
+    alpha: float = 0.25,
+    gamma: float = 2.0,
+    reduction: Reduction = "none",
+    *,
+    out: Out = None,
+) -> Array:
+    """`binary_cross_entropy_with_logits`, scaled down where the prediction is already good.
+
+    With ``t = target``, and the chance of a miss ``m = (1 - t) σ(logits) + t σ(-logits)``::
+
+        loss = (alpha t + (1 - alpha) (1 - t)) * m^gamma * cross_entropy
+
+    ``alpha=-1`` leaves out the first factor.
+
+    Examples
+    --------
+    >>> sigmoid_focal_loss([0.0, np.inf], [1, 1]) / np.log(2)
+    array([0.0625, 0.    ])
+    """
+    options = _focal_options(logits, target, alpha, gamma, reduction)
+    loss = loss_result(out, reduction, logits.shape, logits)
+    map_elements(focal_loss, logits.shape, (logits, target), options, (loss,))
+    return loss
+
+
+@backward_of(sigmoid_focal_loss, "logits")
+def sigmoid_focal_loss_backward(
+    grad: Floats,
+    logits: Floats,
+    target: Targets,
+    alpha: float = 0.25,
+    gamma: float = 2.0,
+    reduction: Reduction = "none",
+    *,
+    out: Out = None,
+) -> Array:
+    """The gradient of `sigmoid_focal_loss`.
+
+    By the product rule, with ``m' = (1 - 2 t) σ(logits) σ(-logits)``, and over the mean's divisor::
+
+        dlogits = grad * weight * m^gamma * (σ(logits) - t + gamma * cross_entropy * m' / m)
+    """
+    options = _focal_options(logits, target, alpha, gamma, reduction)
+    check_loss_grad(grad, reduction, logits.shape)
+    dlogits = result(out, logits.shape, logits)
+    map_elements(focal_gradient, logits.shape, (logits, target, grad), options, (dlogits,))
     return dlogits

@@ -4,10 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from .._shared.reference import divided_sum, large_unit
 
-__all__ = ["binary_cross_entropy_with_logits", "l1_loss", "mse_loss", "r2_score", "smooth_l1_loss"]
+__all__ = [
+    "binary_cross_entropy_with_logits",
+    "huber_loss",
+    "kl_div",
+    "l1_loss",
+    "mse_loss",
+    "r2_score",
+    "sigmoid_focal_loss",
+    "smooth_l1_loss",
+]
 
 
 def _reduced(terms: np.ndarray, reduction: str, count: int) -> np.ndarray:
@@ -75,3 +85,29 @@ def r2_score(
     with np.errstate(divide="ignore", invalid="ignore"):
         scores = np.where(constant & ~np.isnan(errors), 0.0, 1 - errors / variation)
     return _reduced(scores, "none" if multioutput == "raw_values" else "mean", scores.size)
+
+
+def huber_loss(pred: ArrayLike, target: ArrayLike, delta: float = 1.0, reduction: str = "mean") -> np.ndarray:
+    return _reduced(special.huber(delta, _distance(pred, target)), reduction, np.size(pred))
+
+
+def sigmoid_focal_loss(
+    logits: ArrayLike, target: ArrayLike, alpha: float = 0.25, gamma: float = 2.0, reduction: str = "none"
+) -> np.ndarray:
+    x, t = np.asarray(logits, np.float64), np.asarray(target, np.float64)
+    miss = (1 - t) * special.expit(x) + t * special.expit(-x)
+    terms = miss**gamma * binary_cross_entropy_with_logits(x, t, reduction="none")
+    return _reduced(
+        _times(None if alpha < 0 else alpha * t + (1 - alpha) * (1 - t), terms), reduction, x.size
+    )
+
+
+def kl_div(
+    log_probs: ArrayLike, target: ArrayLike, reduction: str = "mean", log_target: bool = False
+) -> np.ndarray:
+    x, t = np.asarray(log_probs, np.float64), np.asarray(target, np.float64)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        terms = _times(np.exp(t), t - x) if log_target else _times(t, np.log(t) - x)
+    if reduction == "batchmean":
+        return _reduced(terms, "mean", len(np.atleast_1d(x)))
+    return _reduced(terms, reduction, x.size)

@@ -15,19 +15,50 @@ def _tents(positions: np.ndarray, size: int) -> np.ndarray:
     return np.maximum(0, 1 - np.abs(positions[..., None] - np.arange(size)))
 
 
-def _positions(n: int, m: int, mode: str, align_corners: bool) -> np.ndarray:
-    if mode == "nearest":
-        return np.floor(np.arange(m, dtype=np.float32) * (np.float32(n) / np.float32(m)))
-    return np.linspace(0, n - 1, m) if align_corners else (np.arange(m) + 0.5) * n / m - 0.5
+def _cubic(distances: np.ndarray, a: float) -> np.ndarray:
+    d = np.abs(distances).clip(0, 2)
+    return np.where(d < 1, np.polyval([a + 2, -a - 3, 0, 1], d), a * np.polyval([1, -5, 8, -4], d))
 
 
-def resize(x: ArrayLike, size: Any, mode: str = "bilinear", align_corners: bool = False) -> np.ndarray:
-    x = np.asarray(x, np.float64)
-    down, across = (
-        _tents(np.clip(_positions(n, m, mode, align_corners), 0, n - 1), n)
-        for n, m in zip(x.shape[2:], np.broadcast_to(size, 2))
+def _matrix(n: int, m: int, factor: Any, mode: str, align_corners: bool, antialias: bool) -> np.ndarray:
+    """The weight of each of `n` inputs in each of `m` outputs."""
+    outputs, pixels = np.arange(m)[:, None], np.arange(n)
+    if mode == "area" or (n == m and (factor is None or mode == "nearest" or "linear" in mode)):
+        inside = (pixels >= outputs * n // m) & (pixels * m < (outputs + 1) * n)
+        return inside / inside.sum(1, keepdims=True)
+    if "nearest" in mode:
+        by_sizes = factor is None or (mode == "nearest" and m == 2 * n)
+        ratio = np.float32(n) / np.float32(m) if by_sizes else np.float32(1 / factor)
+        return 1.0 * (
+            pixels
+            == np.floor((outputs + 0.5 * (mode != "nearest")).astype(np.float32) * ratio).clip(0, n - 1)
+        )
+    step = (n - 1) / max(m - 1, 1) * (m > 1) if align_corners else n / m if factor is None else 1 / factor
+    centres = outputs * step if align_corners and not antialias else (outputs + 0.5) * step - 0.5
+    extended = pixels if antialias else np.arange(-3, n + 3)
+    distances = (extended - centres) / (max(step, 1) if antialias else 1)
+    weights = (
+        _cubic(distances, -0.5 if antialias else -0.75) if mode == "bicubic" else (1 - abs(distances)).clip(0)
     )
-    return down @ x @ across.T
+    return weights / weights.sum(1, keepdims=True) @ (extended.clip(0, n - 1)[:, None] == pixels)
+
+
+def resize(
+    x: ArrayLike,
+    size: Any = None,
+    mode: str = "bilinear",
+    align_corners: bool = False,
+    scale_factor: Any = None,
+    antialias: bool = False,
+) -> np.ndarray:
+    y = np.asarray(x, np.float64)
+    for axis, (m, factor) in enumerate(
+        zip(*(np.broadcast_to(v, y.ndim - 2) for v in (size, scale_factor))), 2
+    ):
+        n = y.shape[axis]
+        matrix = _matrix(n, int(n * factor) if m is None else m, factor, mode, align_corners, antialias)
+        y = np.moveaxis(np.tensordot(matrix, y, (1, axis)), 0, axis)
+    return y
 
 
 def affine_grid(theta: ArrayLike, size: Any, align_corners: bool = False) -> np.ndarray:

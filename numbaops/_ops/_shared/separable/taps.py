@@ -1,17 +1,18 @@
-"""A banded matrix, for one axis of an image, in a size that does not grow with the band."""
+"""A banded matrix, for one axis of an image, with a few weights for each row."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ...._lang import Array, compiled, inline
+from ...._runtime import ceil_div
 
 
 class Taps(NamedTuple):
     """Target ``t`` is a weighted sum of the sources in ``range(bounds[0, t], bounds[1, t])``.
 
-    Each output of the op has one weight for its first input and one for all the others, which
-    covers both a mean and a linear interpolation. If `transposed`, those outputs are the sources.
+    Each output of the op has a weight for each of its first few inputs. The last serves all the others, so a
+    mean needs only one. If `transposed`, those outputs are the sources.
     """
 
     bounds: Array
@@ -26,13 +27,13 @@ class Taps(NamedTuple):
 @inline
 def tap_weight(taps: Taps, target: int, source: int) -> float:
     output, position = (source, target) if taps.transposed else (target, source)
-    return taps.weights[0 if position == taps.first_inputs[output] else 1, output]
+    return taps.weights[min(position - taps.first_inputs[output], len(taps.weights) - 1), output]
 
 
 @inline
-def blank_table(outputs: int) -> tuple[Array, Array]:
-    """Room for each output's range of inputs, and for its two weights."""
-    return np.empty((2, outputs), np.int64), np.empty((2, outputs), np.float64)
+def blank_table(outputs: int, weights: int) -> tuple[Array, Array]:
+    """Room for each output's range of inputs, and for so many `weights`."""
+    return np.empty((2, outputs), np.int64), np.empty((weights, outputs), np.float64)
 
 
 @compiled
@@ -62,3 +63,19 @@ def finished_taps(table: tuple[Array, Array], inputs: int, transposed: bool) -> 
         bounds = np.empty((2, inputs), np.int64)
         _find_readers(table[0], bounds)
     return Taps(bounds, table[0][0], weights, transposed, _widest(bounds))
+
+
+@compiled
+def _fill_means(size: int, bounds: Array, weights: Array) -> None:
+    windows = bounds.shape[1]
+    for o in range(windows):
+        bounds[0, o], bounds[1, o] = o * size // windows, ceil_div((o + 1) * size, windows)
+        weights[0, o] = 1 / (bounds[1, o] - bounds[0, o])
+
+
+@inline(memoize=True)
+def even_means(size: int, windows: int, transposed: bool) -> Taps:
+    """The means of so many `windows`, which cover an axis evenly. With one for each pixel, the identity."""
+    table = blank_table(windows, 1)
+    _fill_means(size, table[0], table[1])
+    return finished_taps(table, size, transposed)
