@@ -113,7 +113,7 @@ ROWS = [
         [FLAT, lambda rng: rng.integers(0, 2, 2**20).astype(np.float32)],
         op("sigmoid_focal_loss"),
         torch=lambda *x: tv.sigmoid_focal_loss(*x),
-        jax=lambda *x: optax.sigmoid_focal_loss(*x, 0.25),
+        jax=lambda *x: optax.sigmoid_focal_loss(*x, alpha=0.25),
         wrt=[0],
     ),
     alike("conv_transpose1d", SIGNALS, normal(128, 64, 4), stride=2),
