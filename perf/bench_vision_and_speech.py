@@ -40,13 +40,13 @@ def jax_ctc(logits: Any, targets: Any, *_: Any) -> Any:
     return optax.ctc_loss(logits, jnp.zeros(logits.shape[:2]), targets, jnp.zeros(targets.shape))
 
 
-def in_torch(name: str, *args: Any) -> Any:
-    return lambda *inputs: getattr(F, name)(*inputs, *args)
+def in_torch(name: str, *args: Any, **options: Any) -> Any:
+    return lambda *inputs: getattr(F, name)(*inputs, *args, **options)
 
 
 def alike(name: str, *inputs: Maker, **options: Any) -> Row:
     """A row of "extra" for an op whose arguments are PyTorch's."""
-    return extra(name, *inputs, torch=lambda *x: getattr(F, name)(*x, **options), **options)
+    return extra(name, *inputs, torch=in_torch(name, **options), **options)
 
 
 IMAGES, SIGNALS, VOLUMES, FLAT = (

@@ -12,7 +12,7 @@ from .mutable import Mutable, expose, read, read_all
 from .primitives import duplicate
 from .rules import Arguments, Rule, rule_for
 from .shortcuts import shortcut_for
-from .tape import Abstract, Batch, Batched, Tape, Traced, innermost, is_floating, newest
+from .tape import Abstract, Batch, Batched, Tape, Traced, hashes_of, innermost, is_floating, newest
 
 _IMMUTABLE = frozenset([type(None), bool, int, float, str, Traced])
 
@@ -115,7 +115,7 @@ def record_call(function: Function, arguments: Arguments) -> Any:
     if not (wanted and tape.recording) or rule.updates:
         return function.public(**arguments)
     if tape.constants is not None:
-        tape.note([x for name, x in arguments.items() if name not in sources])
+        tape.constants += hashes_of([x for name, x in arguments.items() if name not in sources])
     result, saved = rule.forward(arguments)
     guard = None
     for name, x in arguments.items():

@@ -20,7 +20,7 @@ from .._dispatch.function import Function
 from .._lang.expressions import as_formula
 from .mutable import Mutable
 from .rules import rule_for
-from .tape import ON_HOST, SMALL, Traced, ops
+from .tape import ON_HOST, SMALL, Traced, hashes_of, ops
 
 
 @functools.cache
@@ -72,7 +72,7 @@ def shortcut_for(function: Function) -> Callable[..., Any] | None:
         if math.prod(shape) >= SMALL:
             return None
         if tape.constants is not None:
-            tape.note([x for x, slot in zip(values, slots) if slot is None])
+            tape.constants += hashes_of([x for x, slot in zip(values, slots) if slot is None])
         y = empty(shape, dtype)
         items, filled, is_broadcast = y.size // LANES + 1, [], False
         for x, slot in zip(values, slots):

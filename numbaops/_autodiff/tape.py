@@ -149,6 +149,12 @@ def innermost(values: Iterable[Any]) -> "Tape | None":
     return owner if type(owner := newest(values)) is Tape else None
 
 
+def hashes_of(operands: Iterable[Any]) -> list[int]:
+    """For `Tape.constants`. A large array is sampled."""
+    numbers = [np.asarray(x) for x in operands if isinstance(x, int | float | np.generic | np.ndarray)]
+    return [hash(x.flat[:: 1 + x.size // 512].tobytes()) for x in numbers]
+
+
 class Tape:
     """Steps refer to values by slot number, so nothing here recurses, not even to be freed."""
 
@@ -161,12 +167,6 @@ class Tape:
         """Each has its pullback, the slots of its sources, and the slot or slots of its result."""
         self.constants: list[int] | None = None
         """While a `checkpoint` runs: a hash of each operand that is not traced."""
-
-    def note(self, operands: Iterable[Any]) -> None:
-        for x in operands if self.constants is not None else ():
-            if isinstance(x, int | float | np.generic | np.ndarray):
-                sample = np.asarray(x).flat[:: 1 + np.size(x) // 512]
-                self.constants.append(hash(sample.tobytes()))  # type: ignore[union-attr]
 
     def trace(self, x: Any) -> Any:
         if not is_floating(x):
