@@ -538,7 +538,7 @@ def average_forward(x: ArrayLike[Floats], axis: SupportsIndex | Sequence[Support
 def average_forward(x: AnyArrayLike, axis: SupportsIndex | Sequence[SupportsIndex] | None = None, weights: AnyArrayLike | None = None, keepdims: Truth = False, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 @overload
-def avg_pool1d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array[Floats] | None = None) -> Floats:
+def avg_pool1d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, divisor_override: SupportsIndex | None = None, *, out: Array[Floats] | None = None) -> Floats:
     """`avg_pool2d` of ``(N, C, L)`` signals.
 
     ::
@@ -551,10 +551,10 @@ def avg_pool1d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[Suppo
     array([2., 4.])
     """
 @overload
-def avg_pool1d(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array | None = None) -> NumPyFloats: ...
+def avg_pool1d(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, divisor_override: SupportsIndex | None = None, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def avg_pool1d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array[Floats] | None = None) -> Floats:
+def avg_pool1d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, divisor_override: SupportsIndex | None = None, *, out: Array[Floats] | None = None) -> Floats:
     """The gradient of `avg_pool1d`, which is linear, so that this is its transpose.
 
     ::
@@ -562,10 +562,10 @@ def avg_pool1d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_si
         dx[p] = sum(grad[w] / count(w)),  over the windows w that hold p
     """
 @overload
-def avg_pool1d_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array | None = None) -> NumPyFloats: ...
+def avg_pool1d_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, divisor_override: SupportsIndex | None = None, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def avg_pool2d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array[Floats] | None = None) -> Floats:
+def avg_pool2d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, divisor_override: SupportsIndex | None = None, *, out: Array[Floats] | None = None) -> Floats:
     """The mean of each window. The windows are those of `max_pool2d`.
 
     ::
@@ -573,6 +573,7 @@ def avg_pool2d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[Suppo
         y[w] = sum(x[w]) / count(w)
 
     The count includes the padding's zeros if `count_include_pad`, but never what overhangs them.
+    `divisor_override` replaces it.
 
     Examples
     --------
@@ -580,10 +581,10 @@ def avg_pool2d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[Suppo
     array([[[[2.5, 4.5]]]])
     """
 @overload
-def avg_pool2d(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array | None = None) -> NumPyFloats: ...
+def avg_pool2d(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, divisor_override: SupportsIndex | None = None, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def avg_pool2d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array[Floats] | None = None) -> Floats:
+def avg_pool2d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, divisor_override: SupportsIndex | None = None, *, out: Array[Floats] | None = None) -> Floats:
     """The gradient of `avg_pool2d`, which is linear, so that this is its transpose.
 
     ::
@@ -591,10 +592,10 @@ def avg_pool2d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_si
         dx[p] = sum(grad[w] / count(w)),  over the windows w that hold p
     """
 @overload
-def avg_pool2d_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array | None = None) -> NumPyFloats: ...
+def avg_pool2d_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, divisor_override: SupportsIndex | None = None, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def avg_pool3d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array[Floats] | None = None) -> Floats:
+def avg_pool3d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, divisor_override: SupportsIndex | None = None, *, out: Array[Floats] | None = None) -> Floats:
     """`avg_pool2d` of ``(N, C, D, H, W)`` volumes.
 
     ::
@@ -607,10 +608,10 @@ def avg_pool3d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[Suppo
     array([ 3.5, 11.5])
     """
 @overload
-def avg_pool3d(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array | None = None) -> NumPyFloats: ...
+def avg_pool3d(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, divisor_override: SupportsIndex | None = None, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def avg_pool3d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array[Floats] | None = None) -> Floats:
+def avg_pool3d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, divisor_override: SupportsIndex | None = None, *, out: Array[Floats] | None = None) -> Floats:
     """The gradient of `avg_pool3d`, which is linear, so that this is its transpose.
 
     ::
@@ -618,7 +619,7 @@ def avg_pool3d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_si
         dx[p] = sum(grad[w] / count(w)),  over the windows w that hold p
     """
 @overload
-def avg_pool3d_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, *, out: Array | None = None) -> NumPyFloats: ...
+def avg_pool3d_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, count_include_pad: Truth = True, divisor_override: SupportsIndex | None = None, *, out: Array | None = None) -> NumPyFloats: ...
 
 def axpy(alpha: SupportsFloat, x: AnyArrayLike, y: Array) -> None:
     """In place: ``y += alpha * x``. `x` broadcasts to `y`.
@@ -768,7 +769,7 @@ def binary_cross_entropy_with_logits(logits: ArrayLike[Floats], target: ArrayLik
 
     A factor of 0 removes its term, even an infinite one. `target` holds probabilities, or integer
     labels, which leave the dtype alone. One that equals `ignore_index` has loss 0, and leaves the
-    mean's divisor too.
+    mean's divisor too. Under `grad`, probabilities have a gradient.
 
     Examples
     --------
@@ -994,22 +995,24 @@ def ceil_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[F
 def ceil_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def clip(x: ArrayLike[Floats], min: SupportsFloat | None = None, max: SupportsFloat | None = None, *, out: Array[Floats] | None = None) -> Floats:
-    """``minimum(maximum(x, min), max)`` for scalar bounds, either of which may be absent. NaN stays.
+def clip(x: ArrayLike[Floats], min: ArrayLike[Floats] | None = None, max: ArrayLike[Floats] | None = None, *, out: Array[Floats] | None = None) -> Floats:
+    """``minimum(maximum(x, min), max)``. A bound is a number, an array that broadcasts, or None. NaN stays.
+
+    Under `grad`, the bounds have gradients too.
 
     Examples
     --------
-    >>> clip([-2.0, 0.5, 2.0], 0, 1)
-    array([0. , 0.5, 1. ])
+    >>> clip([-2.0, 0.5, 2.0], 0, [1.0, 1.0, 1.5])
+    array([0. , 0.5, 1.5])
     """
 @overload
-def clip(x: AnyArrayLike, min: SupportsFloat | None = None, max: SupportsFloat | None = None, *, out: Array | None = None) -> NumPyFloats: ...
+def clip(x: AnyArrayLike, min: AnyArrayLike | None = None, max: AnyArrayLike | None = None, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def clip_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], min: SupportsFloat | None = None, max: SupportsFloat | None = None, *, out: Array[Floats] | None = None) -> Floats:
+def clip_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], min: ArrayLike[Floats] | None = None, max: ArrayLike[Floats] | None = None, *, out: Array[Floats] | None = None) -> Floats:
     """The gradient of `clip`: ``dx = grad if min <= x <= max else 0``. The slope on a bound is 1."""
 @overload
-def clip_backward(grad: AnyArrayLike, x: AnyArrayLike, min: SupportsFloat | None = None, max: SupportsFloat | None = None, *, out: Array | None = None) -> NumPyFloats: ...
+def clip_backward(grad: AnyArrayLike, x: AnyArrayLike, min: AnyArrayLike | None = None, max: AnyArrayLike | None = None, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def clip_boxes(boxes: ArrayLike[Floats], size: SupportsIndex | Sequence[SupportsIndex], *, out: Array[Floats] | None = None) -> Floats:
@@ -1364,7 +1367,7 @@ def cross_entropy(logits: ArrayLike[Floats], target: ArrayLike[Floats], weight: 
     A class with ``m = 0`` adds nothing, even at a logit of ``-inf``. An index that equals
     `ignore_index` has loss 0, whatever its logits hold. The mean divides by the sum of
     ``weight[target]`` over the other indices, or for probabilities by the number of positions,
-    and is 0 where that is 0.
+    and is 0 where that is 0. Under `grad`, probabilities have a gradient too.
 
     Examples
     --------
@@ -1649,8 +1652,8 @@ def embedding_backward_sparse(grad: ArrayLike[Floats, Integers], ids: ArrayLike[
 def embedding_backward_sparse(grad: AnyArrayLike, ids: AnyArrayLike, table: AnyArrayLike, padding_idx: SupportsIndex | None = None, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyIntegers, NumPyFloats]: ...
 
 @overload
-def embedding_bag(ids: ArrayLike[Floats], table: ArrayLike[Floats], offsets: ArrayLike[Floats] | None = None, mode: Literal['mean', 'sum'] = 'mean', padding_idx: SupportsIndex | None = None, *, out: Array[Floats] | None = None) -> Floats:
-    """The mean or the sum of each bag's rows of `table`, with shape ``(bags, features)``.
+def embedding_bag(ids: ArrayLike[Floats], table: ArrayLike[Floats], offsets: ArrayLike[Floats] | None = None, mode: Literal['mean', 'sum', 'max'] = 'mean', padding_idx: SupportsIndex | None = None, per_sample_weights: ArrayLike[Floats] | None = None, *, out: Array[Floats] | None = None) -> Floats:
+    """The mean, the sum or the maximum of each bag's rows of `table`, with shape ``(bags, features)``.
 
     ::
 
@@ -1658,6 +1661,7 @@ def embedding_bag(ids: ArrayLike[Floats], table: ArrayLike[Floats], offsets: Arr
 
     The bags are the rows of a 2-D `ids`, or the runs of a 1-D `ids` that start at `offsets`. An id
     equal to `padding_idx` joins neither the sum nor the count. An empty bag gives zeros.
+    In a sum, `per_sample_weights` scales each id's row, and has a gradient under `grad`.
 
     Examples
     --------
@@ -1667,16 +1671,18 @@ def embedding_bag(ids: ArrayLike[Floats], table: ArrayLike[Floats], offsets: Arr
            [8. ]])
     """
 @overload
-def embedding_bag(ids: AnyArrayLike, table: AnyArrayLike, offsets: AnyArrayLike | None = None, mode: Literal['mean', 'sum'] = 'mean', padding_idx: SupportsIndex | None = None, *, out: Array | None = None) -> NumPyFloats: ...
+def embedding_bag(ids: AnyArrayLike, table: AnyArrayLike, offsets: AnyArrayLike | None = None, mode: Literal['mean', 'sum', 'max'] = 'mean', padding_idx: SupportsIndex | None = None, per_sample_weights: AnyArrayLike | None = None, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def embedding_bag_backward(grad: ArrayLike[Floats], ids: ArrayLike[Floats], table: ArrayLike[Floats], offsets: ArrayLike[Floats] | None = None, mode: Literal['mean', 'sum'] = 'mean', padding_idx: SupportsIndex | None = None, *, out: Array[Floats] | None = None) -> Floats:
-    """The gradient of `embedding_bag`. Each member of a bag gets an equal share::
+def embedding_bag_backward(grad: ArrayLike[Floats], ids: ArrayLike[Floats], table: ArrayLike[Floats], offsets: ArrayLike[Floats] | None = None, mode: Literal['mean', 'sum', 'max'] = 'mean', padding_idx: SupportsIndex | None = None, per_sample_weights: ArrayLike[Floats] | None = None, *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `embedding_bag`. Each member of a bag gets an equal share, times its weight::
 
-    dtable[r] = sum(grad[b] / count[b] for each p in a bag b where ids[p] == r)
+        dtable[r] = sum(grad[b] * weight[p] / count[b] for each p in a bag b where ids[p] == r)
+
+    A maximum is a copy of the first largest element, or the first NaN, which gets all of its gradient.
     """
 @overload
-def embedding_bag_backward(grad: AnyArrayLike, ids: AnyArrayLike, table: AnyArrayLike, offsets: AnyArrayLike | None = None, mode: Literal['mean', 'sum'] = 'mean', padding_idx: SupportsIndex | None = None, *, out: Array | None = None) -> NumPyFloats: ...
+def embedding_bag_backward(grad: AnyArrayLike, ids: AnyArrayLike, table: AnyArrayLike, offsets: AnyArrayLike | None = None, mode: Literal['mean', 'sum', 'max'] = 'mean', padding_idx: SupportsIndex | None = None, per_sample_weights: AnyArrayLike | None = None, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def erf(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
@@ -2076,15 +2082,16 @@ def grid_anchors(base: ArrayLike[Floats], stride: SupportsIndex | Sequence[Suppo
 def grid_anchors(base: AnyArrayLike, stride: SupportsIndex | Sequence[SupportsIndex], grid_size: SupportsIndex | Sequence[SupportsIndex], *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def grid_sample(x: ArrayLike[Floats], grid: ArrayLike[Floats], align_corners: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
-    """Sample each image bilinearly at the points ``(u, v)`` of an ``(N, H', W', 2)`` grid.
+def grid_sample(x: ArrayLike[Floats], grid: ArrayLike[Floats], align_corners: Truth = False, mode: Literal['bilinear', 'nearest', 'bicubic'] = 'bilinear', padding_mode: Literal['zeros', 'border', 'reflection'] = 'zeros', *, out: Array[Floats] | None = None) -> Floats:
+    """Sample each image at the points ``(u, v)`` of an ``(N, H', W', 2)`` grid.
 
     u runs across the width and v down the height, as in `affine_grid`. For a point at row r and
     column s, counted in pixels::
 
         y = sum(x[i, j] * max(0, 1 - |r - i|) * max(0, 1 - |s - j|)),  over the pixels (i, j)
 
-    So the image is surrounded by zeros, however far. A NaN coordinate gives NaN.
+    ``"nearest"`` takes one pixel, the even one at a tie, and ``"bicubic"`` 4×4 with the filter of `resize`.
+    The image is surrounded by zeros, by its border, or by its reflections. A NaN coordinate gives NaN.
 
     Examples
     --------
@@ -2092,22 +2099,23 @@ def grid_sample(x: ArrayLike[Floats], grid: ArrayLike[Floats], align_corners: Tr
     array([[[[3., 2., 0.]]]])
     """
 @overload
-def grid_sample(x: AnyArrayLike, grid: AnyArrayLike, align_corners: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
+def grid_sample(x: AnyArrayLike, grid: AnyArrayLike, align_corners: Truth = False, mode: Literal['bilinear', 'nearest', 'bicubic'] = 'bilinear', padding_mode: Literal['zeros', 'border', 'reflection'] = 'zeros', *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def grid_sample_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], grid: ArrayLike[Floats], align_corners: Truth = False, *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats]:
+def grid_sample_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], grid: ArrayLike[Floats], align_corners: Truth = False, mode: Literal['bilinear', 'nearest', 'bicubic'] = 'bilinear', padding_mode: Literal['zeros', 'border', 'reflection'] = 'zeros', *, out: Sequence[Array[Floats] | None] | None = None) -> tuple[Floats, Floats]:
     """The gradients of `grid_sample`.
 
-    Each point adds ``grad * weight`` to its four pixels of dx; one with a NaN coordinate adds
+    Each point adds ``grad * weight`` to its pixels of dx; one with a NaN coordinate adds
     nothing. Between the pixels a, b above and c, d below, at fractions p across and q down::
 
         du = sum(grad * ((b - a) (1 - q) + (d - c) q)) * W / 2,  over the channels
         dv = sum(grad * ((c - a) (1 - p) + (d - b) p)) * H / 2
 
-    With `align_corners`, W and H are one less.
+    With `align_corners`, W and H are one less. The other modes likewise weight the pixels by their filter's
+    slope. A reflection turns a slope round, and there is none beyond the border.
     """
 @overload
-def grid_sample_backward(grad: AnyArrayLike, x: AnyArrayLike, grid: AnyArrayLike, align_corners: Truth = False, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
+def grid_sample_backward(grad: AnyArrayLike, x: AnyArrayLike, grid: AnyArrayLike, align_corners: Truth = False, mode: Literal['bilinear', 'nearest', 'bicubic'] = 'bilinear', padding_mode: Literal['zeros', 'border', 'reflection'] = 'zeros', *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
 
 @overload
 def group_norm(x: ArrayLike[Floats], num_groups: SupportsIndex, weight: ArrayLike[Floats] | None = None, bias: ArrayLike[Floats] | None = None, eps: SupportsFloat = 1e-05, *, out: Array[Floats] | None = None) -> Floats:
@@ -2431,7 +2439,8 @@ def layer_norm(x: ArrayLike[Floats], weight: ArrayLike[Floats] | None = None, bi
 
         y = z * weight + bias,  z = (x - mean(x)) / sqrt(var(x) + eps)
 
-    The variance is the biased one. A constant row has ``z = 0``, even where `eps` is 0.
+    With a `weight` or `bias` of several axes, a row is that many of the last. The variance is the biased one.
+    A constant row has ``z = 0``, even where `eps` is 0.
 
     Examples
     --------
@@ -3013,12 +3022,14 @@ def max_forward(x: ArrayLike[Floats], axis: SupportsIndex | Sequence[SupportsInd
 def max_forward(x: AnyArrayLike, axis: SupportsIndex | Sequence[SupportsIndex] | None = None, keepdims: Truth = False, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 @overload
-def max_pool1d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
+def max_pool1d(x: Any, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, *, out: Any | None = None, return_indices: Literal[True]) -> Any: ...
+@overload
+def max_pool1d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
     """`max_pool2d` of ``(N, C, L)`` signals.
 
     ::
 
-        y[i] = max(x[i * stride - padding + a]),  over a < kernel_size
+        y[i] = max(x[i * stride - padding + a * dilation]),  over a < kernel_size
 
     Examples
     --------
@@ -3026,10 +3037,12 @@ def max_pool1d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[Suppo
     array([3., 6.])
     """
 @overload
-def max_pool1d(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
+def max_pool1d(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def max_pool1d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, saved: Saved | None = None, out: Array[Floats] | None = None) -> Floats:
+def max_pool1d_backward(grad: Any, x: Any, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, *, saved: Saved | None = None, out: Any | None = None, return_indices: Literal[True]) -> Any: ...
+@overload
+def max_pool1d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, saved: Saved | None = None, out: Array[Floats] | None = None) -> Floats:
     """The gradient of `max_pool1d`.
 
     A window's result is one of its inputs: the first maximum in row-major order, or the first NaN::
@@ -3037,24 +3050,29 @@ def max_pool1d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_si
         dx[p] = sum(grad[w]),  over the windows w that chose p
     """
 @overload
-def max_pool1d_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, saved: Saved | None = None, out: Array | None = None) -> NumPyFloats: ...
+def max_pool1d_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, saved: Saved | None = None, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def max_pool1d_forward(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array[Floats] | None = None) -> tuple[Floats, Saved]:
+def max_pool1d_forward(x: Any, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, *, out: Any | None = None, return_indices: Literal[True]) -> Any: ...
+@overload
+def max_pool1d_forward(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, out: Array[Floats] | None = None) -> tuple[Floats, Saved]:
     """`max_pool1d`, as ``(result, saved)``. Pass ``saved=`` to its backward."""
 @overload
-def max_pool1d_forward(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
+def max_pool1d_forward(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 @overload
-def max_pool2d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
+def max_pool2d(x: Any, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, *, out: Any | None = None, return_indices: Literal[True]) -> Any: ...
+@overload
+def max_pool2d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
     """The largest value in each window, or NaN if it holds one.
 
     ::
 
-        y[i, j] = max(x[i * stride - padding + a, j * stride - padding + b]),  over a, b < kernel_size
+        y[i, j] = max(x[i * stride - padding + a d, j * stride - padding + b d]),  over a, b < kernel_size
 
-    `stride` defaults to `kernel_size`. `padding` is at most half of it, and never wins. With
-    `ceil_mode`, a last window may overhang the padding, as long as it starts inside the image.
+    d is the `dilation`. `stride` defaults to `kernel_size`. `padding` is at most half a window, and never
+    wins. With `ceil_mode`, a last window may overhang the padding, as long as it starts inside the image.
+    With `return_indices` the result is ``(y, indices)``, with each maximum's place in its flattened plane.
 
     Examples
     --------
@@ -3062,10 +3080,12 @@ def max_pool2d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[Suppo
     array([[[[5., 7.]]]])
     """
 @overload
-def max_pool2d(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
+def max_pool2d(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def max_pool2d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, saved: Saved | None = None, out: Array[Floats] | None = None) -> Floats:
+def max_pool2d_backward(grad: Any, x: Any, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, *, saved: Saved | None = None, out: Any | None = None, return_indices: Literal[True]) -> Any: ...
+@overload
+def max_pool2d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, saved: Saved | None = None, out: Array[Floats] | None = None) -> Floats:
     """The gradient of `max_pool2d`.
 
     A window's result is one of its inputs: the first maximum in row-major order, or the first NaN::
@@ -3073,21 +3093,25 @@ def max_pool2d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_si
         dx[p] = sum(grad[w]),  over the windows w that chose p
     """
 @overload
-def max_pool2d_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, saved: Saved | None = None, out: Array | None = None) -> NumPyFloats: ...
+def max_pool2d_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, saved: Saved | None = None, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def max_pool2d_forward(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array[Floats] | None = None) -> tuple[Floats, Saved]:
+def max_pool2d_forward(x: Any, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, *, out: Any | None = None, return_indices: Literal[True]) -> Any: ...
+@overload
+def max_pool2d_forward(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, out: Array[Floats] | None = None) -> tuple[Floats, Saved]:
     """`max_pool2d`, as ``(result, saved)``. Pass ``saved=`` to its backward."""
 @overload
-def max_pool2d_forward(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
+def max_pool2d_forward(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 @overload
-def max_pool3d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
+def max_pool3d(x: Any, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, *, out: Any | None = None, return_indices: Literal[True]) -> Any: ...
+@overload
+def max_pool3d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, out: Array[Floats] | None = None) -> Floats:
     """`max_pool2d` of ``(N, C, D, H, W)`` volumes.
 
     ::
 
-        y[i] = max(x[i * stride - padding + a]),  over a < kernel_size on each axis
+        y[i] = max(x[i * stride - padding + a * dilation]),  over a < kernel_size on each axis
 
     Examples
     --------
@@ -3095,10 +3119,12 @@ def max_pool3d(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[Suppo
     array([ 7., 15.])
     """
 @overload
-def max_pool3d(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
+def max_pool3d(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def max_pool3d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, saved: Saved | None = None, out: Array[Floats] | None = None) -> Floats:
+def max_pool3d_backward(grad: Any, x: Any, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, *, saved: Saved | None = None, out: Any | None = None, return_indices: Literal[True]) -> Any: ...
+@overload
+def max_pool3d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, saved: Saved | None = None, out: Array[Floats] | None = None) -> Floats:
     """The gradient of `max_pool3d`.
 
     A window's result is one of its inputs: the first maximum in row-major order, or the first NaN::
@@ -3106,13 +3132,15 @@ def max_pool3d_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], kernel_si
         dx[p] = sum(grad[w]),  over the windows w that chose p
     """
 @overload
-def max_pool3d_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, saved: Saved | None = None, out: Array | None = None) -> NumPyFloats: ...
+def max_pool3d_backward(grad: AnyArrayLike, x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, saved: Saved | None = None, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def max_pool3d_forward(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array[Floats] | None = None) -> tuple[Floats, Saved]:
+def max_pool3d_forward(x: Any, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, *, out: Any | None = None, return_indices: Literal[True]) -> Any: ...
+@overload
+def max_pool3d_forward(x: ArrayLike[Floats], kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, out: Array[Floats] | None = None) -> tuple[Floats, Saved]:
     """`max_pool3d`, as ``(result, saved)``. Pass ``saved=`` to its backward."""
 @overload
-def max_pool3d_forward(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
+def max_pool3d_forward(x: AnyArrayLike, kernel_size: SupportsIndex | Sequence[SupportsIndex], stride: SupportsIndex | Sequence[SupportsIndex] | None = None, padding: SupportsIndex | Sequence[SupportsIndex] = 0, ceil_mode: Truth = False, dilation: SupportsIndex | Sequence[SupportsIndex] = 1, return_indices: Truth = False, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 @overload
 def maximum(a: ArrayLike[Floats], b: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
@@ -3398,9 +3426,9 @@ def nms(boxes: AnyArrayLike, scores: AnyArrayLike, iou_threshold: SupportsFloat,
 
 @overload
 def norm(x: ArrayLike[Floats], axis: SupportsIndex | Sequence[SupportsIndex] | None = None, keepdims: Truth = False, ord: SupportsFloat = 2, *, out: Array[Floats] | None = None) -> Floats:
-    """The vector norm over `axis`: ``sum(|x|)``, ``√sum(x²)`` or ``max(|x|)`` for `ord` 1, 2 or ``inf``.
+    """The vector norm over `axis`: ``sum(|x|^ord)^(1/ord)``, or ``max(|x|)`` for ``inf``. `ord` is positive.
 
-    The squares neither overflow nor vanish. Two axes give no matrix norm: their elements are one vector.
+    The powers neither overflow nor vanish. Two axes give no matrix norm: their elements are one vector.
 
     Examples
     --------
@@ -3416,9 +3444,8 @@ def norm_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], axis: SupportsI
 
     ::
 
-        ord = 1:    dx = grad * sign(x)
-        ord = 2:    dx = grad * x / y, from y² = sum(x²); zeros where y is 0
-        ord = inf:  dx = grad * sign(x) at the first largest |x|, and 0 elsewhere
+        dx = grad * sign(x) * (|x| / y)^(ord - 1),  from y^ord = sum(|x|^ord); 0 where x is
+        dx = grad * sign(x) at the first largest |x|, and 0 elsewhere,  for inf
     """
 @overload
 def norm_backward(grad: AnyArrayLike, x: AnyArrayLike, axis: SupportsIndex | Sequence[SupportsIndex] | None = None, keepdims: Truth = False, ord: SupportsFloat = 2, *, saved: Saved | None = None, out: Array | None = None) -> NumPyFloats: ...
@@ -3448,8 +3475,8 @@ def normal(shape: SupportsIndex | Sequence[SupportsIndex], seed: SupportsIndex, 
 def normal(shape: SupportsIndex | Sequence[SupportsIndex], seed: SupportsIndex, offset: SupportsIndex = 0, dtype: DTypeLike = np.float32, like: AnyArrayLike | None = None, *, out: Array | None = None) -> NumPyArray: ...
 
 @overload
-def normalize(x: ArrayLike[Floats], axis: SupportsIndex = -1, eps: SupportsFloat = 1e-12, *, out: Array[Floats] | None = None) -> Floats:
-    """Scale to unit length along `axis`. Zeros stay zeros, even where `eps` is 0.
+def normalize(x: ArrayLike[Floats], axis: SupportsIndex = -1, eps: SupportsFloat = 1e-12, ord: SupportsFloat = 2, *, out: Array[Floats] | None = None) -> Floats:
+    """Scale to unit length along `axis`, by `norm`. Zeros stay zeros, even where `eps` is 0.
 
     ::
 
@@ -3461,18 +3488,18 @@ def normalize(x: ArrayLike[Floats], axis: SupportsIndex = -1, eps: SupportsFloat
     array([0.6, 0.8])
     """
 @overload
-def normalize(x: AnyArrayLike, axis: SupportsIndex = -1, eps: SupportsFloat = 1e-12, *, out: Array | None = None) -> NumPyFloats: ...
+def normalize(x: AnyArrayLike, axis: SupportsIndex = -1, eps: SupportsFloat = 1e-12, ord: SupportsFloat = 2, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def normalize_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], axis: SupportsIndex = -1, eps: SupportsFloat = 1e-12, *, out: Array[Floats] | None = None) -> Floats:
+def normalize_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], axis: SupportsIndex = -1, eps: SupportsFloat = 1e-12, ord: SupportsFloat = 2, *, out: Array[Floats] | None = None) -> Floats:
     """The gradient of `normalize`.
 
-    Since ``dy_i/dx_j = (δ_ij - y_i y_j) / ‖x‖``::
+    The norm has the slope ``s = sign(y) |y|^(ord - 1)``, so ``dy_i/dx_j = (δ_ij - y_i s_j) / ‖x‖``::
 
-        dx = (grad - y * sum(grad * y)) / ‖x‖,  or grad / eps where ‖x‖ < eps
+        dx = (grad - s * sum(grad * y)) / ‖x‖,  or grad / eps where ‖x‖ < eps
     """
 @overload
-def normalize_backward(grad: AnyArrayLike, x: AnyArrayLike, axis: SupportsIndex = -1, eps: SupportsFloat = 1e-12, *, out: Array | None = None) -> NumPyFloats: ...
+def normalize_backward(grad: AnyArrayLike, x: AnyArrayLike, axis: SupportsIndex = -1, eps: SupportsFloat = 1e-12, ord: SupportsFloat = 2, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def one_hot(indices: ArrayLike[Values], num_classes: SupportsIndex, dtype: DTypeLike = np.float32, *, out: Array[Values] | None = None) -> Values:
@@ -3970,6 +3997,8 @@ def rms_norm(x: ArrayLike[Floats], weight: ArrayLike[Floats] | None = None, eps:
     ::
 
         y = z * weight,  z = x / sqrt(mean(x²) + eps)
+
+    With a `weight` of several axes, the mean is over that many of the last.
 
     Examples
     --------
@@ -4495,8 +4524,8 @@ def softmax_forward(x: ArrayLike[Floats], axis: SupportsIndex = -1, *, out: Arra
 def softmax_forward(x: AnyArrayLike, axis: SupportsIndex = -1, *, out: Array | None = None) -> tuple[NumPyFloats, Saved]: ...
 
 @overload
-def softplus(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
-    """``log(1 + eˣ) = max(x, 0) + log(1 + exp(-|x|))``.
+def softplus(x: ArrayLike[Floats], beta: SupportsFloat = 1.0, *, out: Array[Floats] | None = None) -> Floats:
+    """``log(1 + eᶻ) / beta`` for ``z = beta * x``, as ``max(z, 0) + log(1 + exp(-|z|))``.
 
     Examples
     --------
@@ -4504,13 +4533,13 @@ def softplus(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Float
     array([1000.])
     """
 @overload
-def softplus(x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+def softplus(x: AnyArrayLike, beta: SupportsFloat = 1.0, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def softplus_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:
-    """The gradient of `softplus`: ``dx = grad * σ(x)``."""
+def softplus_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], beta: SupportsFloat = 1.0, *, out: Array[Floats] | None = None) -> Floats:
+    """The gradient of `softplus`: ``dx = grad * σ(beta * x)``."""
 @overload
-def softplus_backward(grad: AnyArrayLike, x: AnyArrayLike, *, out: Array | None = None) -> NumPyFloats: ...
+def softplus_backward(grad: AnyArrayLike, x: AnyArrayLike, beta: SupportsFloat = 1.0, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def sort(x: ArrayLike[Floats], axis: SupportsIndex = -1, *, out: Array[Floats] | None = None) -> Floats:
@@ -4747,7 +4776,7 @@ def swiglu_backward(grad: ArrayLike[Floats], gate: ArrayLike[Floats], up: ArrayL
 def swiglu_backward(grad: AnyArrayLike, gate: AnyArrayLike, up: AnyArrayLike, *, out: Sequence[Array | None] | None = None) -> tuple[NumPyFloats, NumPyFloats]: ...
 
 @overload
-def take_along_axis(x: ArrayLike[Floats], indices: ArrayLike[Floats], axis: SupportsIndex, *, out: Array[Floats] | None = None) -> Floats:
+def take_along_axis(x: ArrayLike[Floats], indices: ArrayLike[Floats], axis: SupportsIndex | None, *, out: Array[Floats] | None = None) -> Floats:
     """Pick elements from each line of `x` along `axis`, as `numpy.take_along_axis` does.
 
     ::
@@ -4755,6 +4784,7 @@ def take_along_axis(x: ArrayLike[Floats], indices: ArrayLike[Floats], axis: Supp
         y[i, k, j] = x[i, indices[i, k, j], j]
 
     The two arrays have one rank, and their other axes broadcast. Negative indices count from the end.
+    With ``axis=None``, `x` is flattened.
 
     Examples
     --------
@@ -4763,16 +4793,16 @@ def take_along_axis(x: ArrayLike[Floats], indices: ArrayLike[Floats], axis: Supp
            [6.]])
     """
 @overload
-def take_along_axis(x: AnyArrayLike, indices: AnyArrayLike, axis: SupportsIndex, *, out: Array | None = None) -> NumPyFloats: ...
+def take_along_axis(x: AnyArrayLike, indices: AnyArrayLike, axis: SupportsIndex | None, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
-def take_along_axis_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], indices: ArrayLike[Floats], axis: SupportsIndex, *, out: Array[Floats] | None = None) -> Floats:
+def take_along_axis_backward(grad: ArrayLike[Floats], x: ArrayLike[Floats], indices: ArrayLike[Floats], axis: SupportsIndex | None, *, out: Array[Floats] | None = None) -> Floats:
     """The gradient of `take_along_axis`. Each pick of an element adds to it::
 
     dx[i, l, j] = sum(grad[i, k, j] for k where indices[i, k, j] == l)
     """
 @overload
-def take_along_axis_backward(grad: AnyArrayLike, x: AnyArrayLike, indices: AnyArrayLike, axis: SupportsIndex, *, out: Array | None = None) -> NumPyFloats: ...
+def take_along_axis_backward(grad: AnyArrayLike, x: AnyArrayLike, indices: AnyArrayLike, axis: SupportsIndex | None, *, out: Array | None = None) -> NumPyFloats: ...
 
 @overload
 def tan(x: ArrayLike[Floats], *, out: Array[Floats] | None = None) -> Floats:

@@ -18,6 +18,7 @@ from numba import types
 import numbaops
 
 from ._dispatch import from_compiled
+from ._dispatch.convert import in_dtype
 from ._dispatch.kinds import ArrayKind
 from ._dispatch.records import OPS, Op
 
@@ -110,12 +111,23 @@ _CALLS: dict[str, dict[str, Any]] = {
 What is not listed has its default. Without one, an array has rank 1 and an option is 1.
 """
 
+_OTHER_CALLS: dict[str, list[dict[str, Any]]] = {
+    "batch_norm": [{"mean": 1, "var": 1}],
+    "binary_cross_entropy_with_logits": [{"ignore_index": None, "target": 1.0}],
+    "cross_entropy": [{"weight": 1}, {"target": 2.0}],
+    "matmul": [{"a": 2, "b": 2}, {"a": 3, "b": 3}, {"a": 4, "b": 4}],
+    "nll_loss": [{"weight": 1}],
+    "scaled_dot_product_attention": [{"query": 4, "key": 4, "value": 4, "attn_mask": 4}],
+}
+"""Changes to the typical call that take other kernels. A float is the rank of a target of probabilities."""
+
 
 def precompile(names: list[str], dtypes: list[str]) -> None:
     """Compile these ops and their backwards, with one process for each thread, and show progress."""
     jobs = list(itertools.product(names, dtypes))
     workers = min(numbaops.get_num_threads(), len(jobs))
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        shared = [pool.submit(compile_shared, dtype) for dtype in dtypes]
         for done, job in enumerate(as_completed(pool.submit(compile_op, *job) for job in jobs), 1):
             bar = "#" * (_BAR * done // len(jobs))
             print(
@@ -124,7 +136,17 @@ def precompile(names: list[str], dtypes: list[str]) -> None:
                 file=sys.stderr,
                 flush=True,
             )
+    for finished in shared:
+        finished.result()
     print(file=sys.stderr)
+
+
+def compile_shared(dtype: str) -> None:
+    """Run the kernels that belong to no front: those for layouts other than C order, and the tape's guard."""
+    x = np.ones((512, 512), dtype)
+    for view in x.T, x[:, 1:]:
+        in_dtype(view, x.dtype)
+    numbaops.vjp(numbaops.square, x.T)
 
 
 def compile_op(name: str, dtype: str) -> str:
@@ -139,17 +161,20 @@ def compile_op(name: str, dtype: str) -> str:
 
 
 def typical_types(record: Op, dtype: Any) -> Iterator[dict[str, Any]]:
-    """The Numba types of a typical call in `dtype`: with its optional arrays, and then without them."""
+    """The Numba types of the typical calls in `dtype`: with their optional arrays, and then without them."""
     function = record.forward
     required = [key for key, parameter in function.parameters.items() if parameter.default is parameter.empty]
-    call = dict.fromkeys(required, 1) | _CALLS.get(record.name, {})
-    if "dtype" in function.kinds:
-        call["dtype"] = dtype
-    given = {key: _type(key, function.kinds[key], value, dtype) for key, value in call.items()}
-    yield given
-    optional = [key for key, kind in function.arrays.items() if kind.optional and call.get(key) is not None]
-    if optional:
-        yield given | dict.fromkeys(optional, types.none)
+    for changes in [{}, *_OTHER_CALLS.get(record.name, [])]:
+        call = dict.fromkeys(required, 1) | _CALLS.get(record.name, {}) | changes
+        if "dtype" in function.kinds:
+            call["dtype"] = dtype
+        given = {key: _type(key, function.kinds[key], value, dtype) for key, value in call.items()}
+        yield given
+        optional = [
+            key for key, kind in function.arrays.items() if kind.optional and call.get(key) is not None
+        ]
+        if optional:
+            yield given | dict.fromkeys(optional, types.none)
 
 
 def _type(key: str, kind: Any, value: Any, dtype: Any) -> Any:
@@ -157,7 +182,8 @@ def _type(key: str, kind: Any, value: Any, dtype: Any) -> Any:
         return types.none
     if not isinstance(kind, ArrayKind):
         return types.Omitted(value)  # a compile-time constant
-    return numba.typeof(np.empty((1,) * value, "int64" if key == "rows" else kind.dtype or dtype))
+    own = "int64" if key == "rows" else dtype if type(value) is float else kind.dtype or dtype
+    return numba.typeof(np.empty((1,) * int(value), own))
 
 
 def _gradient_type(returned: Any) -> Any:

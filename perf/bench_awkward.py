@@ -81,6 +81,14 @@ ROWS = [
         torch=operator.add,
         mode="forward",
     ),
+    Row(
+        "sum (1024,1024) over 0, transposed",
+        "awkward",
+        [transposed(1024, 1024)],
+        op("sum", 0),
+        torch=lambda x: x.sum(0),
+        mode="forward",
+    ),
     row(
         "norm (300007,3) over 1",
         [normal(300_007, 3)],

@@ -73,6 +73,18 @@ def declaration(name: str, signature: inspect.Signature, taken: dict[str, str], 
     return f"def {name}{inspect.Signature(parameters, return_annotation=TypeName(result))}:"
 
 
+def _with_indices(name: str, signature: inspect.Signature) -> str:
+    """The overload for ``return_indices=True``, which is written as a keyword."""
+    if "return_indices" not in signature.parameters:
+        return ""
+    flag = inspect.Parameter(
+        "return_indices", inspect.Parameter.KEYWORD_ONLY, annotation=TypeName("Literal[True]")
+    )
+    others = [p for p in signature.parameters.values() if p.name != flag.name]
+    paired = signature.replace(parameters=[*others, flag], return_annotation=TypeName("Any"))
+    return f"@overload\n{declaration(name, paired, {'ArrayLike': 'Any', 'Array': 'Any'}, {})} ...\n"
+
+
 def array_function(name: str, function: Any, signature: inspect.Signature) -> str:
     """The stub of a function whose results are arrays of its arguments' library."""
     body = textwrap.indent(docstring(function), "    ")
@@ -85,7 +97,10 @@ def array_function(name: str, function: Any, signature: inspect.Signature) -> st
     variables = {sort: types[sort][0] for sort in sorts}
     arguments = ", ".join(variables.values())
     arrays = {word: f"{word}[{arguments}]" for word in ("Array", "ArrayLike", "NestedArrays")}
-    return f"@overload\n{declaration(name, signature, arrays, variables)}\n{body}\n@overload\n{general} ..."
+    return (
+        _with_indices(name, signature)
+        + f"@overload\n{declaration(name, signature, arrays, variables)}\n{body}\n@overload\n{general} ..."
+    )
 
 
 def shape_signature(function: Any) -> inspect.Signature:

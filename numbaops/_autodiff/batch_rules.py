@@ -141,6 +141,8 @@ def _along_axes(call: _Call) -> Results:
 
 def _take_along_axis(call: _Call) -> Results:
     """Its arrays broadcast, so that one which is shared need not be repeated."""
+    if call["axis"] is None:
+        return None
     stacks = {
         name: call.spread(name)
         if name == "grad" or call.varies(name)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .formulas import Formula, inverse
+from .formulas import Formula, inverse, ops
 from .primitives import astype, select
 from .pullbacks import tree_vjp
 from .shapes import broadcast_to, reshape, stop_gradient
-from .tape import full, ops, upload
+from .tape import full, upload
 
 _NODES = 64
 _WINDOW = 14.0  # in standard deviations of the angle

@@ -34,11 +34,37 @@ def first(record: Op, grad: Any, arguments: Named, saved: Any, wanted: Collectio
     return gradients if type(gradients) is tuple else (gradients,)
 
 
+def inputs_with_gradients(record: Op) -> tuple[str, ...]:
+    return (*record.gradients, *BY_DEFINITION.get(record.key, ()))
+
+
+def first_of_all(record: Op, grad: Any, arguments: Named, saved: Any, wanted: Collection[str]) -> Any:
+    """`first`, followed by the gradients that are `BY_DEFINITION`."""
+    found: Named = {}
+    if own := [name for name in wanted if name in record.gradients]:
+        found.update(zip(record.gradients, first(record, grad, arguments, saved, own)))
+    if others := [name for name in wanted if name not in record.gradients]:
+        given = _as_arrays(record.forward, arguments, grad)
+        _, pullback = tree_vjp(
+            lambda traced: _DEFINITIONS[record.key](**(given | traced)),
+            {name: given[name] for name in others},
+        )
+        found |= pullback(grad)
+    return tuple(map(found.get, inputs_with_gradients(record)))
+
+
 def second(record: Op, upstream: Any, arguments: Named, saved: None, wanted: Collection[str]) -> Any:
     """The gradients of an op's backward: for ``grad``, then for the op's own inputs."""
     given = zip(record.gradients, upstream if type(upstream) is tuple else (upstream,))
     seeds = {name: seed for name, seed in given if seed is not None}
-    like = next(iter(seeds.values()))
+    inputs = _as_arrays(record.backward, arguments, next(iter(seeds.values())))
+    rule: Any = second_rule(record)
+    gradients = rule(record, seeds, inputs.pop("grad"), inputs, wanted)
+    return tuple(gradients.get(name) for name in ("grad", *inputs_with_gradients(record)))
+
+
+def _as_arrays(function: Any, arguments: Named, like: Any) -> Named:
+    """The inputs and options of a call, with arrays for those that were given as numbers or lists."""
     inputs = {name: x for name, x in arguments.items() if name not in ("out", "saved")}
 
     def as_array(x: Any) -> Any:
@@ -46,13 +72,11 @@ def second(record: Op, upstream: Any, arguments: Named, saved: None, wanted: Col
             return full((), x, like)
         return np.asarray(x) if isinstance(x, list | tuple | range) else x
 
-    for name, kind in record.backward.arrays.items():  # type: ignore[union-attr]
+    for name, kind in function.arrays.items():
         if type(inputs[name]) is int and kind.holds != "floats":
             inputs[name] = np.asarray(inputs[name])
         inputs[name] = tuple(map(as_array, inputs[name])) if kind.several else as_array(inputs[name])
-    rule: Any = second_rule(record)
-    gradients = rule(record, seeds, inputs.pop("grad"), inputs, wanted)
-    return tuple(gradients.get(name) for name in ("grad", *record.gradients))
+    return inputs
 
 
 def second_rule(record: Op) -> Callable[..., Named] | None:
@@ -167,7 +191,16 @@ SHAPES_ALONE = frozenset(
 )
 """The ops whose backward reads no values of their arguments."""
 
-LINEAR = SHAPES_ALONE | {"where", "take_along_axis", "rotary_embedding", "nll_loss", "embedding_bag"}
+LINEAR = SHAPES_ALONE | {"where", "take_along_axis", "rotary_embedding", "nll_loss"}
+
+BY_DEFINITION = {
+    "cross_entropy": ("target",),
+    "binary_cross_entropy_with_logits": ("target",),
+    "sigmoid_focal_loss": ("target",),
+    "embedding_bag": ("per_sample_weights",),
+    "clip@arrays": ("min", "max"),
+}
+"""The inputs that an op's backward leaves out. Their gradients are those of its definition in simpler ops."""
 
 _BACKWARDS = formulas.BACKWARDS | bessel_formulas.BACKWARDS | scan_formulas.BACKWARDS
 _DEFINITIONS = (

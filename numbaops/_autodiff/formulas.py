@@ -11,10 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from .mutable import read_all
 from .shapes import broadcast_to, reshape, stop_gradient, transpose
-from .tape import full, ops, upload
+from .tape import Ops, full, upload
 
 Formula = Callable[..., Any]
+
+ops = Ops(lambda op: lambda *args, **kwargs: read_all(op(*args, **kwargs)))
+"""For formulas, which work on immutable values. Under `jit` an op of constants gives a user's array."""
 
 
 def inverse(x: Any) -> Any:
@@ -52,7 +56,12 @@ def _var_slope(x: Any, axes: tuple[int, ...], ddof: float) -> Any:
 
 
 def _norm_slope(x: Any, axes: tuple[int, ...], ord: float) -> Any:
-    return x * inverse(ops.norm(x, axes, True)) if ord == 2 else _fixed_slope("norm")(x, axes, ord=ord)
+    if ord in (1, math.inf):
+        return _fixed_slope("norm")(x, axes, ord=ord)
+    ratio = x * inverse(ops.norm(x, axes, True, ord))
+    if ord == 2:
+        return ratio
+    return ops.sign(ratio) * ops.power(ops.where(ratio, ops.abs(ratio), 1.0), ord - 1)
 
 
 def _logsumexp_slope(x: Any, axes: tuple[int, ...]) -> Any:
@@ -75,6 +84,7 @@ BACKWARDS: dict[str, Formula] = {
     "elu": _elementwise(
         lambda x, alpha: ops.where(ops.relu(x), 1.0, alpha * ops.exp(ops.clip(x, None, 0.0)))
     ),
+    "softplus": _elementwise(lambda x, beta: ops.sigmoid(ops.multiply(x, beta))),
     "max": _reduction(_fixed_slope("max")),
     "min": _reduction(_fixed_slope("min")),
     "squared_norm": _reduction(lambda x, axes: 2 * x),
@@ -93,6 +103,17 @@ def _gelu(x: Any, approximate: str) -> Any:
     if approximate == "tanh":
         return 0.5 * x * (1 + ops.tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * ops.square(x))))
     return 0.5 * x * (1 + ops.erf(x / math.sqrt(2)))
+
+
+def _clip(x: Any, min: Any, max: Any) -> Any:
+    """`x` wins a tie, and then `min` does. Equal infinities have no difference, but are not beyond."""
+
+    def beyond(a: Any, b: Any) -> Any:
+        gap = stop_gradient(ops.subtract(a, b))
+        return ops.clip_backward(ops.sign(gap), gap, 0.0)
+
+    x = x if min is None else ops.where(beyond(min, x), min, x)
+    return x if max is None else ops.where(beyond(x, max), max, x)
 
 
 def _average(x: Any, axis: Any, weights: Any, keepdims: bool) -> Any:
@@ -116,15 +137,11 @@ def _maxima(x: Any, axis: int, windows: np.ndarray) -> Any:
     return ops.max(reshape(ops.take_along_axis(x, positions, axis), (*lead, *windows.shape, *rest)), axis)
 
 
-def _max_pool(rank: int, x: Any, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool) -> Any:
-    """A window that leaves the image repeats the edge, which changes nothing."""
-    pooled = getattr(ops, f"max_pool{rank}d")(stop_gradient(x), kernel_size, stride, padding, ceil_mode).shape
-    options = kernel_size, kernel_size if stride is None else stride, padding
-    for axis in range(-1, -rank - 1, -1):  # the last axis first, so that ties go as in the op
-        size, step, margin = (np.broadcast_to(option, rank)[axis] for option in options)
-        windows = np.arange(pooled[axis])[:, None] * step - margin + np.arange(size)
-        x = _maxima(x, axis, np.clip(windows, 0, x.shape[axis] - 1))
-    return x
+def _max_pool(rank: int, x: Any, return_indices: bool, **options: Any) -> Any:
+    _, indices = getattr(ops, f"max_pool{rank}d")(stop_gradient(x), **options, return_indices=True)
+    flat = [reshape(a, (*a.shape[:-rank], math.prod(a.shape[-rank:]))) for a in (x, indices)]
+    y = reshape(ops.take_along_axis(*flat, -1), indices.shape)
+    return (y, indices) if return_indices else y
 
 
 def _adaptive_max_pool2d(x: Any, output_size: Any) -> Any:
@@ -140,9 +157,23 @@ def _standardized(x: Any, axes: Any, eps: float) -> Any:
     return (x - ops.mean(x, axes, True)) * ops.rsqrt(ops.add(ops.var(x, axes, True), eps))
 
 
-def _affine(x: Any, weight: Any, bias: Any, shape: Any = -1) -> Any:
+def _affine(x: Any, weight: Any, bias: Any, shape: Any) -> Any:
     x = x if weight is None else x * reshape(weight, shape)
     return x if bias is None else x + reshape(bias, shape)
+
+
+def _last_axes(*parameters: Any) -> tuple[int, ...]:
+    return tuple(range(-max(1 if x is None else len(x.shape) for x in parameters), 0))
+
+
+def _layer_norm(x: Any, weight: Any, bias: Any, eps: float) -> Any:
+    axes = _last_axes(weight, bias)
+    return _affine(_standardized(x, axes, eps), weight, bias, x.shape[axes[0] :])
+
+
+def _rms_norm(x: Any, weight: Any, eps: float) -> Any:
+    axes = _last_axes(weight)
+    return _affine(x * ops.rsqrt(ops.mean(x * x, axes, True) + eps), weight, None, x.shape[axes[0] :])
 
 
 def _per_channel(x: Any) -> tuple[int, ...]:
@@ -175,14 +206,19 @@ def _cosine_similarity(a: Any, b: Any, axis: int, eps: float) -> Any:
 
 DEFINITIONS: dict[str, Formula] = {
     "gelu": _gelu,
+    "clip@arrays": _clip,
     "average": _average,
     "squared_distances": _squared_distances,
-    **{f"max_pool{rank}d": functools.partial(_max_pool, rank) for rank in (1, 2, 3)},
+    **{
+        f"max_pool{rank}d{form}": functools.partial(_max_pool, rank)
+        for rank in (1, 2, 3)
+        for form in ("", "@indices")
+    },
     "adaptive_max_pool2d": _adaptive_max_pool2d,
-    "normalize": lambda x, axis, eps: x * inverse(ops.clip(ops.norm(x, axis, True), eps)),
+    "normalize": lambda x, axis, eps, ord: x * inverse(ops.clip(ops.norm(x, axis, True, ord), eps)),
     "weight_norm": _weight_norm,
-    "layer_norm": lambda x, weight, bias, eps: _affine(_standardized(x, -1, eps), weight, bias),
-    "rms_norm": lambda x, weight, eps: _affine(x * ops.rsqrt(ops.mean(x * x, -1, True) + eps), weight, None),
+    "layer_norm": _layer_norm,
+    "rms_norm": _rms_norm,
     "batch_norm": _batch_norm,
     "group_norm": _group_norm,
     "instance_norm": lambda x, **rest: _group_norm(x, max(x.shape[1], 1), **rest),

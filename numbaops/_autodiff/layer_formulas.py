@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .formulas import Formula
+from .formulas import Formula, ops
 from .primitives import astype, select
 from .shapes import broadcast_to, reshape, split, stack, stop_gradient, transpose
-from .tape import full, is_floating, ops, upload
+from .tape import full, is_floating, upload
 
 
 def _with_heads(x: Any, heads: int) -> Any:
@@ -101,16 +101,36 @@ def _qrnn_pool(f: Any, z: Any, c0: Any) -> Any:
     return stack(states[1:]) if f.shape[0] else z
 
 
-def _grid_sample(x: Any, grid: Any, align_corners: bool) -> Any:
+def _padded(position: Any, length: int, align_corners: bool, padding: str) -> Any:
+    if padding == "reflection":
+        edge, period = -0.5 * (not align_corners), max(2 * (length - align_corners), 1)
+        position = (
+            ops.abs(position - edge - ops.rint(stop_gradient(position - edge) / period) * period) + edge
+        )
+    return position if padding == "zeros" else ops.clip(position, 0.0, length - 1.0)
+
+
+def _filter(mode: str, t: Any) -> dict[int, Any]:
+    """The weights of the pixels after the one that a point lies the fraction `t` past."""
+    s = 1 - t
+    if mode != "bicubic":
+        return {0: s, 1: t} if mode == "bilinear" else {0: t * 0 + 1}
+    near, far = ((1.25 * d - 2.25) * d * d + 1 for d in (t, s))
+    return {-1: -0.75 * t * s * s, 0: near, 1: far, 2: -0.75 * s * t * t}
+
+
+def _grid_sample(x: Any, grid: Any, align_corners: bool, mode: str, padding_mode: str) -> Any:
     batch, channels, height, width = x.shape
     points = reshape(grid, (batch, 1, math.prod(grid.shape[1:3]), 2))
 
     def taps(coordinate: int, length: int) -> list[tuple[Any, Any]]:
-        """The index and the weight of each of the two pixels around the points."""
+        """The index and the weight of each of the pixels around the points."""
         position = (select(points, (..., coordinate)) * (length - align_corners) + (length - 1)) / 2
-        low = ops.floor(stop_gradient(position))
+        position = position if mode == "bicubic" else _padded(position, length, align_corners, padding_mode)
+        low = (ops.rint if mode == "nearest" else ops.floor)(stop_gradient(position))
         found = []
-        for pixel, weight in (low, low + 1 - position), (low + 1, position - low):
+        for step, weight in _filter(mode, position - low).items():
+            pixel = _padded(low + step, length, align_corners, padding_mode)
             is_outside = ops.relu(-pixel) + ops.relu(pixel - (length - 1))
             found.append(
                 (astype(ops.where(is_outside, 0.0, pixel), np.float64), ops.where(is_outside, 0.0, weight))
@@ -124,6 +144,25 @@ def _grid_sample(x: Any, grid: Any, align_corners: bool) -> Any:
         for column, across in taps(0, width)
     ]
     return reshape(sum(terms[1:], terms[0]), (batch, channels, *grid.shape[1:3]))
+
+
+def _embedding_bag(
+    ids: Any, table: Any, offsets: Any, mode: str, padding_idx: Any, per_sample_weights: Any
+) -> Any:
+    """The padding goes to a bag of its own, which is dropped."""
+    total, bags = math.prod(ids.shape), (ids if offsets is None else offsets).shape[0]
+    if offsets is None:
+        owners = upload(np.repeat(np.arange(bags), ids.shape[1]), table)
+    else:
+        starts = ops.segment_reduce(upload(np.ones(bags), table), offsets, total + 1)
+        owners = select(ops.subtract(ops.cumsum(starts), 1), (slice(total),))
+    ids = reshape(ids, (total,))
+    if padding_idx is not None:
+        owners = ops.where(ops.remainder(ops.subtract(ids, padding_idx), table.shape[0]), owners, bags)
+    rows = ops.embedding(ids, table)
+    if per_sample_weights is not None:
+        rows = ops.multiply(rows, reshape(per_sample_weights, (total, 1)))
+    return select(ops.segment_reduce(rows, astype(owners, np.int64), bags + 1, mode), (slice(bags),))
 
 
 def _topk(x: Any, k: int, axis: int) -> tuple[Any, Any]:
@@ -140,5 +179,6 @@ DEFINITIONS: dict[str, Formula] = {
     "gru": _gru,
     "qrnn_pool": _qrnn_pool,
     "grid_sample": _grid_sample,
+    "embedding_bag": _embedding_bag,
     "topk": _topk,
 }

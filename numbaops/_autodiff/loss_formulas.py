@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._dispatch.records import FUNCTIONS
-from .formulas import Formula, inverse
+from .formulas import Formula, inverse, ops
 from .primitives import astype, select
 from .shapes import concatenate, reshape, stop_gradient
-from .tape import full, ops, upload
+from .tape import full, upload
 
 
 def _reduced(terms: Any, reduction: str, count: Any = None) -> Any:
@@ -32,6 +32,13 @@ def _unless_infinite(x: Any) -> Any:
     return ops.where(ops.reciprocal(stop_gradient(x)), x, 0.0)
 
 
+def _by_mass(mass: Any, terms: Any) -> Any:
+    """`_weighted`, for a `mass` that has a gradient: where it is 0, that is still the term, if finite."""
+    fixed = stop_gradient(terms)
+    is_finite = ops.clip_backward(full(terms.shape, 1, terms), ops.subtract(fixed, fixed), 0.0, 0.0)
+    return ops.multiply(mass, ops.where(ops.where(mass, 1.0, is_finite), terms, 0.0))
+
+
 def _cross_entropy(
     logits: Any, target: Any, weight: Any, ignore_index: int, reduction: str, label_smoothing: Any
 ) -> Any:
@@ -41,7 +48,7 @@ def _cross_entropy(
     hard, each = ops.subtract(1.0, label_smoothing), ops.divide(label_smoothing, max(classes, 1))
     if len(target.shape) == logits.ndim:
         mass = ops.multiply(ops.add(ops.multiply(target, hard), each), weights)
-        return _reduced(-ops.sum(_weighted(mass, log_probs), axis), reduction)
+        return _reduced(-ops.sum(_by_mass(mass, log_probs), axis), reduction)
     minus_one = full(logits.shape, -1, logits)
     counted = ops.nll_loss(minus_one, target, None, ignore_index, "none")
     uniform = ops.sum(_weighted(ops.multiply(weights, each), log_probs), axis)
@@ -81,11 +88,11 @@ def _smooth_l1_loss(pred: Any, target: Any, beta: Any, weight: Any, reduction: s
 def _binary_cross_entropy(
     logits: Any, target: Any, weight: Any, pos_weight: Any, ignore_index: Any, reduction: str
 ) -> Any:
-    positive = _weighted(pos_weight, _weighted(target, ops.softplus(-logits)))
-    terms = _weighted(weight, _weighted(ops.subtract(1.0, target), ops.softplus(logits)) + positive)
+    positive = _weighted(pos_weight, _by_mass(target, ops.softplus(ops.negative(logits))))
+    terms = _weighted(weight, _by_mass(ops.subtract(1.0, target), ops.softplus(logits)) + positive)
     if ignore_index is None:
         return _reduced(terms, reduction)
-    counted = ops.abs(ops.sign(ops.subtract(target, ignore_index)))
+    counted = ops.abs(ops.sign(ops.subtract(stop_gradient(target), ignore_index)))
     return _reduced(_weighted(counted, terms), reduction, ops.sum(counted))
 
 

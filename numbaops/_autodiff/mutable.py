@@ -18,7 +18,7 @@ from .._dispatch.convert import interceptors, is_masked
 from . import primitives
 from .libraries import NUMPY, Key, library_of
 from .primitives import Buffer
-from .tape import Abstract, base, full, plain
+from .tape import Abstract, base, full, is_live, plain
 
 
 class Storage(Buffer):
@@ -44,6 +44,7 @@ class Mutable:
     """The subclass that is made."""
 
     shape, dtype = _fixed("shape", "reshape"), _fixed("dtype", "astype")
+    requires_grad = property(lambda self: is_live(self.read()))
 
     def __init__(self, value: Any, is_scalar: bool = False) -> None:
         self.storage = Storage(value)

@@ -8,6 +8,7 @@ import numpy as np
 from .._compiler.nested import children, map_leaves
 from .._dispatch.convert import is_masked
 from .libraries import NUMPY, library_of
+from .mutable import read_all
 from .sweep import Totals, accumulate, as_value, sweep
 from .tape import Abstract, Tape, full, is_floating
 
@@ -33,7 +34,7 @@ def run(f: AnyFunction, inputs: Any) -> tuple[Tape, Any, Any]:
     tape = Tape()
     traced = map_leaves(lambda x: tape.trace(as_data(x)), inputs)
     try:
-        return tape, traced, f(traced)
+        return tape, traced, read_all(f(traced))
     finally:
         tape.recording = False
 

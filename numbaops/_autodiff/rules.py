@@ -56,13 +56,15 @@ def rule_for(function: Function) -> Rule:
         if kind.holds in ("floats", "targets") or kind.dtype == "float64"
     )
     if (record := function.record) is not None and record.backward is not None:
+        inputs = derivatives.inputs_with_gradients(record)
         if function is not record.backward:
-            backward = functools.partial(derivatives.first, record)
+            first = derivatives.first if inputs == record.gradients else derivatives.first_of_all
+            backward = functools.partial(first, record)
             unread = record.gradients if record.key in derivatives.LINEAR else ()
-            return Rule(function, record.gradients, record.saving, backward, data, unread=unread)
+            return Rule(function, inputs, record.saving, backward, data, unread=unread)
         if derivatives.second_rule(record):
             backward = functools.partial(derivatives.second, record)
-            return Rule(function, ("grad", *record.gradients), None, backward, data)
+            return Rule(function, ("grad", *inputs), None, backward, data)
     updates = tuple(
         name
         for name, kind in function.arrays.items()

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .formulas import Formula, _kept
+from .formulas import Formula, _kept, ops
 from .primitives import along, astype, concatenate, reshape, select, transpose
 from .pullbacks import tree_vjp
 from .shapes import stop_gradient
-from .tape import full, ops
+from .tape import full
 
 _LOWEST = -3e38  # stands in for -inf, whose differences are NaN
 

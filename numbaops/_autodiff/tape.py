@@ -22,17 +22,20 @@ ON_HOST = frozenset([np.ndarray, np.float32, np.float64])
 _levels = itertools.count()
 
 
-class _Ops:
-    """The public ops, found by name on first use."""
+class Ops:
+    """The public ops, found by name on first use, each as `wrapped`."""
+
+    def __init__(self, wrapped: Callable[[Any], Any] = lambda op: op) -> None:
+        self._wrapped = wrapped
 
     def __getattr__(self, name: str) -> Any:
         if name not in FUNCTIONS:
             raise AttributeError(name)
-        setattr(self, name, FUNCTIONS[name].public)
-        return FUNCTIONS[name].public
+        setattr(self, name, op := self._wrapped(FUNCTIONS[name].public))
+        return op
 
 
-ops = _Ops()
+ops = Ops()
 
 
 def _operators(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -49,6 +52,7 @@ class Abstract:
     shape: tuple[int, ...]
     ndim = property(lambda self: len(self.shape))
     size = property(lambda self: math.prod(self.shape))
+    requires_grad = property(lambda self: is_live(self))
 
     __add__, __radd__ = _operators("add")
     __sub__, __rsub__ = _operators("subtract")

@@ -24,6 +24,8 @@ def resolve(function: Any, *given: Any) -> Resolved:
     if any(isinstance(typ, PackedType) for typ in given):
         return _resolve_packed(function, dict(zip(function.kinds, given)))
     try:
+        if function.variant and _chooses_variant(function, dict(zip(function.kinds, given))):
+            return resolve(function.variant.function, *given)
         compiled = lower(_wrapper(function, dict(zip(function.kinds, given))), given, nrt=True)
     except Rejected as rejected:
         raise rejected.named(function.name) from None
@@ -39,6 +41,18 @@ def resolve(function: Any, *given: Any) -> Resolved:
         return result
 
     return compiled.signature.return_type, emit
+
+
+def _chooses_variant(function: Any, given: dict[str, Any]) -> bool:
+    def chooses(key: str) -> bool:
+        if not function.kinds[key].static:
+            return isinstance(given[key], types.Array | types.List | types.UniTuple)
+        try:
+            return bool(value_of(given[key]))
+        except LookupError:
+            raise _literal_request(function, key) from None
+
+    return any(map(chooses, function.variant.options))
 
 
 def _resolve_packed(function: Any, given: dict[str, Any]) -> Resolved:

@@ -21,6 +21,7 @@ from . import convert, dtypes
 _TEMPLATE = """
 def call({parameters}):
     try:
+        {variant}
         if interceptors and (foreign := interceptors.get(get_ident())):
             return foreign(this_function, {named})
         {shortcut}
@@ -122,6 +123,7 @@ def _body(function: Any) -> Any:
         **{name: getattr(function, name) for name in ("front", "general", "kernel", "plan")},
         **{name: getattr(float_mode, name) for name in ("SUBNORMAL", "in_default_mode")},
         "_has_no_array": _has_no_array,
+        "_is_array": _is_array,
         "this_function": function,
         "get_ident": threading.get_ident,
         "Rejected": Rejected,
@@ -137,6 +139,7 @@ def _body(function: Any) -> Any:
     source = _TEMPLATE.format(
         **_parameter_lists(function),
         unusual_mode=float_mode.IS_UNUSUAL,
+        variant=_variant(function) if function.variant else "",
         shortcut=_shortcut(function) if function.kernel else "",
         planned=_planned(function) if function.plan else "",
         clean=" and ".join(_clean_conditions(function)),
@@ -165,6 +168,26 @@ def _is_clean(function: Any, key: str) -> str:
         has_dtype = f"((common := {key}.dtype) is FLOAT32 or common is FLOAT64)"
     return (
         f"type({key}) is ndarray and {has_dtype} and {key}.flags.{'carray' if kind.contiguous else 'aligned'}"
+    )
+
+
+def _variant(function: Any) -> str:
+    tests = [
+        f"{key} is not False and convert_{key}({key!r}, {key})"
+        if function.kinds[key].static
+        else f"type({key}) is not float and _is_array({key})"
+        for key in function.variant.options
+    ]
+    arguments = _parameter_lists(function)["arguments"]
+    return f"if {' or '.join(tests)}: return this_function.variant.function.public({arguments})"
+
+
+def _is_array(option: Any) -> bool:
+    """A 0-d array is a number, unless it needs a gradient."""
+    return (
+        isinstance(option, list | tuple)
+        or bool(getattr(option, "shape", ()))
+        or getattr(option, "requires_grad", False)
     )
 
 

@@ -23,6 +23,7 @@ from .._runtime.arrays import (
     round_into,
     saved_parts,
     several,
+    shape_of,
     upstream,
     wide_empty,
     widened,
@@ -66,4 +67,4 @@ from .kinds import (
     Targets,
 )
 from .ranges import check_at_least_zero, check_fraction, check_magnitude
-from .records import backward_of, forward_of, op, packed_form, public_function
+from .records import backward_of, forward_of, op, packed_form, public_function, variant_of

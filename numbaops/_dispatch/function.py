@@ -4,11 +4,11 @@ import functools
 import inspect
 import typing
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from .._compiler.extend import compiles
 from .._compiler.float_mode import in_default_mode
-from . import compiled_arrays, convert, from_compiled, from_python
+from . import compiled_arrays, convert, from_compiled, from_python, memory_order
 from .annotations import public_signature, result_type
 from .kinds import OUT, ArrayKind, kind_of
 
@@ -19,6 +19,14 @@ Plan = Callable[..., tuple[tuple[int, ...], Callable[[Any, Any], None]] | None]
 
 RESERVED_NAMES = frozenset([*from_python.NAMES, *vars(compiled_arrays), "grad", "like", "saved"])
 """What a parameter of a user's op cannot be called in the generated code."""
+
+
+class Variant(NamedTuple):
+    """What a function calls when an option turns an array into a tuple, or is an array itself."""
+
+    function: "Function"
+    options: tuple[str, ...]
+    """It is chosen if any of these is an array, or a true flag."""
 
 
 class Function:
@@ -40,6 +48,7 @@ class Function:
         formula: Callable[..., Any] | None = None,
         key: str = "",
         halves: bool = False,
+        reduces: Literal["", "any order", "in order"] = "",
     ) -> None:
         self.key = key or name
         """What tables and graphs know it by. A user's op may have any name, but its key is unique."""
@@ -47,11 +56,14 @@ class Function:
         """The `Op` that it belongs to, if any."""
         self.packed: Function | None = None
         """What it calls when it is given a `PackedWeight`."""
+        self.variant: Variant | None = None
         self.formula = formula
         """For an elementwise op: the front, less ``out``, as a function of one element's symbols."""
         self.front, self.name, self.elementwise, self.kernel = front, name, elementwise, kernel
         self.halves = halves or elementwise
         """Whether its CPU kernels convert float16 and bfloat16 themselves, as they load and store."""
+        self.reduces = reduces
+        """For a reduction of `x` over `axis`: whether their order matters, as it does to an index."""
         self.plan = plan and functools.lru_cache(maxsize=256)(functools.partial(in_default_mode, plan))
         self.saves, self.keeps = saves, keeps
         """Whether the front returns ``(result, saved)``, and whether the caller gets both."""
@@ -77,6 +89,10 @@ class Function:
     def general(self, *args: Any, **keywords: Any) -> Any:
         """Call the front with arrays of any layout, dtype and device, and checked options."""
         arguments = dict(zip(self.kinds, args), **keywords)
+        if self.formula or self.reduces:
+            in_place = memory_order.mapped_in_place if self.formula else memory_order.reduced_in_place
+            if (found := in_place(self, arguments)) is not None:
+                return found
         call, out = convert.Call(), arguments["out"] if self.has_out else None
         for key, kind in self.arrays.items():
             arguments[key] = call.read(key, kind, arguments[key])

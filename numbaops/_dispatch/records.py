@@ -10,7 +10,7 @@ from typing import Any
 
 from .._lang.expressions import Expression
 from .annotations import TypeName
-from .function import Front, Function
+from .function import Front, Function, Variant
 from .packed import packed_parameter
 
 Public = Callable[..., Any]
@@ -46,7 +46,7 @@ FUNCTIONS: dict[str, Function] = {}
 
 
 _USER_FUNCTIONS: dict[str, Function] = {}
-"""Those of users' ops, and the packed forms, by key."""
+"""Those of users' ops, and the other forms of ours, by key."""
 
 
 def function_named(key: str) -> Function:
@@ -140,25 +140,43 @@ def packed_form(public: Public, **options: Any) -> Callable[[Front], Function]:
     The front takes the same parameters, with the weight as `Bytes`, and then ``format`` and ``shape``.
     """
     plain = FUNCTIONS[public.__name__]
-    record: Any = plain.record
 
     def register(front: Front) -> Function:
-        front.__name__, key = plain.name, f"{plain.name}@packed"
-        if record is None:
-            plain.packed = _function(front, plain.name, key=key, **options)
-        elif plain is record.forward:
-            plain.packed = add_op(front, key=key, **options).forward
-        elif plain is record.saving:
-            own = record.forward.packed.record
-            plain.packed = own.saving = _function(front, plain.name, own, key=key, saves=True, keeps=True)
-        else:
-            own = record.forward.packed.record
-            add_backward(own, front, record.gradients, record.skips, **options)
-            plain.packed = own.backward
-        _accept_packed(plain, only=record is None and len(plain.arrays) == 1)
+        plain.packed = _other_form(plain, "packed", front, **options)
+        _accept_packed(plain, only=plain.record is None and len(plain.arrays) == 1)
         return plain.packed
 
     return register
+
+
+def variant_of(public: Public, label: str, *chosen_by: str, **options: Any) -> Callable[[Front], Function]:
+    """Make a front the `Variant` of `public`. It takes the same parameters, but with other kinds or results.
+
+    That of an op comes before its other functions'.
+    """
+    plain = FUNCTIONS[public.__name__]
+
+    def register(front: Front) -> Function:
+        plain.variant = Variant(_other_form(plain, label, front, **options), chosen_by)
+        return plain.variant.function
+
+    return register
+
+
+def _other_form(plain: Function, label: str, front: Front, **options: Any) -> Function:
+    """A function with the name of `plain`, and its place in a record of its own."""
+    record, key = plain.record, f"{plain.name}@{label}"
+    front.__name__ = plain.name
+    if record is None:
+        return _function(front, plain.name, key=key, **options)
+    if plain is record.forward:
+        return add_op(front, key=key, **options).forward
+    own: Any = user_op(f"{record.name}@{label}")
+    if plain is record.saving:
+        own.saving = _function(front, plain.name, own, key=key, saves=True, keeps=True)
+    else:
+        add_backward(own, front, record.gradients, record.skips, **options)
+    return _USER_FUNCTIONS[key]
 
 
 def _accept_packed(function: Function, only: bool) -> None:

@@ -10,16 +10,17 @@ from .function import Function
 def apply_formula(function: Function, arguments: dict[str, Any]) -> tuple[Symbol, ...]:
     """The symbol of each result, given symbols for the arrays. Options are checked as the op would."""
     assert function.formula is not None
-    operands = []
+    operands: list[Any] = []
     for name, kind in function.kinds.items():
         x = arguments[name]
-        if name in function.arrays:
+        if x is None and kind.optional:
+            operands.append(None)
+        elif name in function.arrays:
             operands.append(
                 tuple([Symbol.of(0 if g is None else g) for g in x]) if kind.several else Symbol.of(x)
             )
         elif name != "out":
-            unchecked = isinstance(x, Symbol) or (x is None and kind.optional)
-            operands.append(x if unchecked else kind.convert(name, x))
+            operands.append(x if isinstance(x, Symbol) else kind.convert(name, x))
     results = function.formula(*operands)
     return results if isinstance(results, tuple) else (results,)
 

@@ -71,7 +71,7 @@ def _recorded(routine: Routine, arguments: Any, threads: int) -> tuple[Recording
     recording = Recording()
     given = replaced(Layout, lambda x: recording.operand(*x), arguments)
     try:
-        results = invoke(routine, given)
+        results = uninterceptedly(invoke, routine, given)
     except NeedsValues:
         return None
     return None if instances(np.ndarray, (results,)) else (recording, results)

@@ -41,7 +41,7 @@ def with_weights_packed(graph: Graph) -> Graph:
         if name == "linear" or (name, rank) in (("conv1d", 3), ("conv2d", 4)):
             found = _with_packed_weight(rewriter, node, follows)
         elif (name, rank) == ("max_pool2d", 4) and follows:
-            found = _max_pool(rewriter, *node.arguments[:-1])
+            found = _max_pool(rewriter, *node.arguments[:-2])
         elif (name, rank) == ("adaptive_avg_pool2d", 4) and follows and set(node.arguments[1]) == {1}:
             (y,), arguments = node.results, (node.arguments[0], (2, 3), True, None)
             return rewriter.add(routine_for(function_named("mean")), arguments, y.shape, y.dtype)
@@ -105,7 +105,7 @@ def _with_packed_weight(rewriter: Rewriter, node: Node, is_channels_last: bool) 
 
 def _max_pool(rewriter: Rewriter, x: Variable, *options: Any) -> Variable:
     plan, shape = pooling(2, x.shape, *options)
-    down, across = (Axis(axis.kernel, axis.stride, axis.padding, 1) for axis in plan.planes[:2])
+    down, across = (Axis(axis.kernel, axis.stride, axis.padding, axis.dilation) for axis in plan.planes[:2])
     geometry, shape = Window(down, across, shape[1]), tuple([shape[axis] for axis in _TO_LAST])
     pixels, lowest = (
         rewriter.view(x, "transpose", _TO_LAST),

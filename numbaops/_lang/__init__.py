@@ -84,7 +84,8 @@ from .primitives import (
     wide,
 )
 from .random import BLOCKS, TILE, Stream, Words, first_element, normals, open_unit, philox, stream, uniforms
-from .spans import Span, gather, lane_numbers, lanes, mask_of, masked, span, within
+from .spans import Span, count_lanes, gather, lane_numbers, lanes, mask_of, masked, span, store_chosen, within
+from .streaming import end_streaming, stream_store, streams, streams_rows
 from .summation import (
     RUN,
     SHRINK,

@@ -20,7 +20,7 @@ from .._compiler.extend import Resolved, compiles, primitive
 from .._compiler.halves import working
 from .._compiler.host import LANES
 from .._compiler.numba_compat import RefType, cgutils, iternext_impl, struct_value
-from .._compiler.value import I32, Value, Vector, llvm_type
+from .._compiler.value import I32, Value, Vector, call, llvm_type
 from .masked_memory import as_mask, masked_read, masked_write, store_first
 from .primitives import any_lane, larger, select, smaller
 from .tracing import Number, formula, trace_as
@@ -277,3 +277,24 @@ def gather(array: Any, positions: Any, mask: Any) -> Resolved:
         return masked_read(builder, "gather", llvm_type(array.dtype, vector=True), places, where.llvm)
 
     return (Vector(array.dtype), emit) if array.is_c_contig else None
+
+
+@primitive
+def store_chosen(array: Any, values: Any, chosen: Any) -> Resolved:
+    """Store the `chosen` lanes of an int64 vector side by side, at the start of `array`."""
+
+    def emit(context: Any, builder: Any, given: list[Any]) -> None:
+        target = context.make_array(array)(context, builder, given[0])
+        if context.enable_boundscheck:
+            mask = Value.of(builder, chosen, given[2])
+            check_bounds(context, count_lanes(mask) - 1, target.nitems, mask)
+        operands = [given[1], builder.bitcast(target.data, cgutils.voidptr_t), given[2]]
+        call(builder, f"llvm.masked.compressstore.v{LANES}i64", ir.VoidType(), operands)
+
+    return types.none, emit
+
+
+@formula
+def count_lanes(chosen: Number) -> Number:
+    bits = chosen.builder.bitcast(chosen.llvm, ir.IntType(LANES))
+    return Value(chosen.builder, types.int64, chosen.builder.ctpop(chosen.builder.zext(bits, ir.IntType(64))))

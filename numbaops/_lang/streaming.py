@@ -9,14 +9,17 @@ from llvmlite import ir
 from numba import types
 
 from .._compiler.extend import Resolved, primitive
-from .._compiler.host import IS_X86, LANES, LEVEL3_BYTES, PAGE
+from .._compiler.host import CPU_NAME, IS_X86, LANES, LEVEL3_BYTES, PAGE, has_feature
 from .._compiler.inline import inline
 from .._compiler.signatures import Array
 from .._compiler.system import CACHE_LINE, address_of
 from .._compiler.value import I32, Value, call
 from .spans import Span
 
-STREAMING_BYTES = min(LEVEL3_BYTES // 2, 1 << 25)
+SLOW_LAST_LEVEL = has_feature("avx512f") and not CPU_NAME.startswith("znver")
+"""Intel's servers share that cache over a mesh, where a store costs as much as one to memory."""
+
+STREAMING_BYTES = min(LEVEL3_BYTES // 2, 1 << 23 if SLOW_LAST_LEVEL else 1 << 25)
 
 
 @inline
@@ -37,6 +40,12 @@ def hinders_streaming(x: Array | None, y: Array) -> bool:
         return False
     gap = address_of(y) - address_of(x)
     return gap == 0 or 0 < gap % PAGE < 5 * CACHE_LINE
+
+
+@inline
+def streams_rows(y: Array, pitch: int, x: Array) -> bool:
+    """Whether to `stream_store` into rows of `y` that start `pitch` apart, while reading `x`."""
+    return streams(y) and pitch % LANES == 0 and not hinders_streaming(x, y)
 
 
 @primitive

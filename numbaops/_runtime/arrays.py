@@ -263,6 +263,12 @@ def or_empty(x: Array | None, like: Array) -> Array:
     return empty((0,), like) if x is None else x
 
 
+@inline
+def shape_of(x: Array | None) -> Shape:
+    """An absent array counts as 0-d."""
+    return () if x is None else x.shape
+
+
 def reshaped(x: Array | None, shape: Shape) -> Array | None:
     """``x.reshape(shape)`` for an array that may be absent."""
     return None if x is None else x.reshape(shape)

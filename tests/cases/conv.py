@@ -116,7 +116,8 @@ CASES = [
             layer((1, 701, 16, 17), (271, 701, 1, 1)),  # in passes over the channels, written in place
             layer((131, 470, 2, 3), (33, 470, 3, 3), stride=(1, 2), padding=1),  # unfolded, in two runs
             layer((2, 3, 50, 61), (40, 3, 7, 5), stride=(5, 4), padding=(1, 2), dilation=(1, 2)),  # unfolded
-            layer((3, 70, 13, 15), (70, 1, 3, 3), stride=2, padding=1, groups=70),  # items that share phases
+            layer((3, 70, 13, 15), (70, 1, 3, 3), stride=2, padding=1, groups=70),  # a channel in each lane
+            layer((3, 35, 13, 15), (70, 1, 3, 3), stride=2, padding=1, groups=35),  # items that share phases
             layer((3, 20, 41, 39), (17, 20, 1, 1)),  # blocks within a row, written in place
             layer((2, 6, 70, 66), (6, 1, 3, 3), padding=1, groups=6),  # depthwise
             layer(

@@ -8,7 +8,7 @@ from . import Case, normal, uniform
 POSITIVE, ANY = (0.1, 5.0), (-5.0, 5.0)
 UNARY = {
     **dict.fromkeys(["negative", "abs", "sign", "square", "exp", "expm1", "sin", "cos", "tanh", "erf"], ANY),
-    **dict.fromkeys(["relu", "sigmoid", "log_sigmoid", "softplus", "silu"], ANY),
+    **dict.fromkeys(["relu", "sigmoid", "log_sigmoid", "silu"], ANY),
     **dict.fromkeys(["relu6", "hardsigmoid", "hardswish", "mish"], (-8.0, 8.0)),
     **dict.fromkeys(["arctan", "sinh", "cosh", "arcsinh", "exp2", "erfc", "log_ndtr"], ANY),
     **dict.fromkeys(["floor", "ceil", "rint"], ANY),
@@ -36,6 +36,7 @@ def same_in_torch(name):
             return arguments["x"] ** (1 / 3)
         if name == "hardsigmoid":  # PyTorch's own has a float32 sixth in its gradient
             return torch.nn.functional.relu6(arguments["x"] + 3) / 6
+        arguments |= {"threshold": np.inf} if name == "softplus" else {}
         module = next(m for m in (torch.nn.functional, torch, torch.special) if hasattr(m, spelled))
         function = getattr(module, spelled)
         if name == "clip" and arguments["min"] is arguments["max"] is None:
@@ -118,6 +119,12 @@ CASES = [
         bad=[({"alpha": "1"}, TypeError, "alpha must be a real number")],
     ),
     unary(
+        "softplus",
+        options={"beta": st.sampled_from([1.0, 0.3, 2.5, -2.0])},
+        example={"beta": 1.5},
+        bad=[({"beta": 0.0}, ValueError, "beta is 0")],
+    ),
+    unary(
         "gelu",
         options={"approximate": st.sampled_from(["none", "tanh"])},
         example={"approximate": "tanh"},
@@ -127,7 +134,7 @@ CASES = [
         "clip",
         options={"min": BOUND, "max": BOUND},
         example={"min": -1.0, "max": 2.0},
-        bad=[({"min": np.nan}, ValueError, "min is NaN"), ({"max": [1, 2]}, TypeError, "max must be a real")],
+        bad=[({"min": np.nan}, ValueError, "min is NaN"), ({"max": "1"}, TypeError, "max must be a real")],
     ),
     *(binary(name, domains) for name, domains in BINARY.items()),
     binary("where"),

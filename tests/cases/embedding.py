@@ -24,11 +24,13 @@ def bags(draw):
     rank = 1 if ragged else 2
     ids = draw(ns.arrays(ns.shapes(rank, rank, max_size=600), np.int64, 0, len(table)))
     cuts = st.lists(st.integers(0, ids.size), max_size=5).map(lambda cuts: np.sort([0, *cuts]))
+    mode = draw(st.sampled_from(["mean", "sum", "max"]))
     return {
         "ids": ids,
         "table": table,
+        "per_sample_weights": draw(st.none() | ns.arrays(ids.shape)) if mode == "sum" else None,
         "offsets": draw(cuts) if ragged else None,
-        "mode": draw(st.sampled_from(["mean", "sum"])),
+        "mode": mode,
         "padding_idx": draw(st.none() | st.integers(-len(table), len(table) - 1)),
     }
 
@@ -76,8 +78,9 @@ CASES = [
             "padding_idx": 2,
         },
         lambda: [
-            {"ids": integers(*shape, high=400), "table": normal(401, 70), "padding_idx": 5}
+            {"ids": integers(*shape, high=400), "table": normal(401, 70), "padding_idx": 5, **options}
             for shape in [(61, 35), (701, 2)]  # the backward shares out bags, not ids
+            for options in [{}, {"mode": "max"}, {"mode": "sum", "per_sample_weights": normal(*shape)}]
         ],
         empty=[
             {"ids": integers(0, 2, high=1), "table": normal(3, 2)},
@@ -90,9 +93,10 @@ CASES = [
             ({"offsets": np.array([1, 3, 3, 8])}, ValueError, "offsets must start at 0"),
             ({"offsets": np.array([0, 3, 3, 13])}, IndexError, "offsets holds 13"),
             ({"offsets": None}, ValueError, "ids without offsets"),
-            ({"mode": "max"}, ValueError, "mode must be one of"),
+            ({"mode": "min"}, ValueError, "mode must be one of"),
+            ({"per_sample_weights": normal(12)}, ValueError, "needs mode='sum'"),
+            ({"per_sample_weights": normal(11), "mode": "sum"}, ValueError, "per_sample_weights has shape"),
         ],
         peer=lambda torch, ids, table, **options: torch.nn.functional.embedding_bag(ids, table, **options),
-        linear=("table",),
     ),
 ]

@@ -196,7 +196,10 @@ CASES = [
         "take_along_axis",
         picks(),
         {"x": normal(3, 19), "indices": integers(3, 5, low=-19, high=19), "axis": 1},
-        lambda: [{"x": normal(37, 301), "indices": integers(37, 250, high=301), "axis": 1}],
+        lambda: [
+            {"x": normal(37, 301), "indices": integers(37, 250, low=-301, high=301), "axis": 1},
+            {"x": normal(37, 301), "indices": integers(70001, high=37 * 301), "axis": None},
+        ],
         empty=[
             {"x": normal(0, 3), "indices": integers(0, 2, high=3), "axis": 1},
             {"x": normal(2, 3), "indices": integers(2, 0, high=3), "axis": 1},
@@ -206,6 +209,7 @@ CASES = [
             ({"indices": np.full((3, 5), -20)}, IndexError, "indices holds -20"),
             ({"indices": integers(2, 5, high=3)}, ValueError, "do not broadcast"),
             ({"indices": integers(5, high=3)}, ValueError, "the rank of x"),
+            ({"axis": None}, ValueError, "indices for axis=None must have shape"),
             ({"axis": 2}, AxisError, "axis 2"),
         ],
         peer=lambda torch, x, indices, axis: torch.take_along_dim(x, indices % x.shape[axis], axis),
@@ -215,7 +219,11 @@ CASES = [
         "topk",
         rankings(),
         {"x": normal(3, 37), "k": 4, "axis": -1},
-        lambda: [{"x": normal(131, 501), "k": 5}, {"x": normal(2, 101, 3), "k": 70, "axis": 1}],
+        lambda: [
+            {"x": normal(131, 501), "k": 5},
+            {"x": normal(30011, 3), "k": 1},
+            {"x": normal(2, 101, 3), "k": 70, "axis": 1},
+        ],
         empty=[{"x": normal(0, 3), "k": 2}, {"x": normal(3, 0), "k": 0}, {"x": normal(3, 2), "k": 0}],
         bad=[({"k": 38}, ValueError, "k is 38"), ({"k": -1}, ValueError, "k is -1")],
         peer=lambda torch, x, k, axis: tuple(torch.topk(x, k, axis)),

@@ -117,7 +117,11 @@ CASES = [
         "squared_distances",
         point_sets(),
         {"a": normal(3, 5), "b": normal(4, 5)},
-        lambda: [{"a": normal(300, 37), "b": normal(70, 37)}],
+        lambda: [
+            {"a": normal(300, 37), "b": normal(70, 37)},
+            {"a": normal(301, 3), "b": normal(150, 3)},
+            {"a": normal(100, 150), "b": normal(20, 150)},
+        ],
         empty=[{"a": normal(n, d), "b": normal(2, d)} for n, d in [(0, 3), (3, 0)]],
         bad=[
             ({"b": normal(4, 6)}, ValueError, "differ in dimension"),

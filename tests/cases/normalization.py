@@ -42,7 +42,7 @@ def running_inputs(draw):
 @st.composite
 def row_inputs(draw, *names):
     x = draw(data(ns.shapes()))
-    return {"x": x, **optional(draw, x.shape[-1], *names), "eps": draw(EPS)}
+    return {"x": x, **optional(draw, x.shape[-draw(st.integers(1, x.ndim)) :], *names), "eps": draw(EPS)}
 
 
 @st.composite
@@ -57,7 +57,7 @@ def group_inputs(draw):
 def unit_inputs(draw):
     x = draw(ns.arrays(ns.shapes(min_side=2)))
     axis, eps = draw(st.integers(-x.ndim, x.ndim - 1)), draw(st.sampled_from([1e-12, 3.0]))
-    return {"x": x, "axis": axis, "eps": eps}
+    return {"x": x, "axis": axis, "eps": eps, "ord": draw(st.sampled_from([2, 2, 1, 3, np.inf]))}
 
 
 @st.composite
@@ -88,6 +88,10 @@ def scaled(*shape):
 
 def running(*shape):
     return {"mean": normal(shape[1]), "var": uniform(shape[1], low=0.5), "x": normal(*shape)}
+
+
+def row_shape(x, *parameters):
+    return next((p.shape for p in parameters if p is not None), x.shape[-1:])
 
 
 def torch_batch_norm(torch, x, weight, bias, eps, mean=None, var=None):
@@ -171,7 +175,9 @@ CASES = [
         lambda: [affine(150, 301), affine(3000, 5)],
         empty=[affine(0, 3), affine(3, 0)],
         bad=[BAD_WEIGHT, BAD_BIAS, BAD_EPS, ({"x": normal()}, ValueError, "x must have shape")],
-        peer=lambda torch, x, weight, bias, eps: torch.layer_norm(x, x.shape[-1:], weight, bias, eps),
+        peer=lambda torch, x, weight, bias, eps: torch.layer_norm(
+            x, row_shape(x, weight, bias), weight, bias, eps
+        ),
         linear=("weight", "bias"),
     ),
     Case(
@@ -181,7 +187,7 @@ CASES = [
         lambda: [scaled(150, 301)],
         empty=[scaled(0, 3), scaled(3, 0)],
         bad=[BAD_WEIGHT, BAD_EPS],
-        peer=lambda torch, x, weight, eps: torch.rms_norm(x, x.shape[-1:], weight, eps),
+        peer=lambda torch, x, weight, eps: torch.rms_norm(x, row_shape(x, weight), weight, eps),
         linear=("weight",),
     ),
     Case(
@@ -205,10 +211,14 @@ CASES = [
         "normalize",
         unit_inputs(),
         {"x": normal(3, 19), "axis": -1},
-        lambda: [{"x": normal(150, 301)}, {"x": normal(2, 19, 1100), "axis": 1}],
+        lambda: [
+            {"x": normal(150, 301)},
+            {"x": normal(2, 19, 1100), "axis": 1},
+            {"x": normal(150, 301), "ord": 3},
+        ],
         empty=[{"x": normal(0, 3)}, {"x": normal(3, 0)}, {"x": normal(2, 0, 3), "axis": 1}],
-        bad=[BAD_EPS, ({"axis": 2}, AxisError, "axis 2")],
-        peer=lambda torch, x, axis, eps: torch.nn.functional.normalize(x, dim=axis, eps=eps),
+        bad=[BAD_EPS, ({"ord": -1}, ValueError, "ord must be positive"), ({"axis": 2}, AxisError, "axis 2")],
+        peer=lambda torch, x, axis, eps, ord: torch.nn.functional.normalize(x, ord, axis, eps),
         defeats_differences=has_lone_direction,
     ),
     Case(

@@ -11,7 +11,7 @@ def sides(rank, low, high):
 
 def inputs(least):
     """Rows from less than one vector to several, with or without a batch."""
-    lengths = [st.integers(n, 6 if len(least) == 3 else 12) for n in least]
+    lengths = [st.integers(n, max(n, 6 if len(least) == 3 else 12)) for n in least]
     shape = st.tuples(st.integers(1, 3), *lengths[:-1], lengths[-1] | st.integers(30, 80))
     return ns.arrays(st.builds(tuple.__add__, st.sampled_from([(1,), (2,), ()]), shape))
 
@@ -20,9 +20,13 @@ def inputs(least):
 def windows(draw, rank, **options):
     kernel = draw(st.sampled_from([(2,) * rank, (3,) * rank]) | sides(rank, 1, 5))
     padding = tuple(draw(st.integers(0, side // 2)) for side in kernel)
+    dilation = (1,) * rank if options else draw(st.just((1,) * rank) | sides(rank, 1, 2 if rank > 1 else 3))
+    reach = [gap * (side - 1) + 1 for gap, side in zip(dilation, kernel)]
     # PyTorch's means of volumes take no window that is larger than the input.
     least = (
-        kernel if rank == 3 and options else [max(1, side - 2 * pad) for side, pad in zip(kernel, padding)]
+        kernel
+        if rank == 3 and options
+        else [max(gap, side - 2 * pad) for gap, side, pad in zip(dilation, reach, padding)]
     )
     return {
         "x": draw(inputs(least)),
@@ -30,7 +34,7 @@ def windows(draw, rank, **options):
         "stride": draw(st.sampled_from([None, (2,) * rank]) | sides(rank, 1, 4)),
         "padding": padding,
         "ceil_mode": draw(st.booleans()),
-        **{name: draw(strategy) for name, strategy in options.items()},
+        **({name: draw(strategy) for name, strategy in options.items()} or {"dilation": dilation}),
     }
 
 
@@ -48,6 +52,10 @@ def large_windows(rank):
         {"x": normal(1, 2, 40, 190), "kernel_size": (17, 35), "stride": (9, 20)},
         {"x": normal(1, 2, 6, 150), "kernel_size": (2, 40), "stride": 1},
     ]
+
+
+def dilated(rank):
+    return {"x": normal(2, 3, *SHAPES[rank][1]), "kernel_size": 3, "stride": 2, "padding": 1, "dilation": 3}
 
 
 def without_elements(rank):
@@ -71,6 +79,11 @@ BAD_WINDOWS = [
     ({"padding": -1}, ValueError, r"padding is \(-1,"),
     ({"padding": 2}, ValueError, "half of kernel_size"),
 ]
+DIVISOR = {"divisor_override": st.sampled_from([None, 1, -3])}  # PyTorch has none for signals
+BAD_OPTION = {
+    "max": ({"dilation": 0}, ValueError, r"dilation is \(0,"),
+    "avg": ({"divisor_override": 0}, ValueError, "divisor_override must not be 0"),
+}
 TOO_LARGE = {"kernel_size": 2**20, "padding": 2**19}, ValueError, "too large a window"
 
 
@@ -79,9 +92,9 @@ def sliding(kind, rank, **options):
         name := f"{kind}_pool{rank}d",
         windows(rank, **options),
         {"x": normal(2, 3, *SHAPES[rank][0]), "kernel_size": 3, "stride": 2, "padding": 1},
-        lambda: large_windows(rank),
+        lambda: [*large_windows(rank), *[dilated(rank)] * (kind == "max")],
         empty=[{"x": x, "kernel_size": 2} for x in without_elements(rank)],
-        bad=[*bad_inputs(rank), *BAD_WINDOWS, *[TOO_LARGE] * (rank > 1)],
+        bad=[*bad_inputs(rank), *BAD_WINDOWS, BAD_OPTION[kind], *[TOO_LARGE] * (rank > 1)],
         peer=in_torch(name),
         linear=("x",) * (kind == "avg"),
     )
@@ -106,7 +119,10 @@ def adaptive(kind, rank):
 
 CASES = [
     *(sliding("max", rank) for rank in SHAPES),
-    *(sliding("avg", rank, count_include_pad=st.booleans()) for rank in SHAPES),
+    *(
+        sliding("avg", rank, count_include_pad=st.booleans(), **DIVISOR if rank > 1 else {})
+        for rank in SHAPES
+    ),
     *(adaptive("avg", rank) for rank in SHAPES),
     adaptive("max", 2),
 ]

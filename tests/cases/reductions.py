@@ -29,7 +29,7 @@ def with_ddof(draw):
 
 @st.composite
 def with_order(draw):
-    return {**draw(over_axes()), "ord": draw(st.sampled_from([2, 1, np.inf]))}
+    return {**draw(over_axes()), "ord": draw(st.sampled_from([2, 1, np.inf, 3, 1.5]))}
 
 
 @st.composite
@@ -124,8 +124,8 @@ CASES = [
         "norm",
         lambda torch, x, ord: torch.linalg.vector_norm(x, ord, -1),
         with_order(),
-        empty=[{**arguments, "ord": ord} for arguments in NO_TERMS for ord in (1, 2, np.inf)],
-        bad=[({"ord": 3}, ValueError, "ord must be")],
+        empty=[{**arguments, "ord": ord} for arguments in NO_TERMS for ord in (1, 2, np.inf, 3, 0.5)],
+        bad=[({"ord": 0}, ValueError, "ord must be")],
     ),
     *(
         reduction(
@@ -169,7 +169,7 @@ CASES = [
         {"x": normal(3, 39), "axis": -1},
         lambda: [
             {"x": normal(*shape), "axis": 1}
-            for shape in [(37, 1001), (3, 21, 601), (3001, 5, 2), (2, 5001, 3)]
+            for shape in [(37, 1001), (3, 21, 601), (3001, 5, 2), (2, 5001, 3), (9001, 3)]
         ],
         empty=NO_RESULTS + NO_TERMS,
         bad=[({"axis": 2}, AxisError, "axis 2")],

@@ -14,6 +14,8 @@ RANKS = {
     "nearest-exact": 0,
     "area": 0,
 }
+SAMPLINGS = [("bilinear", "zeros"), ("bicubic", "reflection"), ("nearest", "border")]
+"""Each pair has kernels of its own. The others are in the family's tests."""
 BAD_IMAGES = [
     ({"x": normal(3, 5, 9)}, ValueError, r"x must have shape \(N, C, H, W\)"),
     ({"x": normal(2, 3, 0, 9)}, ValueError, "height and width"),
@@ -56,7 +58,14 @@ def samplings(draw):
     batch, channels = draw(st.integers(1, 2)), draw(st.sampled_from([1, 3, 9, 17]))
     x = draw(ns.arrays((batch, channels, *draw(pairs(1, 7)))))
     grid = draw(ns.arrays((batch, *draw(pairs(1, 7)), 2), low=-1.5, high=1.5))
-    return {"x": x, "grid": grid, "align_corners": draw(st.booleans())}
+    mode, padding_mode = draw(st.sampled_from(SAMPLINGS))
+    return {
+        "x": x,
+        "grid": grid,
+        "align_corners": draw(st.booleans()),
+        "mode": mode,
+        "padding_mode": padding_mode,
+    }
 
 
 def sampling(batch, channels, size, grid_size):

@@ -36,6 +36,18 @@ def test_second_derivatives_are_the_slopes_of_the_backward(case):
 OPTIONS = {
     "norm 1": (lambda x: nb.norm(x, 0, ord=1), X),
     "norm inf": (lambda x: nb.norm(x, (0, 1), True, np.inf), X),
+    "norm 3": (lambda x: nb.norm(x, 0, ord=3) + nb.norm(x, 0, ord=0.5), X),
+    "unit length": (lambda x: nb.normalize(x, 0, ord=1.5), X),
+    "several axes": (lambda x, w: nb.layer_norm(x, None, w) * nb.rms_norm(x, w), IMAGE, normal(6, 7)),
+    "array bounds": (lambda x, low, high: nb.clip(x, low, high) * x * low, X, -POSITIVE[0], POSITIVE / 2),
+    "indices": (lambda x: nb.max_pool2d(x, 2, 1, 1, False, 2, True)[0] ** 2, IMAGE),
+    "flat indices": (lambda x: nb.take_along_axis(x, [0, -1, 0], None) ** 2, X),
+    "weighted bags": (lambda x, w: nb.embedding_bag([0, 2, 1, 2], x, [0, 1, 1], "sum", 1, w), X, X[0]),
+    "largest in a bag": (lambda x: nb.embedding_bag([[0, 2], [1, 1]], x, mode="max") ** 2, X),
+    "learned labels": (lambda x, t: nb.cross_entropy(x, t, POSITIVE[0], -100, "none", 0.1), X, POSITIVE),
+    "learned probabilities": (nb.binary_cross_entropy_with_logits, X, POSITIVE / 2),
+    "bicubic": (lambda x, g: nb.grid_sample(x, g, False, "bicubic", "reflection"), IMAGE, normal(2, 1, 3, 2)),
+    "border": (lambda x, g: nb.grid_sample(x, g, True, "bilinear", "border"), IMAGE, normal(2, 1, 3, 2)),
     "std": (lambda x: nb.std(x, (0, -1), ddof=1), IMAGE),
     "gelu": (lambda x: nb.gelu(x, "tanh") + nb.gelu(x), X),
     "powers": (lambda x: x**3 + x**1 + x**0 + 2**x, X),
@@ -65,13 +77,20 @@ def test_options_have_second_derivatives(call):
     assert_second_derivatives_are_slopes(*call)
 
 
+@pytest.mark.parametrize("call", OPTIONS.values(), ids=OPTIONS)
+def test_jit_gives_the_same_second_derivatives(call):
+    f, x, *others = call
+    second = nb.grad(lambda x: weighted(nb.grad(lambda x: weighted(f(x, *others) ** 2))(x)))
+    assert_close(nb.jit(second)(x), second(x))
+
+
 def test_only_the_detection_ops_lack_a_second_derivative():
     without = {case.name for case in all_cases() if case.backward and not second_rule(case.record)}
     assert without == set(
         "box_decode box_encode box_iou clip_boxes generalized_box_iou_loss ps_roi_align \
         ps_roi_pool roi_align roi_pool".split()
     )
-    assert {key.removesuffix("@packed") for key in SECOND} <= {case.name for case in all_cases()}
+    assert {key.partition("@")[0] for key in SECOND} <= {case.name for case in all_cases()}
 
 
 @only_if(lambda case: case.backward and not second_rule(case.record))

@@ -9,6 +9,8 @@ from numbaops import _precompile
 from numbaops.__main__ import main
 from numbaops._dispatch.records import OPS
 
+from .scripts import run
+
 
 def test_info_prints_versions_vector_width_threads_and_cuda(capsys):
     main(["info"])
@@ -57,3 +59,22 @@ def test_compile_knows_a_call_of_every_op():
         for given in _precompile.typical_types(record, np.dtype("float32")):
             assert {key for key, p in parameters.items() if p.default is p.empty} <= set(given)
             assert set(given) <= set(parameters)
+
+
+def test_after_compile_no_shape_or_layout_compiles_anything(tmp_path):
+    cache = {"NUMBA_CACHE_DIR": tmp_path, "NUMBAOPS_NUM_THREADS": 1}
+    run(
+        "from numbaops.__main__ import main; main('compile softmax cumsum tanh --dtype float32'.split())",
+        **cache,
+    )
+    source = """
+        from numbaops._compiler.native import Compiled
+        built, build = [], Compiled.build
+        Compiled.build = lambda *args: built.append(args[1]) or build(*args)
+        for shape in (3,), (9001, 3), (3, 9001), (900, 5, 3), (300, 301):
+            for x in np.ones(shape, np.float32), np.ones(shape, np.float32).T:
+                for op, *options in [nb.tanh], [nb.softmax, 0], [nb.softmax, -1], [nb.cumsum, 0], [nb.cumsum]:
+                    nb.vjp(op, x, *options)[1](x)
+        print(built)
+    """
+    assert run(source, **cache) == "[]"

@@ -58,3 +58,8 @@ def test_distances_are_accurate_far_from_the_origin(ops):
     da, db = ops.squared_distances_backward(np.eye(2, dtype=np.float32), a, b)
     assert_array_equal(da, [[-6, -8], [0, 0]])
     assert_array_equal(db, -da)
+
+
+def test_a_transposed_matrix_times_a_vector():
+    a, b = np.random.default_rng(0).standard_normal((2, 77, 1501)), np.linspace(0, 1, 77)[:, None]
+    np.testing.assert_allclose(nb.matmul(a.mT, b), a.mT @ b, atol=1e-12)

@@ -24,7 +24,7 @@ from ..._lang import (
     specialized,
 )
 from ..._lang.expressions import RUN, is_long_chain, on_run
-from ..._lang.streaming import end_streaming, hinders_streaming, stream_store, streams
+from ..._lang.streaming import SLOW_LAST_LEVEL, end_streaming, hinders_streaming, stream_store, streams
 from ..._runtime.arrays import Shape
 from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div, product
@@ -85,11 +85,16 @@ def _any(flags: tuple[Number, ...]) -> Number:
 
 
 @inline
+def _is_as_large(x: Array | None, y: Array) -> bool:
+    return False if x is None else x.size == y.size
+
+
+@inline
 def _streams(y: Array | None, inputs: Any, pitch: int) -> bool:
     """For rows that start `pitch` apart. Without an input as large, `y` has the caches to itself."""
     if y is None:
         return False
-    suits = streams(y) and pitch % LANES == 0 and inputs[0].size == y.size
+    suits = streams(y) and pitch % LANES == 0 and (SLOW_LAST_LEVEL or _any(each(_is_as_large, (inputs,), y)))
     return suits and not _any(each(hinders_streaming, (inputs,), y))
 
 

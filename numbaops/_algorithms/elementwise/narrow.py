@@ -21,7 +21,6 @@ from ..._lang import (
     formula,
     inline,
     lane_sum,
-    lane_totals,
     lanes,
     like,
     scratch,
@@ -79,11 +78,12 @@ def _repeat(x: Array, mask: int, length: int, rows: int, tile: Array) -> None:
 @compiled
 def _add_up(tile: Array, mask: int, length: int, rows: int, y: Array) -> None:
     if mask & ALONG_ROW:
+        while rows > 1:  # fold the last half of the rows onto the first, which keeps every lane busy
+            half, rows = rows // 2, rows - rows // 2
+            for j in lanes(half * length):
+                tile[j] += tile[j + rows * length]
         for j in lanes(length):
-            total = vector_sum(y)
-            for row in range(rows):
-                total += tile[j + row * length]
-            y[j] = lane_totals(total)
+            y[j] = tile[j]
     elif mask & ALONG_COLUMNS and length > LANES // 2:
         for row in range(rows):
             sums = 0.0

@@ -22,6 +22,7 @@ from ..._lang import (
     lane_totals,
     lanes,
     like,
+    plus_run,
     scratch,
     span,
     specialized,
@@ -51,6 +52,7 @@ from .tile import PANEL_BYTES, TILE_ROWS, Cursor
 DEPTH = 512  # a tile's rows of A stay in the first-level cache, and C is revisited seldom
 SLICE = 2048  # the least depth of a slice, where the depth is shared among threads
 PACKED_ROWS = 96
+COLUMN, STREAMS = 640, 8  # of `_columns`: the most results of an item, and the columns that it reads at once
 LARGE_SIDE = 384  # a block this long pays little for packing its other operand
 COMPACT_BYTES = 1 << 15  # an operand that spans no more than this needs no packing
 TINY_ELEMENTS = 112  # in the three matrices of a product that costs less than setting up its tiles
@@ -230,6 +232,32 @@ def _by_dots(job: Strided) -> None:
         _dots.over(items, cost, job, False)
 
 
+@kernel
+def _columns(lo: int, hi: int, job: Strided) -> None:
+    """One column of results, from an A whose columns are adjacent: add those up, a few at a time."""
+    (_, m, k), sums = job.a.shape, scratch((2, COLUMN + LANES), job.c)
+    for item in range(lo, hi):
+        batch, part = divmod(item, ceil_div(m, COLUMN))
+        top, rows = _part(part, ceil_div(m, COLUMN), m, LANES)
+        first = address_of(job.a[batch, top])
+        for j in lanes(rows):
+            sums[0, j] = sums[1, j] = 0.0
+        for front in range(0, k, STREAMS):
+            for j in lanes(rows):
+                run = 0.0
+                for p in range(front, min(front + STREAMS, k)):
+                    run += array_at(first + p * job.a.strides[2], rows, job.a)[j] * job.b[batch, p, 0]
+                sums[0, j], sums[1, j] = plus_run(sums[0, j], sums[1, j], run)
+        for i in range(rows):
+            _store(job, batch, top + i, 0, sums[0, i], 0)
+
+
+@compiled
+def _by_columns(job: Strided) -> None:
+    batch, m, k = job.a.shape
+    _columns.over(batch * ceil_div(m, COLUMN), k * min(m, COLUMN), job)
+
+
 @inline
 def _at_once(job: Product) -> None:
     """One product that fits the first-level cache. Cutting it into blocks would take longer than it does."""
@@ -378,5 +406,7 @@ def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float, bias: Arra
         _on_arrays(_by_lanes)(a, b, c, alpha, beta, bias)
     elif _suits_dots(a, b, c):
         _on_arrays(_by_dots)(a, b, c, alpha, beta, bias)
+    elif n == 1 and m >= COLUMN and a.strides[-2] == a.itemsize:
+        _on_arrays(_by_columns)(a, b, c, alpha, beta, bias)
     else:
         _on_arrays(_by_any_blocks)(a, b, c, alpha, beta, bias)

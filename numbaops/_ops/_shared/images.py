@@ -25,10 +25,16 @@ def image_shape(shape: Shape) -> tuple[int, int, int, int]:
 
 
 @inline
-def check_sides(name: str, size: Size) -> None:
-    """Reject a ``(height, width)`` option that is not positive, or is too large for a side."""
-    if min(size[0], size[1]) < 1 or max(size[0], size[1]) > MAX_SIDE:
-        fail(ValueError, "{} is {}, but must be from 1 to {}", name, size, MAX_SIDE)
+def check_sides(name: str, sides: Shape, given: Shape | None = None) -> None:
+    """Reject an option whose `sides` are not positive, or are too large. The error shows it as `given`."""
+    if min(sides) < 1 or max(sides) > MAX_SIDE:
+        fail(
+            ValueError,
+            "{} is {}, but must be from 1 to {}",
+            name,
+            sides if given is None else given,
+            MAX_SIDE,
+        )
 
 
 @inline

@@ -102,7 +102,7 @@ def cross_entropy(
     A class with ``m = 0`` adds nothing, even at a logit of ``-inf``. An index that equals
     `ignore_index` has loss 0, whatever its logits hold. The mean divides by the sum of
     ``weight[target]`` over the other indices, or for probabilities by the number of positions,
-    and is 0 where that is 0.
+    and is 0 where that is 0. Under `grad`, probabilities have a gradient too.
 
     Examples
     --------

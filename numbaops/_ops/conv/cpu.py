@@ -2,13 +2,13 @@
 
 from ..._lang import Array, inline
 from ..._runtime import Shape, ceil_div, fill, or_empty
-from . import direct, direct_tiles, direct_weight, unfolded, winograd
+from . import depthwise, direct, direct_tiles, direct_weight, unfolded, winograd
 from .contrast import high_contrast_tiles
 from .cpu_patches import fold, unfold  # noqa: F401
 from .geometry import Axis, Window
 from .winograd_transforms import Tiling
 
-DIRECT, DOTS, WINOGRAD, UNFOLDED = range(4)
+DIRECT, DOTS, WINOGRAD, UNFOLDED, DEPTHWISE = range(5)
 
 
 @inline
@@ -17,8 +17,10 @@ def _is_plain_3(axis: Axis) -> bool:
 
 
 @inline(memoize=True)
-def _path(window: Window, weight: Shape, output: Shape) -> int:
+def _path(window: Window, weight: Shape, image: Shape, output: Shape) -> int:
     """The fastest path for a convolution with these shapes. `DOTS` differs only in the weight gradient."""
+    if depthwise.suits(window, weight, image, output):
+        return DEPTHWISE
     plain = window.groups == 1 and _is_plain_3(window.down) and _is_plain_3(window.across)
     tiles = output[0] * ceil_div(output[2], 4) * ceil_div(output[3], 4)
     # With fewer channels the transforms of the images dominate, and with fewer tiles that of the filters.
@@ -72,8 +74,11 @@ def convolve(window: Window, transposed: bool, x: Array, weight: Array, bias: Ar
     """``y = bias + conv(x, weight)``, or the same with the transposed convolution."""
     if y.size == 0:
         return
-    start, path = or_empty(bias, x), _path(window, weight.shape, x.shape if transposed else y.shape)
-    if path == UNFOLDED:
+    image, output = (y.shape, x.shape) if transposed else (x.shape, y.shape)
+    start, path = or_empty(bias, x), _path(window, weight.shape, image, output)
+    if path == DEPTHWISE:
+        depthwise.convolve(window, transposed, x, weight, start, y)
+    elif path == UNFOLDED:
         unfolded.convolve(window, transposed, x, weight, start, y)
     elif path != WINOGRAD or not _by_winograd(window, transposed, x, weight, start, y):
         source, target = _flattened(window, x, y)
@@ -86,8 +91,10 @@ def weight_gradient(window: Window, x: Array, grad: Array, dweight: Array) -> No
     if grad.size == 0 or dweight.size == 0:
         fill(dweight, 0.0)
         return
-    path = _path(window, dweight.shape, grad.shape)
-    if path == UNFOLDED:
+    path = _path(window, dweight.shape, x.shape, grad.shape)
+    if path == DEPTHWISE:
+        depthwise.weight_gradient(window, x, grad, dweight)
+    elif path == UNFOLDED:
         unfolded.weight_gradient(window, x, grad, dweight)
     elif path != WINOGRAD or not _weight_gradient_by_winograd(window, x, grad, dweight):
         source, target = _flattened(window, x, grad)

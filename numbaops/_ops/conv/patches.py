@@ -41,6 +41,7 @@ class Patches(NamedTuple):
     """``(N, C, H, W)``."""
     patches: Shape
     """``(N, C, kh, kw, rows, columns)``."""
+    is_permutation: bool
 
 
 @inline
@@ -50,7 +51,7 @@ def _patches(
     _, rows, columns = axes_of(2, (1,) + kernel_size, stride, padding, dilation)
     down, height = slide(rows, images[2], x, "kernel_size", kernel_size)
     across, width = slide(columns, images[3], x, "kernel_size", kernel_size)
-    return Patches(Window(down, across, 1), images, images[:2] + kernel_size + (height, width))
+    return Patches(Window(down, across, 1), images, images[:2] + kernel_size + (height, width), False)
 
 
 @inline(memoize=True)
@@ -98,7 +99,7 @@ def _shuffling(x: Shape, factor: int, enlarges: bool) -> tuple[Patches, Shape]:
     else:
         small, large = (channels * factor**2, height // factor, width // factor), (channels, height, width)
     axis, batch = Axis(factor, factor, 0, 1), (product(x, 0, len(x) - 3),)
-    plan = Patches(Window(axis, axis, 1), batch + large, batch + (large[0], factor, factor) + small[1:])
+    plan = Patches(Window(axis, axis, 1), batch + large, batch + (large[0], factor, factor) + small[1:], True)
     return plan, x[:-3] + (large if enlarges else small)
 
 
@@ -110,7 +111,7 @@ def _unfolded(plan: Patches, x: Array, y: Array) -> Array:
 
 @inline
 def _folded(plan: Patches, x: Array, y: Array) -> Array:
-    fill(y, 0.0)
+    fill(y, -0.0 if plan.is_permutation else 0.0)  # adding to -0 keeps the sign of a zero
     device(x).fold(plan.window, x.reshape(plan.patches), y.reshape(plan.images))
     return y
 

@@ -1,8 +1,9 @@
 """Elementwise ops. Each is a formula and its derivative, run by `_algorithms.elementwise`."""
 
-from . import activations, arithmetic, functions, rounding, special, trigonometric, user
+from . import activations, arithmetic, clipping, functions, rounding, special, trigonometric, user
 from .activations import *
 from .arithmetic import *
+from .clipping import *
 from .functions import *
 from .rounding import *
 from .special import *
@@ -12,6 +13,7 @@ from .user import *
 __all__ = []
 __all__ += activations.__all__
 __all__ += arithmetic.__all__
+__all__ += clipping.__all__
 __all__ += functions.__all__
 __all__ += rounding.__all__
 __all__ += special.__all__

@@ -1,4 +1,4 @@
-"""Activations, and `clip`."""
+"""Activations."""
 
 import math
 from typing import Any, Literal
@@ -21,12 +21,10 @@ from ..._dispatch.front import (
     result,
     several,
 )
-from ..._lang import Number, formula, larger, maths, select, smaller
+from ..._lang import Number, formula, maths, select
 from .define import builtin, builtin_backward
 
 __all__ = [
-    "clip",
-    "clip_backward",
     "elu",
     "elu_backward",
     "gelu",
@@ -116,22 +114,44 @@ def log_sigmoid_backward(grad: Number, x: Number) -> Number:
     return grad * maths.log_sigmoid_slope(x)
 
 
-@builtin
-def softplus(x: Number) -> Number:
-    """``log(1 + eˣ) = max(x, 0) + log(1 + exp(-|x|))``.
+@formula
+def _softplus(x: Number, beta: Number) -> Number:
+    return select(beta * x == math.inf, x, maths.softplus(beta * x) * (1 / beta))
+
+
+@formula
+def _softplus_backward(grad: Number, x: Number, beta: Number) -> Number:
+    return grad * maths.softplus_slope(beta * x)
+
+
+@inline
+def _sharpness(beta: float) -> tuple[float]:
+    if not 0 < abs(beta) < math.inf:
+        fail(ValueError, "beta is {}, but must be finite and not 0", beta)
+    return (beta,)
+
+
+def _symbolic_softplus(x: Number, beta: Any) -> Number:
+    is_plain = isinstance(beta, float) and _sharpness(beta) == (1,)
+    return maths.softplus(x) if is_plain else _softplus(x, beta)
+
+
+@op(elementwise=True, formula=_symbolic_softplus)
+def softplus(x: Floats, beta: float = 1.0, *, out: Out = None) -> Array:
+    """``log(1 + eᶻ) / beta`` for ``z = beta * x``, as ``max(z, 0) + log(1 + exp(-|z|))``.
 
     Examples
     --------
     >>> softplus([1000.0])
     array([1000.])
     """
-    return maths.softplus(x)
+    return mapped(_softplus, x, _sharpness(beta), out)
 
 
-@builtin_backward(softplus)
-def softplus_backward(grad: Number, x: Number) -> Number:
-    """The gradient of `softplus`: ``dx = grad * σ(x)``."""
-    return grad * maths.softplus_slope(x)
+@backward_of(softplus, "x", formula=_softplus_backward)
+def softplus_backward(grad: Floats, x: Floats, beta: float = 1.0, *, out: Out = None) -> Array:
+    """The gradient of `softplus`: ``dx = grad * σ(beta * x)``."""
+    return mapped_backward(_softplus_backward, grad, x, _sharpness(beta), out)
 
 
 @builtin
@@ -384,53 +404,3 @@ def gelu_backward(grad: Floats, x: Floats, approximate: Approximation = "none", 
     if approximate == "tanh":
         return mapped_backward(_gelu_tanh_backward, grad, x, (), out)
     return mapped_backward(_gelu_backward, grad, x, (), out)
-
-
-@inline
-def _bound(name: str, bound: float | None, default: float) -> float:
-    if bound is None:
-        return default
-    if bound != bound:
-        fail(ValueError, "{} is NaN", name)
-    return bound
-
-
-@inline
-def _bounds(low: float | None, high: float | None) -> tuple[float, float]:
-    return _bound("min", low, -math.inf), _bound("max", high, math.inf)
-
-
-@formula
-def _clip(x: Number, low: Number, high: Number) -> Number:
-    return smaller(high, larger(low, x))
-
-
-def _symbolic_bounds(low: Any, high: Any) -> tuple[Any, Any]:
-    """`_bounds`, where a bound may also be a symbol."""
-    numbers = _bounds(*(bound if isinstance(bound, float) else None for bound in (low, high)))
-    return numbers[0] if low is None else low, numbers[1] if high is None else high
-
-
-@op(elementwise=True, formula=lambda x, low, high: _clip(x, *_symbolic_bounds(low, high)))
-def clip(x: Floats, min: float | None = None, max: float | None = None, *, out: Out = None) -> Array:
-    """``minimum(maximum(x, min), max)`` for scalar bounds, either of which may be absent. NaN stays.
-
-    Examples
-    --------
-    >>> clip([-2.0, 0.5, 2.0], 0, 1)
-    array([0. , 0.5, 1. ])
-    """
-    return mapped(_clip, x, _bounds(min, max), out)
-
-
-@formula
-def _clip_backward(grad: Number, x: Number, low: Number, high: Number) -> Number:
-    return select((low <= x) & (x <= high), grad, 0.0)
-
-
-@backward_of(clip, "x", formula=lambda grad, x, *bounds: _clip_backward(grad, x, *_symbolic_bounds(*bounds)))
-def clip_backward(
-    grad: Floats, x: Floats, min: float | None = None, max: float | None = None, *, out: Out = None
-) -> Array:
-    """The gradient of `clip`: ``dx = grad if min <= x <= max else 0``. The slope on a bound is 1."""
-    return mapped_backward(_clip_backward, grad, x, _bounds(min, max), out)

@@ -243,8 +243,9 @@ def log_sigmoid(x: ArrayLike) -> np.ndarray:
     return special.log_expit(_real(x))
 
 
-def softplus(x: ArrayLike) -> np.ndarray:
-    return logaddexp(x, 0)
+def softplus(x: ArrayLike, beta: float = 1.0) -> np.ndarray:
+    x = _real(x)
+    return np.where(beta * x > 0, x, 0) + np.log1p(np.exp(-abs(beta * x))) / beta
 
 
 def silu(x: ArrayLike) -> np.ndarray:
@@ -266,7 +267,7 @@ def gelu(x: ArrayLike, approximate: str = "none") -> np.ndarray:
     return _gated(x, tanh_form if approximate == "tanh" else special.ndtr(x))
 
 
-def clip(x: ArrayLike, min: float | None = None, max: float | None = None) -> np.ndarray:
+def clip(x: ArrayLike, min: ArrayLike | None = None, max: ArrayLike | None = None) -> np.ndarray:
     return np.clip(_real(x), -np.inf if min is None else min, max)
 
 

@@ -10,6 +10,7 @@ from ..._lang import (
     compiled,
     inline,
     is_finite,
+    lane_numbers,
     lane_totals,
     lanes,
     like,
@@ -19,7 +20,7 @@ from ..._lang import (
     vector_sum,
 )
 from ..._runtime import kernel
-from .formulas import divisor, mean_without_overflow
+from .formulas import bag_maximum, divisor, mean_without_overflow, weighted
 
 ROWS_AHEAD = 4
 
@@ -40,7 +41,15 @@ def look_up(ids: Array, table: Array, y: Array) -> None:
 
 @kernel
 def _sum_segments(
-    lo: int, hi: int, source: Array, picks: Array, bounds: Array, padding: int, mean: bool, y: Array
+    lo: int,
+    hi: int,
+    source: Array,
+    picks: Array,
+    weights: Array | None,
+    bounds: Array,
+    padding: int,
+    mean: bool,
+    y: Array,
 ) -> None:
     last = bounds[hi] - 1
     for s in range(lo, hi):
@@ -56,7 +65,7 @@ def _sum_segments(
                 later = picks[min(p + stop - start, last)]  # about this place in the next segment
                 prefetch(address_of(source) + later * source.strides[0] + j.start * source.itemsize)
                 if picks[p] != padding:
-                    total += source[picks[p], j]
+                    total += weighted(source[picks[p], j], weights, p)
             value = lane_totals(total) * scale
             if mean and any_lane(~is_finite(value)):
                 redone = mean_without_overflow(source, picks[start:stop], padding, j, broadcast(like(0, y)))
@@ -65,10 +74,28 @@ def _sum_segments(
 
 
 @inline
-def sum_segments(source: Array, picks: Array, bounds: Array, padding: int, mean: bool, y: Array) -> None:
+def sum_segments(
+    source: Array, picks: Array, weights: Array | None, bounds: Array, padding: int, mean: bool, y: Array
+) -> None:
     segments, features = y.shape
     cost = (1 + picks.size // max(segments, 1)) * (features + LANES)
-    _sum_segments.over(segments, cost, source, picks, bounds, padding, mean, y)
+    _sum_segments.over(segments, cost, source, picks, weights, bounds, padding, mean, y)
+
+
+@kernel
+def _max_segments(
+    lo: int, hi: int, table: Array, ids: Array, bounds: Array, padding: int, y: Array, sources: Array
+) -> None:
+    for s in range(lo, hi):
+        for j in lanes(y.shape[1]):
+            columns = like(lane_numbers(j), ids) + j.start
+            y[s, j], sources[s, j] = bag_maximum(table, ids[bounds[s] : bounds[s + 1]], padding, j, columns)
+
+
+@inline
+def max_segments(table: Array, ids: Array, bounds: Array, padding: int, y: Array, sources: Array) -> None:
+    cost = (1 + ids.size // max(len(y), 1)) * 2 * (y.shape[1] + LANES)
+    _max_segments.over(len(y), cost, table, ids, bounds, padding, y, sources)
 
 
 @compiled

@@ -7,7 +7,7 @@ from ..._algorithms.sorting import argsort
 from ..._lang import Array, finish, is_finite, like, scalar_sum
 from ..._runtime import empty, host
 from ..._runtime.cuda import cuda, grid_range, lane_range, launch_flat, launch_warps, upload, warp_range
-from .formulas import divisor, mean_without_overflow
+from .formulas import bag_maximum, divisor, mean_without_overflow, weighted
 
 
 @cuda.jit
@@ -22,21 +22,36 @@ def look_up(ids: Array, table: Array, y: Array) -> None:
 
 
 @cuda.jit
-def _sum_segments(source: Array, picks: Array, bounds: Array, padding: int, mean: bool, y: Array) -> None:
+def _sum_segments(
+    source: Array, picks: Array, weights: Array | None, bounds: Array, padding: int, mean: bool, y: Array
+) -> None:
     for item in grid_range(y.size):
         s, j = item // y.shape[1], item % y.shape[1]
         total = scalar_sum(y)
         for p in range(bounds[s], bounds[s + 1]):
             if picks[p] != padding:
-                total += source[picks[p], j]
+                total += weighted(source[picks[p], j], weights, p)
         value = finish(total) / like(divisor(picks, bounds[s], bounds[s + 1], padding, mean), y)
         if mean and not is_finite(value):
             value = mean_without_overflow(source, picks[bounds[s] : bounds[s + 1]], padding, j, like(0, y))
         y[s, j] = value
 
 
-def sum_segments(source: Array, picks: Array, bounds: Array, padding: int, mean: bool, y: Array) -> None:
-    launch_flat(_sum_segments, y.size, source, picks, bounds, padding, mean, y)
+def sum_segments(
+    source: Array, picks: Array, weights: Array | None, bounds: Array, padding: int, mean: bool, y: Array
+) -> None:
+    launch_flat(_sum_segments, y.size, source, picks, weights, bounds, padding, mean, y)
+
+
+@cuda.jit
+def _max_segments(table: Array, ids: Array, bounds: Array, padding: int, y: Array, sources: Array) -> None:
+    for item in grid_range(y.size):
+        s, j = item // y.shape[1], item % y.shape[1]
+        y[s, j], sources[s, j] = bag_maximum(table, ids[bounds[s] : bounds[s + 1]], padding, j, j)
+
+
+def max_segments(table: Array, ids: Array, bounds: Array, padding: int, y: Array, sources: Array) -> None:
+    launch_flat(_max_segments, y.size, table, ids, bounds, padding, y, sources)
 
 
 @cuda.jit

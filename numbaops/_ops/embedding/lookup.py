@@ -104,5 +104,5 @@ def embedding_backward_sparse(
     rows, values = result(out_rows, (count,), ids), result(out_values, (count, table.shape[1]), table)
     copy(used[:count], rows)
     source = grad.reshape(ids.size, table.shape[1])
-    device(ids).sum_segments(source, picks, bounds[: count + 1], NO_PADDING, False, values)
+    device(ids).sum_segments(source, picks, None, bounds[: count + 1], NO_PADDING, False, values)
     return rows, values

@@ -37,4 +37,4 @@ def padding_row(ids: Array, rows: int, padding_idx: int | None) -> int:
 def sum_by_id(source: Array, owners: Array | None, ids: Array, padding: int, dtable: Array) -> None:
     """Add row ``owners[p]`` of `source`, or row ``p``, to row ``ids[p]`` of a table of zeros."""
     picks, bounds = group_by_id(ids, owners, padding, dtable.shape[0])
-    device(ids).sum_segments(source, picks, bounds, NO_PADDING, False, dtable)
+    device(ids).sum_segments(source, picks, None, bounds, NO_PADDING, False, dtable)

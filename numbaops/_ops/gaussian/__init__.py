@@ -13,16 +13,12 @@ from ..._dispatch.front import (
     inline,
     op,
     several,
+    shape_of,
 )
 from .._shared.reduction_option import check_loss_grad, loss_result, reduction_scale
 from .formulas import kl, kl_gradients, nll, nll_gradients
 
 __all__ = ["gaussian_kl", "gaussian_kl_backward", "gaussian_nll", "gaussian_nll_backward"]
-
-
-@inline
-def _shape(x: Array | None) -> Shape:
-    return () if x is None else x.shape
 
 
 @inline(memoize=True)
@@ -101,7 +97,7 @@ def gaussian_kl(
     >>> gaussian_kl([0.0, 2.0], 0.0, reduction="none")
     array([0., 2.])
     """
-    terms = _kl_terms(mean.shape, log_var.shape, _shape(prior_mean), _shape(prior_log_var))
+    terms = _kl_terms(mean.shape, log_var.shape, shape_of(prior_mean), shape_of(prior_log_var))
     loss = loss_result(out, reduction, terms, mean)
     inputs = mean, log_var, prior_mean, prior_log_var
     map_elements(kl, terms, inputs, (reduction_scale(reduction, terms),), (loss,))
@@ -126,7 +122,7 @@ def gaussian_kl_backward(
         dmean = grad * z / σ,   dlog_var = grad * (exp(r) - 1) / 2
         dprior_mean = -dmean,   dprior_log_var = -dlog_var - grad * z² / 2
     """
-    terms = _kl_terms(mean.shape, log_var.shape, _shape(prior_mean), _shape(prior_log_var))
+    terms = _kl_terms(mean.shape, log_var.shape, shape_of(prior_mean), shape_of(prior_log_var))
     check_loss_grad(grad, reduction, terms)
     outs = several(out, 4)
     gradients = (

@@ -11,6 +11,7 @@ from ..._lang import (
     Number,
     any_lane,
     broadcast,
+    gather,
     inline,
     lane,
     lane_max,
@@ -23,6 +24,7 @@ from ..._lang import (
     scratch,
     select,
     span,
+    update_argmax,
     view_as,
 )
 from ..._runtime import kernel
@@ -39,7 +41,12 @@ def _take(lo: int, hi: int, x: Flat, indices: Flat, walk: Walk, y: Flat) -> None
     columns = walk.shape[-1]
     for row in range(lo, hi):
         starts, line = row_starts(walk, row), y[row * columns :]
-        for column in range(columns):
+        in_vectors = columns >= LANES and walk.index_steps[-1] == 1
+        for j in lanes(columns if in_vectors else 0):
+            index, first = indices[j + starts[1]], (like(lane_numbers(j), row) + j.start) * walk.x_steps[-1]
+            places = select(index < 0, index + walk.length, index) * walk.step + first
+            line[j] = gather(x[starts[0] :], places, mask_of(j))
+        for column in range(0 if in_vectors else columns):
             line[column] = x[np.uint64(source_of(walk, indices, starts, column))]
 
 
@@ -49,13 +56,15 @@ def take(x: Array, indices: Array, walk: Walk, y: Array) -> None:
 
 
 @kernel
-def _scatter_add(lo: int, hi: int, grad: Flat, indices: Flat, walk: Walk, dx: Flat) -> None:
+def _scatter_add(
+    lo: int, hi: int, grad: Flat, indices: Flat, walk: Walk, initial: Flat | None, dx: Flat
+) -> None:
     columns, size = walk.shape[-1], dx.size // walk.groups
     rows = grad.size // (columns * walk.groups)
     totals = scratch(size, np.float64)  # a float32 sum of many repeats would stall
     for group in range(lo, hi):
         for j in lanes(size):
-            totals[j] = 0.0
+            totals[j] = 0.0 if initial is None else initial[j + group * size]
         for row in range(group * rows, (group + 1) * rows):
             starts, line = row_starts(walk, row), grad[row * columns :]
             for column in range(columns):
@@ -65,8 +74,10 @@ def _scatter_add(lo: int, hi: int, grad: Flat, indices: Flat, walk: Walk, dx: Fl
 
 
 @inline
-def scatter_add(grad: Array, indices: Array, walk: Walk, dx: Array) -> None:
-    _scatter_add.over(walk.groups, (8 * grad.size + 2 * dx.size) // walk.groups, grad, indices, walk, dx)
+def scatter_add(grad: Array, indices: Array, walk: Walk, dx: Array, initial: Array | None = None) -> None:
+    _scatter_add.over(
+        walk.groups, (8 * grad.size + 2 * dx.size) // walk.groups, grad, indices, walk, initial, dx
+    )
 
 
 @kernel
@@ -148,6 +159,17 @@ def _select_top(lo: int, hi: int, x: Array, values: Array, indices: Array) -> No
 
 
 @kernel
+def _best_of_short_rows(lo: int, hi: int, length: int, x: Flat, values: Flat, indices: Flat) -> None:
+    """A row in each lane."""
+    for j in lanes(lo, hi):
+        rows, starts = x[j.start * length :], lane_numbers(j) * length
+        best, winner = gather(rows, starts, mask_of(j)), starts * 0
+        for k in range(1, length):
+            best, winner = update_argmax(best, winner, gather(rows, starts + k, mask_of(j)), k, True)
+        values[j], indices[j] = best, winner
+
+
+@kernel
 def _pick_lines(lo: int, hi: int, x: Array, indices: Array, values: Array) -> None:
     _, k, inner = values.shape
     for o in range(lo, hi):
@@ -175,7 +197,9 @@ def pick_lines(x: Array, indices: Array, values: Array) -> None:
 def select_top(x: Array, values: Array, indices: Array) -> None:
     (outer, length, inner), k = x.shape, values.shape[1]
     few = k <= LANES and (inner == 1 or length <= MOST_GATHERED)
-    if few or (k <= MOST_INSERTED and length <= SHORT_LINE):
+    if k == inner == 1 and length <= LANES:
+        _best_of_short_rows.over(outer, 2 * length, length, x, values, indices)
+    elif few or (k <= MOST_INSERTED and length <= SHORT_LINE):
         _select_top.over(outer * inner, 2 * length + 256 * k, x, values, indices)
     else:
         argselect(x, indices, True, True)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from ..._algorithms.segments import Segments, reduce_by_id
 from ..._algorithms.selection import argselect
 from ..._algorithms.sorting.ranks import rank_of
 from ..._lang import Array
 from ..._runtime import empty, fill
 from ..._runtime.cuda import (
-    assign,
     cuda,
     grid_range,
     lane_id,
@@ -19,7 +19,7 @@ from ..._runtime.cuda import (
     warp_min,
     warp_range,
 )
-from ..embedding import embedding_backward
+from .combining import reducer_of
 from .walks import Walk, row_starts, source_of
 
 MOST_ROUNDS, LONGEST_LINE = 16, 8192  # of `_top_by_rounds`, where one warp reads a whole line k times
@@ -47,12 +47,11 @@ def _find_sources(indices: Array, walk: Walk, sources: Array) -> None:
         sources[item] = _source(walk, indices, item)
 
 
-def scatter_add(grad: Array, indices: Array, walk: Walk, dx: Array) -> None:
-    """The flattened `x` is a table of one feature, and the sources are ids into it."""
+def scatter_add(grad: Array, indices: Array, walk: Walk, dx: Array, initial: Array | None = None) -> None:
+    """Each element of `dx` is a segment."""
     sources = empty((grad.size,), grad, np.int64)
     launch_flat(_find_sources, grad.size, indices.ravel(), walk, sources)
-    table = dx.reshape(-1, 1)
-    assign(table, embedding_backward(grad.reshape(-1, 1), sources, table))
+    reduce_by_id(reducer_of("sum"), Segments(dx.size, 1, 1, True), sources, (grad,), initial, (dx,))
 
 
 @cuda.jit

@@ -27,7 +27,7 @@ _COMBINE: dict[str, tuple[Any, float]] = {
 }
 
 
-def take_along_axis(x: ArrayLike, indices: ArrayLike, axis: int) -> np.ndarray:
+def take_along_axis(x: ArrayLike, indices: ArrayLike, axis: int | None) -> np.ndarray:
     return np.take_along_axis(np.asarray(x, np.float64), np.asarray(indices, np.int64), axis)
 
 

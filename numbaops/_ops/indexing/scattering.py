@@ -11,6 +11,7 @@ from ..._dispatch.front import (
     backends,
     backward_of,
     check_shape,
+    copy,
     empty,
     fill,
     inline,
@@ -20,7 +21,7 @@ from ..._dispatch.front import (
     zeros,
 )
 from .combining import Reduce, gradient_of, reducer_of, tables_of
-from .walks import scatter_walks
+from .walks import Walk, scatter_walks
 
 __all__ = ["scatter_reduce", "scatter_reduce_backward"]
 
@@ -28,12 +29,24 @@ device = backends(__name__)
 
 
 @inline
+def _checked(x: Array, indices: Array, source: Array, axis: int) -> tuple[Walk, Walk]:
+    walks = scatter_walks(x.shape, indices.shape, source.shape, axis)
+    check_indices("indices", indices, 0, walks[0].length)
+    return walks
+
+
+@inline
+def _is_plain_sum(is_sum: bool, include_self: bool, indices: Array, source: Array) -> bool:
+    """Whether it is `x` plus the transpose of `take_along_axis`, which needs no ids."""
+    return is_sum and include_self and 0 < indices.size == source.size
+
+
+@inline
 def _as_segments(
-    x: Array, indices: Array, source: Array, axis: int, include_self: bool
+    x: Array, indices: Array, source: Array, walks: tuple[Walk, Walk], include_self: bool
 ) -> tuple[Segments, Array]:
     """Each element of `x` is a segment. Gives the geometry, and the id of each element of `source`."""
-    into_x, into_source = scatter_walks(x.shape, indices.shape, source.shape, axis)
-    check_indices("indices", indices, 0, into_x.length)
+    into_x, into_source = walks
     ids = empty((source.size,), indices)
     if indices.size < source.size:
         fill(ids, NO_SEGMENT)
@@ -68,9 +81,12 @@ def scatter_reduce(
     >>> scatter_reduce([1.0, 2.0, 3.0], [0, 2, 0], [10.0, 20.0, 30.0], 0)
     array([41.,  2., 23.])
     """
-    segments, ids = _as_segments(x, indices, source, axis, include_self)
-    y = result(out, x.shape, x)
-    reduce_by_id(reducer_of(reduce), segments, ids, (source,), x, (y,))
+    walks, y = _checked(x, indices, source, axis), result(out, x.shape, x)
+    if _is_plain_sum(bool(reduce == "sum"), include_self, indices, source):
+        device(x).scatter_add(source, indices, walks[0], y, x)
+    else:
+        segments, ids = _as_segments(x, indices, source, walks, include_self)
+        reduce_by_id(reducer_of(reduce), segments, ids, (source,), x, (y,))
     return y
 
 
@@ -104,10 +120,15 @@ def scatter_reduce_backward(
     >>> scatter_reduce_backward([1.0], [3.0], [0, 0, 0], [1.0, 3.0, 3.0], 0, "max", False)
     (array([0.]), array([0. , 0.5, 0.5]))
     """
-    segments, ids = _as_segments(x, indices, source, axis, include_self)
+    walks = _checked(x, indices, source, axis)
     check_shape("grad", grad, x.shape)
     out_x, out_source = several(out, 2)
     dx, dsource = result(out_x, x.shape, x), result(out_source, source.shape, x)
+    if _is_plain_sum(bool(reduce == "sum"), include_self, indices, source):
+        copy(grad, dx)
+        device(x).take(grad, indices, walks[0], dsource)
+        return dx, dsource
+    segments, ids = _as_segments(x, indices, source, walks, include_self)
     tables = tables_of(reduce)(grad, segments, ids, source, x)
     own_ids = zeros((x.size,), ids) if include_self else segment_sizes(ids, x.size)
     each(_own_id, x.size, 2, (own_ids,))

@@ -13,6 +13,7 @@ from ..._lang import (
     Span,
     address_of,
     any_lane,
+    end_streaming,
     finish,
     formula,
     inline,
@@ -26,6 +27,8 @@ from ..._lang import (
     scalar_sum,
     scratch,
     select,
+    stream_store,
+    streams_rows,
     vector_sum,
     view_as,
 )
@@ -96,13 +99,14 @@ def _rows(
     saved: Array,
     y: Flat,
 ) -> None:
-    x = view_as(flat, (1, at.groups, at.inner))
+    x, streaming = view_as(flat, (1, at.groups, at.inner)), streams_rows(y, at.inner, flat)
     for i in range(lo, hi):
         constants = standard(_group_stats(x, i, rule, rule.fixed, saved), rule)
         for j in lanes(at.inner if y.size else 0):
             _fetch_next_row(x, i, j)
             z = standardized(x[0, i, j], constants)
-            y[j + i * at.inner] = z * _or(weight, j, 1.0) + _or(bias, j, 0.0)
+            stream_store(y, j + i * at.inner, z * _or(weight, j, 1.0) + _or(bias, j, 0.0), streaming)
+    end_streaming()
 
 
 @kernel
@@ -119,7 +123,8 @@ def _rows_backward(
 ) -> None:
     weight, bias = arrays[3:]
     shape = 1, at.groups, at.inner
-    grad, x, dx = view_as(arrays[0], shape), view_as(arrays[1], shape), view_as(arrays[2], shape)
+    grad, x, dx = view_as(arrays[0], shape), view_as(arrays[1], shape), arrays[2]
+    streaming = streams_rows(dx, at.inner, x) and streams_rows(dx, at.inner, grad)
     for block in range(lo, hi):
         for j in lanes(partials.shape[2]):
             partials[0, block, j] = partials[1, block, j] = 0.0
@@ -141,7 +146,9 @@ def _rows_backward(
                 _fetch_next_row(x, i, j)
                 _fetch_next_row(grad, i, j)
                 dz = weighted(grad[0, i, j], _or(weight, j, 1.0))
-                dx[0, i, j] = input_gradient(dz, standardized(x[0, i, j], constants), slopes, rule)
+                value = input_gradient(dz, standardized(x[0, i, j], constants), slopes, rule)
+                stream_store(dx, j + i * at.inner, value, streaming)
+    end_streaming()
 
 
 @kernel

@@ -1,13 +1,56 @@
 """Scaling to unit length, or to a given one."""
 
-from ..._dispatch.front import Array, Floats, Out, backward_of, op, several
+from ..._algorithms.elementwise import map_elements
+from ..._dispatch.front import (
+    Array,
+    Floats,
+    Out,
+    around_axis,
+    backward_of,
+    check_shape,
+    empty,
+    inline,
+    op,
+    result,
+    several,
+)
+from ..._lang import Number, formula, select
+from .._shared.powers import check_order, length, length_slope, power_sums
 from .plans import unit_length_plan, weight_plan
 from .steps import differentiate, gradients, normalized, statistics
 
 
+@formula
+def _over_length(x: Number, unit: Number, total: Number, order: Number, eps: Number) -> Number:
+    """``x / max(length, eps)``, also where the length is out of range. It is 0 where both are."""
+    size = length(unit, total, order)
+    quotient = select(size < eps, x / eps, x / unit / length(x.constant(1), total, order))
+    return select((size == 0) & (eps == 0), 0.0, quotient)
+
+
+@formula
+def _projection(x: Number, grad: Number, unit: Number, total: Number, order: Number, eps: Number) -> Number:
+    return select(length(unit, total, order) < eps, 0.0, grad * _over_length(x, unit, total, order, eps))
+
+
+@formula
+def _gradient(
+    x: Number, grad: Number, unit: Number, total: Number, along: Number, *options: Number
+) -> Number:
+    return _over_length(grad - along * length_slope(x, unit, total, options[0]), unit, total, *options)
+
+
+@inline
+def _lines(x: Array, axis: int, ord: float) -> tuple[Array, Array, Array]:
+    """`x` as ``(outer, length, inner)``, and the `power_sums` of its lines."""
+    outer, count, inner = around_axis(x.shape, axis)
+    lines = x.reshape((outer, count, inner))
+    return (lines,) + power_sums(lines, (outer, 1, inner), ord)
+
+
 @op
-def normalize(x: Floats, axis: int = -1, eps: float = 1e-12, *, out: Out = None) -> Array:
-    """Scale to unit length along `axis`. Zeros stay zeros, even where `eps` is 0.
+def normalize(x: Floats, axis: int = -1, eps: float = 1e-12, ord: float = 2, *, out: Out = None) -> Array:
+    """Scale to unit length along `axis`, by `norm`. Zeros stay zeros, even where `eps` is 0.
 
     ::
 
@@ -18,21 +61,35 @@ def normalize(x: Floats, axis: int = -1, eps: float = 1e-12, *, out: Out = None)
     >>> normalize([3e200, 4e200])
     array([0.6, 0.8])
     """
+    check_order(ord)
     plan = unit_length_plan(x.shape, axis, eps)
-    return normalized(plan, x, None, None, statistics(plan, x, None), out)[0]
+    if ord == 2:
+        return normalized(plan, x, None, None, statistics(plan, x, None), out)[0]
+    y, (lines, unit, total) = result(out, x.shape, x), _lines(x, axis, ord)
+    map_elements(_over_length, lines.shape, (lines, unit, total), (ord, eps), (y.reshape(lines.shape),))
+    return y
 
 
 @backward_of(normalize, "x")
 def normalize_backward(
-    grad: Floats, x: Floats, axis: int = -1, eps: float = 1e-12, *, out: Out = None
+    grad: Floats, x: Floats, axis: int = -1, eps: float = 1e-12, ord: float = 2, *, out: Out = None
 ) -> Array:
     """The gradient of `normalize`.
 
-    Since ``dy_i/dx_j = (δ_ij - y_i y_j) / ‖x‖``::
+    The norm has the slope ``s = sign(y) |y|^(ord - 1)``, so ``dy_i/dx_j = (δ_ij - y_i s_j) / ‖x‖``::
 
-        dx = (grad - y * sum(grad * y)) / ‖x‖,  or grad / eps where ‖x‖ < eps
+        dx = (grad - s * sum(grad * y)) / ‖x‖,  or grad / eps where ‖x‖ < eps
     """
-    return gradients(unit_length_plan(x.shape, axis, eps), grad, x, None, None, None, (out, None, None))[0]
+    check_order(ord)
+    plan = unit_length_plan(x.shape, axis, eps)
+    if ord == 2:
+        return gradients(plan, grad, x, None, None, None, (out, None, None))[0]
+    check_shape("grad", grad, x.shape)
+    dx, (lines, unit, total) = result(out, x.shape, x), _lines(x, axis, ord)
+    inputs, along = (lines, grad.reshape(lines.shape), unit, total), empty(unit.shape, x)
+    map_elements(_projection, lines.shape, inputs, (ord, eps), (along,))
+    map_elements(_gradient, lines.shape, inputs + (along,), (ord, eps), (dx.reshape(lines.shape),))
+    return dx
 
 
 @op

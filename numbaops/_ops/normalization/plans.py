@@ -11,7 +11,9 @@ from ..._dispatch.front import (
     fail,
     inline,
     length_of,
+    padded,
     product,
+    replaced,
 )
 from .formulas import GroupLayout, Scaling
 
@@ -19,6 +21,8 @@ from .formulas import GroupLayout, Scaling
 class Normalization(NamedTuple):
     layout: GroupLayout
     rule: Scaling
+    parameters: Shape
+    """The shape of a weight or a bias."""
 
 
 @inline
@@ -35,13 +39,23 @@ def _around_channels(shape: Shape) -> tuple[int, int, int]:
     return around_axis(shape, 1)
 
 
+@inline
+def _along_channels(layout: GroupLayout, rule: Scaling) -> Normalization:
+    return Normalization(layout, rule, (layout.channels,))
+
+
 @inline(memoize=True)
-def last_axis_plan(shape: Shape, eps: float, centered: bool) -> Normalization:
-    if len(shape) == 0:
-        fail(ValueError, "x must have shape (..., D), not {}", shape)
-    rows, length, _ = around_axis(shape, -1)
+def last_axes_plan(shape: Shape, weight: Shape, bias: Shape, eps: float, centered: bool) -> Normalization:
+    """Over as many axes as the parameters have, and at least one."""
+    own = padded((), weight, bias, (1,))
+    first = len(shape) - len(own)
+    if first < 0:
+        fail(ValueError, "x must have shape (..., D), with at least the axes of its weight, not {}", shape)
+    for axis in range(len(own)):
+        own = replaced(own, axis, length_of(shape, first + axis))
+    rows, length = product(shape, 0, first), product(shape, first, len(shape))
     return Normalization(
-        GroupLayout(1, 1, rows, length, 1, length), _by_variance(length, eps, centered, False)
+        GroupLayout(1, 1, rows, length, 1, length), _by_variance(length, eps, centered, False), own
     )
 
 
@@ -50,7 +64,7 @@ def batch_plan(shape: Shape, eps: float, fixed: bool) -> Normalization:
     batch, channels, plane = _around_channels(shape)
     if batch * plane == 1 and not fixed:
         fail(ValueError, "x has shape {}, but batch statistics need more than one value per channel", shape)
-    return Normalization(
+    return _along_channels(
         GroupLayout(1, batch, channels, plane, plane, channels), _by_variance(batch * plane, eps, True, fixed)
     )
 
@@ -63,7 +77,7 @@ def group_plan(shape: Shape, num_groups: int, eps: float) -> Normalization:
             ValueError, "num_groups is {}, but must divide the channels of x, of shape {}", num_groups, shape
         )
     size = channels // num_groups * plane
-    return Normalization(
+    return _along_channels(
         GroupLayout(1, 1, batch * num_groups, size, plane, channels), _by_variance(size, eps, True, False)
     )
 
@@ -76,7 +90,7 @@ def unit_length_plan(shape: Shape, axis: int, eps: float) -> Normalization:
         GroupLayout(1, 1, outer, length, 1, length),
         GroupLayout(outer, length, inner, 1, 1, inner),
     )
-    return Normalization(rows if inner == 1 else columns, Scaling(1.0, 0.0, eps, False, False))
+    return _along_channels(rows if inner == 1 else columns, Scaling(1.0, 0.0, eps, False, False))
 
 
 @inline(memoize=True)
@@ -93,6 +107,6 @@ def weight_plan(shape: Shape, gain_shape: Shape, axis: int) -> Normalization:
             length,
             axis,
         )
-    return Normalization(
+    return _along_channels(
         GroupLayout(1, outer, length, inner, inner, length), Scaling(1.0, 0.0, 0.0, False, False)
     )

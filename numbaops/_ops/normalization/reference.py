@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._shared.reference import divided_sum, large_unit
+from ..reductions.reference import norm
 
 __all__ = [
     "batch_norm",
@@ -83,12 +84,19 @@ def update_running_stats(
     var[...] = (1 - momentum) * var.astype(np.float64) + momentum * (x - batch_mean).var(axes, ddof=1)
 
 
+def _over_last_axes(x: ArrayLike, weight: Optional, bias: Optional, eps: float, centered: bool) -> np.ndarray:
+    count = max([1] + [np.ndim(part) for part in (weight, bias) if part is not None])
+    z = _standardized(np.asarray(x, np.float64), tuple(range(-count, 0)), eps, centered)
+    z = z if weight is None else z * np.asarray(weight, np.float64)
+    return z if bias is None else z + np.asarray(bias, np.float64)
+
+
 def layer_norm(x: ArrayLike, weight: Optional = None, bias: Optional = None, eps: float = 1e-5) -> np.ndarray:
-    return _affine(_standardized(np.asarray(x, np.float64), -1, eps), weight, bias, -1)
+    return _over_last_axes(x, weight, bias, eps, True)
 
 
 def rms_norm(x: ArrayLike, weight: Optional = None, eps: float = 1e-6) -> np.ndarray:
-    return _affine(_standardized(np.asarray(x, np.float64), -1, eps, centered=False), weight, None, -1)
+    return _over_last_axes(x, weight, None, eps, False)
 
 
 def group_norm(
@@ -99,9 +107,9 @@ def group_norm(
     return _affine(_standardized(groups, -1, eps).reshape(x.shape), weight, bias, 1)
 
 
-def normalize(x: ArrayLike, axis: int = -1, eps: float = 1e-12) -> np.ndarray:
+def normalize(x: ArrayLike, axis: int = -1, eps: float = 1e-12, ord: float = 2) -> np.ndarray:
     x = np.asarray(x, np.float64)
-    return _divided(x, np.maximum(_length(x, axis), eps))
+    return _divided(x, np.maximum(_length(x, axis) if ord == 2 else norm(x, axis, True, ord), eps))
 
 
 def weight_norm(v: ArrayLike, g: ArrayLike, axis: int = 0) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""The norms along the last axis."""
+"""The norms along the last axes."""
 
-from ..._dispatch.front import Array, Floats, Out, Saved, backward_of, forward_of, op, several
-from .plans import last_axis_plan
+from ..._dispatch.front import Array, Floats, Out, Saved, backward_of, forward_of, op, several, shape_of
+from .plans import last_axes_plan
 from .steps import Gradients, gradients, normalized, statistics
 
 
@@ -15,14 +15,15 @@ def layer_norm(
 
         y = z * weight + bias,  z = (x - mean(x)) / sqrt(var(x) + eps)
 
-    The variance is the biased one. A constant row has ``z = 0``, even where `eps` is 0.
+    With a `weight` or `bias` of several axes, a row is that many of the last. The variance is the biased one.
+    A constant row has ``z = 0``, even where `eps` is 0.
 
     Examples
     --------
     >>> layer_norm(np.float32([1e30, -1e30])).round(6)
     array([ 1., -1.], dtype=float32)
     """
-    plan = last_axis_plan(x.shape, eps, True)
+    plan = last_axes_plan(x.shape, shape_of(weight), shape_of(bias), eps, True)
     return normalized(plan, x, weight, bias, statistics(plan, x, None), out)
 
 
@@ -44,7 +45,15 @@ def layer_norm_backward(
         dx = (dz - mean(dz) - z * mean(dz * z)) / s,  dz = grad * weight
         dweight = sum(grad * z),  dbias = sum(grad),  over the rows
     """
-    return gradients(last_axis_plan(x.shape, eps, True), grad, x, weight, bias, saved, out)
+    return gradients(
+        last_axes_plan(x.shape, shape_of(weight), shape_of(bias), eps, True),
+        grad,
+        x,
+        weight,
+        bias,
+        saved,
+        out,
+    )
 
 
 @op(saves=True, halves=True)
@@ -57,12 +66,14 @@ def rms_norm(
 
         y = z * weight,  z = x / sqrt(mean(x²) + eps)
 
+    With a `weight` of several axes, the mean is over that many of the last.
+
     Examples
     --------
     >>> rms_norm([1.0, 7.0], eps=0)
     array([0.2, 1.4])
     """
-    plan = last_axis_plan(x.shape, eps, False)
+    plan = last_axes_plan(x.shape, shape_of(weight), (), eps, False)
     return normalized(plan, x, weight, None, statistics(plan, x, None), out)
 
 
@@ -83,7 +94,7 @@ def rms_norm_backward(
         dx = (dz - z * mean(dz * z)) / s,  dz = grad * weight
         dweight = sum(grad * z),  over the rows
     """
-    plan, (out_x, out_weight) = last_axis_plan(x.shape, eps, False), several(out, 2)
+    plan, (out_x, out_weight) = last_axes_plan(x.shape, shape_of(weight), (), eps, False), several(out, 2)
     dx, dweight, _ = gradients(plan, grad, x, weight, None, saved, (out_x, out_weight, None))
     return dx, dweight
 

@@ -8,10 +8,10 @@ from ..._dispatch.front import (
     backends,
     check_saved,
     check_shape,
+    empty,
     fill,
     gradient,
     inline,
-    or_empty,
     result,
     round_into,
     several,
@@ -28,8 +28,13 @@ Gradients = tuple[Array, Array | None, Array | None]
 
 @inline
 def check_parameters(plan: Normalization, weight: Array | None, bias: Array | None) -> None:
-    check_shape("weight", weight, (plan.layout.channels,))
-    check_shape("bias", bias, (plan.layout.channels,))
+    check_shape("weight", weight, plan.parameters)
+    check_shape("bias", bias, plan.parameters)
+
+
+@inline
+def _vector(parameter: Array | None, like: Array) -> Array:
+    return empty((0,), like) if parameter is None else parameter.ravel()
 
 
 @inline
@@ -49,7 +54,7 @@ def normalized(
     check_parameters(plan, weight, bias)
     y = result(out, x.shape, x)
     if x.size:
-        device(x).forward(plan.layout, plan.rule, x, or_empty(weight, x), or_empty(bias, x), stats, y)
+        device(x).forward(plan.layout, plan.rule, x, _vector(weight, x), _vector(bias, x), stats, y)
     return y, stats
 
 
@@ -83,7 +88,7 @@ def differentiate(
     check_shape("grad", grad, x.shape)
     dx, dweight, dbias = result(out[0], x.shape, x), gradient(out[1], weight), gradient(out[2], bias)
     if x.size:
-        arrays = grad, x, dx, or_empty(weight, x), or_empty(bias, x)
+        arrays = grad, x, dx, _vector(weight, x), _vector(bias, x)
         partials = device(x).backward(plan.layout, plan.rule, known, arrays, stats)
         _add_blocks(partials, 0, dweight)
         _add_blocks(partials, 1, dbias)

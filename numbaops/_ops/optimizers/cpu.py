@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._algorithms.reduce import State, add_states
-from ..._algorithms.reduce.planes import read_state, repeated, write_state
+from ..._algorithms.reduce.planes import prefetch_aligned_span, read_state, repeated, write_state
 from ..._lang import (
     LANES,
     Array,
@@ -50,6 +50,7 @@ from .table import (
     strided_address,
 )
 
+AHEAD = 512  # elements. With this many streams, the hardware alone falls behind at each new page
 RUN = 16 * LANES  # a block's terms are summed in runs, which keeps each sum short
 
 
@@ -137,6 +138,7 @@ def _sweeper(sweep: UpdatePass) -> Any:
             for first in range(0, count, RUN):
                 run = zeros
                 for j in lanes(first, min(first + RUN, count)):
+                    prefetch_aligned_span(views, j.start + AHEAD)
                     values, terms = apply(read_state(views, j), scale, settings)
                     write_state(views, j, values)
                     run, written = add_states(run, _active_terms(j, terms)), written_bits(values, block)

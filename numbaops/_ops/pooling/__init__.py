@@ -1,6 +1,6 @@
 """Maxima and means over the windows of signals, images and volumes. `x` may lack the batch axis."""
 
-from . import adaptive, maxima, means
+from . import adaptive, indices, maxima, means  # noqa: F401  (`indices` adds variants)
 from .adaptive import *
 from .maxima import *
 from .means import *

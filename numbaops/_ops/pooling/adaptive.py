@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ..._algorithms.items import each
 from ..._algorithms.reduce import MEAN, reduce
 from ..._dispatch.front import (
     Array,
     Floats,
     Out,
     Saved,
+    Shape,
     backends,
     backward_of,
     check_saved,
@@ -21,7 +21,6 @@ from ..._dispatch.front import (
     result,
 )
 from .._shared.separable import even_means, map_volumes
-from .formulas import adaptive_maximum, adaptive_row_gradient
 from .windows import OutputSize, Stages, adaptive_pooling, volume_shapes
 
 __all__ = [
@@ -167,11 +166,15 @@ def adaptive_avg_pool3d_backward(
 
 
 @inline
+def _planes(images: Shape) -> Shape:
+    return images[0], images[2], images[3]
+
+
+@inline
 def _find_maxima(stages: Stages, x: Array, y: Array) -> Array:
     """Fill `y`, and give the place of each maximum in its image."""
-    places = empty(stages.pooled_slices, x, np.int64)
-    cost = 8 * (x.size // max(y.size, 1) + 8)
-    each(adaptive_maximum, y.size, cost, (x.reshape(stages.x), y.reshape(places.shape), places))
+    places = empty(_planes(stages.pooled_slices), x, np.int64)
+    device(x).adaptive_max_pool(x.reshape(_planes(stages.x)), y.reshape(places.shape), places)
     return places
 
 
@@ -206,9 +209,8 @@ def adaptive_max_pool2d_backward(
     stages, shape = adaptive_pooling(2, x.shape, output_size)
     check_shape("grad", grad, shape)
     dx, places = result(out, x.shape, x), _find_maxima(stages, x, empty(shape, x)) if saved is None else saved
-    check_saved(places, stages.pooled_slices, x, np.int64)
-    arrays = grad.reshape(stages.pooled_slices), places, dx.reshape(stages.x)
-    each(adaptive_row_gradient, product(stages.x, 0, 3), 2 * stages.x[3] + 64, arrays)
+    check_saved(places, _planes(stages.pooled_slices), x, np.int64)
+    device(x).adaptive_max_pool_backward(grad.reshape(places.shape), places, dx.reshape(_planes(stages.x)))
     return dx
 
 

@@ -8,6 +8,7 @@ from ..._dispatch.front import (
     Pair,
     backward_of,
     check_shape,
+    fail,
     inline,
     op,
     result,
@@ -26,10 +27,15 @@ __all__ = [
 
 
 @inline
-def _means(plan: Pooling, count_padding: bool, transposed: bool, x: Array, y: Array) -> Array:
+def _means(
+    plan: Pooling, count_padding: bool, divisor: int | None, transposed: bool, x: Array, y: Array
+) -> Array:
     """A window's count is the product of those along its axes, so the axes are averaged apart."""
+    if divisor is not None and divisor == 0:
+        fail(ValueError, "divisor_override must not be 0")
     if x.size:
-        taps, shapes = sliding_taps(plan, count_padding, transposed), volume_shapes(plan.stages, transposed)
+        taps = sliding_taps(plan, count_padding, 0 if divisor is None else divisor, transposed)
+        shapes = volume_shapes(plan.stages, transposed)
         map_volumes(taps, plan.depth.down[1:4] != (1, 1, 0), shapes, x, y)
     return y
 
@@ -42,6 +48,7 @@ def avg_pool2d(
     padding: Pair = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
+    divisor_override: int | None = None,
     *,
     out: Out = None,
 ) -> Array:
@@ -52,14 +59,15 @@ def avg_pool2d(
         y[w] = sum(x[w]) / count(w)
 
     The count includes the padding's zeros if `count_include_pad`, but never what overhangs them.
+    `divisor_override` replaces it.
 
     Examples
     --------
     >>> avg_pool2d(np.arange(8.0).reshape(1, 1, 2, 4), 2)
     array([[[[2.5, 4.5]]]])
     """
-    plan, shape = pooling(2, x.shape, kernel_size, stride, padding, ceil_mode)
-    return _means(plan, count_include_pad, False, x, result(out, shape, x))
+    plan, shape = pooling(2, x.shape, kernel_size, stride, padding, ceil_mode, (1,))
+    return _means(plan, count_include_pad, divisor_override, False, x, result(out, shape, x))
 
 
 @backward_of(avg_pool2d, "x")
@@ -71,6 +79,7 @@ def avg_pool2d_backward(
     padding: Pair = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
+    divisor_override: int | None = None,
     *,
     out: Out = None,
 ) -> Array:
@@ -80,9 +89,9 @@ def avg_pool2d_backward(
 
         dx[p] = sum(grad[w] / count(w)),  over the windows w that hold p
     """
-    plan, shape = pooling(2, x.shape, kernel_size, stride, padding, ceil_mode)
+    plan, shape = pooling(2, x.shape, kernel_size, stride, padding, ceil_mode, (1,))
     check_shape("grad", grad, shape)
-    return _means(plan, count_include_pad, True, grad, result(out, x.shape, x))
+    return _means(plan, count_include_pad, divisor_override, True, grad, result(out, x.shape, x))
 
 
 @op
@@ -93,6 +102,7 @@ def avg_pool1d(
     padding: Ints = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
+    divisor_override: int | None = None,
     *,
     out: Out = None,
 ) -> Array:
@@ -107,8 +117,8 @@ def avg_pool1d(
     >>> avg_pool1d([[1.0, 3.0, 2.0, 6.0]], 2).ravel()
     array([2., 4.])
     """
-    plan, shape = pooling(1, x.shape, kernel_size, stride, padding, ceil_mode)
-    return _means(plan, count_include_pad, False, x, result(out, shape, x))
+    plan, shape = pooling(1, x.shape, kernel_size, stride, padding, ceil_mode, (1,))
+    return _means(plan, count_include_pad, divisor_override, False, x, result(out, shape, x))
 
 
 @backward_of(avg_pool1d, "x")
@@ -120,6 +130,7 @@ def avg_pool1d_backward(
     padding: Ints = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
+    divisor_override: int | None = None,
     *,
     out: Out = None,
 ) -> Array:
@@ -129,9 +140,9 @@ def avg_pool1d_backward(
 
         dx[p] = sum(grad[w] / count(w)),  over the windows w that hold p
     """
-    plan, shape = pooling(1, x.shape, kernel_size, stride, padding, ceil_mode)
+    plan, shape = pooling(1, x.shape, kernel_size, stride, padding, ceil_mode, (1,))
     check_shape("grad", grad, shape)
-    return _means(plan, count_include_pad, True, grad, result(out, x.shape, x))
+    return _means(plan, count_include_pad, divisor_override, True, grad, result(out, x.shape, x))
 
 
 @op
@@ -142,6 +153,7 @@ def avg_pool3d(
     padding: Ints = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
+    divisor_override: int | None = None,
     *,
     out: Out = None,
 ) -> Array:
@@ -156,8 +168,8 @@ def avg_pool3d(
     >>> avg_pool3d(np.arange(16.0).reshape(1, 4, 2, 2), 2).ravel()
     array([ 3.5, 11.5])
     """
-    plan, shape = pooling(3, x.shape, kernel_size, stride, padding, ceil_mode)
-    return _means(plan, count_include_pad, False, x, result(out, shape, x))
+    plan, shape = pooling(3, x.shape, kernel_size, stride, padding, ceil_mode, (1,))
+    return _means(plan, count_include_pad, divisor_override, False, x, result(out, shape, x))
 
 
 @backward_of(avg_pool3d, "x")
@@ -169,6 +181,7 @@ def avg_pool3d_backward(
     padding: Ints = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
+    divisor_override: int | None = None,
     *,
     out: Out = None,
 ) -> Array:
@@ -178,6 +191,6 @@ def avg_pool3d_backward(
 
         dx[p] = sum(grad[w] / count(w)),  over the windows w that hold p
     """
-    plan, shape = pooling(3, x.shape, kernel_size, stride, padding, ceil_mode)
+    plan, shape = pooling(3, x.shape, kernel_size, stride, padding, ceil_mode, (1,))
     check_shape("grad", grad, shape)
-    return _means(plan, count_include_pad, True, grad, result(out, x.shape, x))
+    return _means(plan, count_include_pad, divisor_override, True, grad, result(out, x.shape, x))

@@ -26,27 +26,44 @@ __all__ = [
 ]
 
 
-def _windows(rank: int, x: np.ndarray, options: Any, pad_with: float, overhang_with: float) -> np.ndarray:
+def _windows(
+    rank: int, x: np.ndarray, options: Any, pad_with: float, overhang_with: float, dilation: Any = 1
+) -> np.ndarray:
     """`x` with a place for each window, and then an axis that holds its values."""
     kernel_size, stride, padding, ceil_mode = options
     stride = kernel_size if stride is None else stride
-    kernels, steps, pads = (np.broadcast_to(p, rank) for p in (kernel_size, stride, padding))
+    taps, steps, pads, gaps = (np.broadcast_to(p, rank) for p in (kernel_size, stride, padding, dilation))
+    kernels = (taps - 1) * gaps + 1
     lead, sizes = x.ndim - rank, x.shape[-rank:]
     x = np.pad(x, [(0, 0)] * lead + [*zip(pads, pads)], constant_values=pad_with)
     x = np.pad(x, [(0, 0)] * lead + [(0, kernel) for kernel in kernels], constant_values=overhang_with)
     for axis, (size, kernel, step, pad) in enumerate(zip(sizes, kernels, steps, pads), lead):
         count = (math.ceil if ceil_mode else math.floor)((size + 2 * pad - kernel) / step) + 1
         starts = [start for start in range(0, count * step, step) if start < size + pad]
-        x = sliding_window_view(x, kernel, axis).take(starts, axis)
-    return x.reshape(*x.shape[:-rank], kernels.prod())
+        x = sliding_window_view(x, kernel, axis).take(starts, axis)[..., :: gaps[axis - lead]]
+    return x.reshape(*x.shape[:-rank], taps.prod())
 
 
 def _max_pool(rank: int) -> Callable[..., np.ndarray]:
     def max_pool(
-        x: ArrayLike, kernel_size: Any, stride: Any = None, padding: Any = 0, ceil_mode: bool = False
-    ) -> np.ndarray:
-        options = kernel_size, stride, padding, ceil_mode
-        return _windows(rank, np.asarray(x, np.float64), options, -np.inf, -np.inf).max(-1)
+        x: ArrayLike,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        ceil_mode: bool = False,
+        dilation: Any = 1,
+        return_indices: bool = False,
+    ) -> Any:
+        x, options = np.asarray(x, np.float64), (kernel_size, stride, padding, ceil_mode)
+        values = _windows(rank, x, options, -np.inf, -np.inf, dilation)
+        y = values.max(-1)
+        if not return_indices:
+            return y
+        pixels = np.arange(float(math.prod(x.shape[-rank:]))).reshape(x.shape[-rank:])
+        places = _windows(rank, pixels, options, np.inf, np.inf, dilation)
+        return y, np.where((values == y[..., None]) | np.isnan(values), places, np.inf).min(-1).astype(
+            np.int64
+        )
 
     return max_pool
 
@@ -59,8 +76,11 @@ def _avg_pool(rank: int) -> Callable[..., np.ndarray]:
         padding: Any = 0,
         ceil_mode: bool = False,
         count_include_pad: bool = True,
+        divisor_override: int | None = None,
     ) -> np.ndarray:
         x, options = np.asarray(x, np.float64), (kernel_size, stride, padding, ceil_mode)
+        if divisor_override is not None:
+            return _windows(rank, x, options, 0, 0).sum(-1) / divisor_override
         counted = _windows(rank, np.ones(x.shape[-rank:]), options, float(count_include_pad), 0)
         return divided_sum(_windows(rank, x, options, 0, 0), counted.sum(-1), -1)
 

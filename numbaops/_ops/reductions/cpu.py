@@ -1,6 +1,15 @@
 """Running sums and the gradient of an extreme, on the CPU. The reductions themselves are reducers."""
 
-from ..._algorithms.short_axes import LEAST_SIZE, rearranged, transpose_batch, transposed_batch, wastes_lanes
+import numpy as np
+
+from ..._algorithms.short_axes import (
+    LEAST_SIZE,
+    NARROW,
+    rearranged,
+    transpose_batch,
+    transposed_batch,
+    wastes_lanes,
+)
 from ..._lang import (
     LANES,
     Array,
@@ -83,9 +92,24 @@ def _accumulate_columns(lo: int, hi: int, reverse: bool, x: Array, y: Array) -> 
                     totals[0, whole], totals[1, whole] = renormalized(totals[0, whole], totals[1, whole])
 
 
+@kernel
+def _accumulate_short_rows(lo: int, hi: int, reverse: bool, length: int, x: Flat, y: Flat) -> None:
+    """In blocks that stay in the first-level cache, a column at a time."""
+    step = -1 if reverse else 1
+    for top in range(lo, hi, TILE):
+        first, stop = top * length + reverse * (length - 1), min(top + TILE, hi) * length
+        for j in lanes(top * length, stop):
+            y[j] = x[j]
+        for k in range(1, length):
+            for place in range(first + k * step, stop, length):
+                y[np.uint64(place)] += y[np.uint64(place - step)]
+
+
 @inline
 def accumulate(reverse: bool, x: Array, y: Array) -> None:
-    if x.size < LEAST_SIZE or not wastes_lanes(x.shape):
+    if x.shape[2] == 1 and 0 < x.shape[1] <= NARROW:
+        _accumulate_short_rows.over(len(x), 4 * x.shape[1], reverse, x.shape[1], x, y)
+    elif x.size < LEAST_SIZE or not wastes_lanes(x.shape):
         _accumulate(reverse, x, y)
     else:
         matrices, better = rearranged(x.shape)

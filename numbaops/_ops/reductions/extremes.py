@@ -55,7 +55,7 @@ def _index_of(reducer: Reducer, x: Array, axes: Axes, out: Array | None) -> Arra
     return indices
 
 
-@op(saves=True)
+@op(saves=True, reduces="any order")
 def max(
     x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None
 ) -> tuple[Array, Saved]:
@@ -83,7 +83,7 @@ def max_backward(
     return routed(MAXIMUM, grad, x, reduced_axes(x.shape, axis, keepdims), None, saved, out)
 
 
-@op(saves=True)
+@op(saves=True, reduces="any order")
 def min(
     x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None
 ) -> tuple[Array, Saved]:
@@ -111,7 +111,7 @@ def min_backward(
     return routed(MINIMUM, grad, x, reduced_axes(x.shape, axis, keepdims), None, saved, out)
 
 
-@op
+@op(reduces="in order")
 def argmax(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None) -> Indices:
     """The index of the first largest element over `axis`, where NaN counts as the largest.
 
@@ -125,7 +125,7 @@ def argmax(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: 
     return _index_of(MAXIMUM, x, reduced_axes(x.shape, axis, keepdims), out)
 
 
-@op
+@op(reduces="in order")
 def argmin(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None) -> Indices:
     """The index of the first smallest element over `axis`, where NaN counts as the smallest. See `argmax`.
 
@@ -137,7 +137,7 @@ def argmin(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: 
     return _index_of(MINIMUM, x, reduced_axes(x.shape, axis, keepdims), out)
 
 
-@op(saves=True)
+@op(saves=True, reduces="any order")
 def logsumexp(
     x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None
 ) -> tuple[Array, Saved]:
@@ -221,4 +221,4 @@ def logcumsumexp_backward(grad: Floats, x: Floats, axis: int = -1, *, out: Out =
 
 max_forward = forward_of(max)
 min_forward = forward_of(min)
-logsumexp_forward = forward_of(logsumexp)
+logsumexp_forward = forward_of(logsumexp, reduces="any order")

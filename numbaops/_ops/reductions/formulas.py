@@ -26,6 +26,7 @@ from ..._lang import (
     sqrt,
     two_sum,
 )
+from .._shared.powers import length_slope
 from . import shortcuts
 
 # Sums
@@ -178,6 +179,11 @@ def _finish_norm(state: State, _: Any) -> State:
 @formula
 def norm_gradient(x: Number, grad: Number, unscale: Number, inverse: Number) -> Number:
     return x * unscale * inverse * grad
+
+
+@formula
+def powers_gradient(x: Number, grad: Number, unit: Number, total: Number, order: Number) -> Number:
+    return length_slope(x, unit, total, order) * grad
 
 
 EUCLIDEAN = Reducer((0.0,) * 3, _add_square_terms, add_states, _finish_norm, shortcuts.sum_of_squares)

@@ -21,7 +21,7 @@ from .axes import aligned, reduced, reduced_axes
 from .scanners import EARLIER_PRODUCT, RUNNING_PRODUCT, RUNNING_PRODUCT_GRADIENT
 
 
-@op
+@op(reduces="any order")
 def prod(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None) -> Array:
     """The product over `axis`. That of no elements is 1.
 

@@ -111,6 +111,11 @@ def squared_norm(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Any
 
 
 def norm(x: ArrayLike, axis: Axis = None, keepdims: bool = False, ord: float = 2) -> Any:
+    if ord not in (1, 2, np.inf):
+        peak = norm(x, axis, True, np.inf)
+        unit = np.where((peak > 0) & (peak < np.inf) & (ord > 1), peak, 1)
+        total = sum(np.abs(_wide(x) / unit) ** ord, axis, keepdims)
+        return total ** (1 / ord) * np.reshape(unit, np.shape(total))
     combine: Any = {1: np.add, 2: np.hypot, np.inf: np.maximum}[ord]
     return combine.reduce(np.abs(_wide(x)), axis, keepdims=keepdims, initial=0)
 

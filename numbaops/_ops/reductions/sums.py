@@ -12,6 +12,7 @@ from ..._dispatch.front import (
     Ints,
     Out,
     Shape,
+    StridedFloats,
     around_axis,
     backward_of,
     broadcasts_to,
@@ -53,7 +54,7 @@ def _plan(averages: bool, shape: Shape, axis: Shape | None, keepdims: bool) -> A
     return run and (axes.shape, run)
 
 
-@op(plan=partial(_plan, False))
+@op(plan=partial(_plan, False), reduces="any order")
 def sum(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None) -> Array:
     """The sum over `axis`. It is added as a tree, so its error grows as the logarithm of its length.
 
@@ -67,13 +68,13 @@ def sum(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out
 
 @backward_of(sum, "x")
 def sum_backward(
-    grad: Floats, x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None
+    grad: Floats, x: StridedFloats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None
 ) -> Array:
     """The gradient of `sum`. Every term has slope 1, so ``dx = grad``, repeated along `axis`."""
     return broadcast_back(grad, reduced_axes(x.shape, axis, keepdims), 1, result(out, x.shape, x))
 
 
-@op(plan=partial(_plan, True))
+@op(plan=partial(_plan, True), reduces="any order")
 def mean(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None) -> Array:
     """``sum(x) / n`` over `axis`. The mean of no elements is NaN.
 
@@ -89,7 +90,7 @@ def mean(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Ou
 
 @backward_of(mean, "x")
 def mean_backward(
-    grad: Floats, x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None
+    grad: Floats, x: StridedFloats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None
 ) -> Array:
     """The gradient of `mean`: ``dx = grad / n``, repeated along `axis`."""
     axes = reduced_axes(x.shape, axis, keepdims)
@@ -117,7 +118,7 @@ def sum_to(x: Floats, shape: Ints, *, out: Out = None) -> Array:
 
 
 @backward_of(sum_to, "x")
-def sum_to_backward(grad: Floats, x: Floats, shape: Ints, *, out: Out = None) -> Array:
+def sum_to_backward(grad: Floats, x: StridedFloats, shape: Ints, *, out: Out = None) -> Array:
     """The gradient of `sum_to`: ``dx = broadcast_to(grad, x.shape)``."""
     return broadcast_back(grad, _broadcast_axes(x.shape, shape), 1, result(out, x.shape, x))
 

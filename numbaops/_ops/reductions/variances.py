@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ..._algorithms.elementwise import map_elements
+from ..._algorithms.elementwise import map_elements, map_same_shape
 from ..._dispatch.front import (
     Array,
     Flag,
@@ -12,13 +12,15 @@ from ..._dispatch.front import (
     Out,
     Saved,
     backward_of,
-    fail,
+    check_saved,
     forward_of,
     inline,
     op,
     result,
+    saved_parts,
     zeros,
 )
+from .._shared.powers import check_order, length, power_sums
 from .axes import Axes, aligned, reduced, reduced_axes, state_of
 from .extremes import routed
 from .formulas import (
@@ -30,14 +32,9 @@ from .formulas import (
     deviations_gradient,
     magnitudes_gradient,
     norm_gradient,
+    powers_gradient,
     squares_gradient,
 )
-
-
-@inline
-def _check_order(ord: float) -> None:
-    if ord != 1 and ord != 2 and ord != math.inf:
-        fail(ValueError, "ord must be 1, 2 or inf, not {}", ord)
 
 
 @inline
@@ -55,7 +52,16 @@ def _variance_gradient(
     return dx
 
 
-@op
+@inline
+def _saved_sums(x: Array, axes: Axes, ord: float, saved: Any) -> tuple[Array, ...]:
+    if saved is None:
+        return power_sums(x, axes.kept, ord)
+    for plane in saved_parts(saved, 2):
+        check_saved(plane, axes.kept, x)
+    return saved
+
+
+@op(reduces="any order")
 def squared_norm(x: Floats, axis: Ints | None = None, keepdims: Flag = False, *, out: Out = None) -> Array:
     """``sum(x²)`` over `axis`.
 
@@ -77,23 +83,27 @@ def squared_norm_backward(
     return dx
 
 
-@op(saves=True)
+@op(saves=True, reduces="any order")
 def norm(
     x: Floats, axis: Ints | None = None, keepdims: Flag = False, ord: float = 2, *, out: Out = None
 ) -> tuple[Array, Saved]:
-    """The vector norm over `axis`: ``sum(|x|)``, ``√sum(x²)`` or ``max(|x|)`` for `ord` 1, 2 or ``inf``.
+    """The vector norm over `axis`: ``sum(|x|^ord)^(1/ord)``, or ``max(|x|)`` for ``inf``. `ord` is positive.
 
-    The squares neither overflow nor vanish. Two axes give no matrix norm: their elements are one vector.
+    The powers neither overflow nor vanish. Two axes give no matrix norm: their elements are one vector.
 
     Examples
     --------
     >>> norm(np.float32([[3e20, 4e20]]), axis=1)
     array([5.e+20], dtype=float32)
     """
-    _check_order(ord)
+    check_order(ord)
     axes = reduced_axes(x.shape, axis, keepdims)
     if ord == 2:
         return reduced(EUCLIDEAN, x, axes, None, out)
+    if ord != 1 and ord != math.inf:
+        y, sums = result(out, axes.shape, x), power_sums(x, axes.kept, ord)
+        map_same_shape(length, sums, (ord,), (y,))
+        return y, sums
     unused = zeros(axes.kept, x)  # in compiled code, what is saved has one type for every `ord`
     if ord == 1:
         return reduced(MAGNITUDES, x, axes, 1.0, out)[0], (unused, unused)
@@ -115,24 +125,26 @@ def norm_backward(
 
     ::
 
-        ord = 1:    dx = grad * sign(x)
-        ord = 2:    dx = grad * x / y, from y² = sum(x²); zeros where y is 0
-        ord = inf:  dx = grad * sign(x) at the first largest |x|, and 0 elsewhere
+        dx = grad * sign(x) * (|x| / y)^(ord - 1),  from y^ord = sum(|x|^ord); 0 where x is
+        dx = grad * sign(x) at the first largest |x|, and 0 elsewhere,  for inf
     """
-    _check_order(ord)
+    check_order(ord)
     axes = reduced_axes(x.shape, axis, keepdims)
     if ord == math.inf:
         return routed(LARGEST_MAGNITUDE, grad, x, axes, x, None, out)
     upstream, dx = aligned(grad, axes), result(out, x.shape, x)
     if ord == 1:
         map_elements(magnitudes_gradient, x.shape, (x, upstream), (), (dx,))
+    elif ord != 2:
+        unit, total = _saved_sums(x, axes, ord, saved)
+        map_elements(powers_gradient, x.shape, (x, upstream, unit, total), (ord,), (dx,))
     else:
         unscale, inverse = state_of(EUCLIDEAN, x, axes, None, saved, 2, None)
         map_elements(norm_gradient, x.shape, (x, upstream, unscale, inverse), (), (dx,))
     return dx
 
 
-@op(saves=True)
+@op(saves=True, reduces="any order")
 def var(
     x: Floats, axis: Ints | None = None, keepdims: Flag = False, ddof: int = 0, *, out: Out = None
 ) -> tuple[Array, Saved]:
@@ -171,7 +183,7 @@ def var_backward(
     return _variance_gradient(False, grad, x, reduced_axes(x.shape, axis, keepdims), ddof, saved, out)
 
 
-@op(saves=True)
+@op(saves=True, reduces="any order")
 def std(
     x: Floats, axis: Ints | None = None, keepdims: Flag = False, ddof: int = 0, *, out: Out = None
 ) -> tuple[Array, Saved]:
@@ -206,6 +218,6 @@ def std_backward(
     return _variance_gradient(True, grad, x, reduced_axes(x.shape, axis, keepdims), ddof, saved, out)
 
 
-norm_forward = forward_of(norm)
-var_forward = forward_of(var)
-std_forward = forward_of(std)
+norm_forward = forward_of(norm, reduces="any order")
+var_forward = forward_of(var, reduces="any order")
+std_forward = forward_of(std, reduces="any order")

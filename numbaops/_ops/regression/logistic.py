@@ -79,7 +79,7 @@ def binary_cross_entropy_with_logits(
 
     A factor of 0 removes its term, even an infinite one. `target` holds probabilities, or integer
     labels, which leave the dtype alone. One that equals `ignore_index` has loss 0, and leaves the
-    mean's divisor too.
+    mean's divisor too. Under `grad`, probabilities have a gradient.
 
     Examples
     --------

@@ -1,8 +1,11 @@
 """Grids and sampling on a GPU. Images are ``(N, C, H * W)``, and a grid is ``(N, 2 * points)``.
 
-For the image's gradient the points are sorted by cell. Each pixel then gathers from the four cells
-around it, in a fixed order and with no atomics.
+For the image's gradient the taps of all points are sorted by pixel. Each pixel then gathers its own, in a
+fixed order and with no atomics.
 """
+
+import functools
+from typing import Any
 
 import numpy as np
 
@@ -20,19 +23,10 @@ from ..._runtime.cuda import (
     thread_range,
     unravel,
 )
-from .formulas import (
-    Corners,
-    Frame,
-    cell_of,
-    coordinate,
-    corner_positions,
-    corner_weights,
-    interpolated,
-    slopes,
-)
+from .formulas import TAPS, Frame, Numbers, coordinate, footprint, interpolated, pixel_weights, slopes
 
 FLOAT64_REASONS = dict.fromkeys(
-    ("_sample", "_points_gradient"), "a position in float32 would lose digits of its fraction"
+    ("sample_points", "grid_gradient"), "a position in float32 would lose digits of its fraction"
 )
 
 CHANNELS_PER_THREAD = 8  # which share the cost of locating a point
@@ -70,58 +64,63 @@ def _pixel(plane: Array, position: int) -> Number:
 
 
 @cuda.jit(device=True)
-def _corner_pixels(plane: Array, at: Corners) -> Corners:
+def _one(plane: Array, at: Numbers) -> Numbers:
+    return (_pixel(plane, at[0]),)
+
+
+@cuda.jit(device=True)
+def _four(plane: Array, at: Numbers) -> Numbers:
     return _pixel(plane, at[0]), _pixel(plane, at[1]), _pixel(plane, at[2]), _pixel(plane, at[3])
 
 
 @cuda.jit(device=True)
-def _cell_number(top: int, left: int, frame: Frame) -> int:
-    """Cells are numbered by rows, over the whole range that `cell_of` gives."""
-    return (top + 2) * (frame.width + 3) + left + 2
+def _sixteen(plane: Array, at: Numbers) -> Numbers:
+    return _four(plane, at[:4]) + _four(plane, at[4:8]) + _four(plane, at[8:12]) + _four(plane, at[12:])
+
+
+@functools.cache
+def _kernels(mode: str, padding: str) -> tuple[Any, Any]:
+    locate, count = footprint(mode, padding), TAPS[mode] ** 2
+    pixels = {1: _one, 4: _four, 16: _sixteen}[count]
+
+    @cuda.jit
+    def sample_points(x: Array, grid: Array, y: Array, frame: Frame, blocks: int) -> None:
+        batch, channels, points = y.shape
+        for item in grid_range(batch * blocks * points):
+            n, block, p = unravel(item, blocks, points)
+            at, factors = locate(grid[n, 2 * p], grid[n, 2 * p + 1], frame)
+            for c in range(block, channels, blocks):
+                y[n, c, p] = interpolated(pixels(x[n, c], at), factors)
+
+    @cuda.jit
+    def grid_gradient(
+        grad: Array, x: Array, grid: Array, dgrid: Array, places: Array, weights: Array, frame: Frame
+    ) -> None:
+        """Also notes the place and the weight of each tap."""
+        batch, channels, points = grad.shape
+        for item in grid_range(batch * points):
+            n, p = item // points, item % points
+            at, factors = locate(grid[n, 2 * p], grid[n, 2 * p + 1], frame)
+            du, dv, own = scalar_sum(x), scalar_sum(x), pixel_weights(factors)
+            for k in range(count):
+                places[n, k * points + p], weights[n, k * points + p] = min(at[k], x.shape[2]), own[k]
+            for c in range(channels):
+                by_u, by_v = slopes(pixels(x[n, c], at), factors)
+                du += grad[n, c, p] * by_u
+                dv += grad[n, c, p] * by_v
+            dgrid[n, 2 * p], dgrid[n, 2 * p + 1] = finish(du), finish(dv)
+
+    return sample_points, grid_gradient
 
 
 @cuda.jit
-def _sample(x: Array, grid: Array, y: Array, frame: Frame, blocks: int) -> None:
-    batch, channels, points = y.shape
-    for item in grid_range(batch * blocks * points):
-        n, block, p = unravel(item, blocks, points)
-        top, left, fractions = cell_of(grid[n, 2 * p], grid[n, 2 * p + 1], frame)
-        at, weights = corner_positions(top, left, frame), corner_weights(fractions)
-        for c in range(block, channels, blocks):
-            y[n, c, p] = interpolated(_corner_pixels(x[n, c], at), weights)
-
-
-@cuda.jit
-def _points_gradient(
-    grad: Array, x: Array, grid: Array, dgrid: Array, cells: Array, weights: Array, frame: Frame
-) -> None:
-    """Also notes each point's cell and weights."""
-    batch, channels, points = grad.shape
-    for item in grid_range(batch * points):
-        n, p = item // points, item % points
-        top, left, fractions = cell_of(grid[n, 2 * p], grid[n, 2 * p + 1], frame)
-        cells[n, p] = _cell_number(top, left, frame)
-        weights[0, n, p], weights[1, n, p], weights[2, n, p], weights[3, n, p] = corner_weights(fractions)
-        at, du, dv = corner_positions(top, left, frame), scalar_sum(x), scalar_sum(x)
-        for c in range(channels):
-            by_u, by_v = slopes(_corner_pixels(x[n, c], at), fractions, frame)
-            du += grad[n, c, p] * by_u
-            dv += grad[n, c, p] * by_v
-        dgrid[n, 2 * p], dgrid[n, 2 * p + 1] = finish(du), finish(dv)
-
-
-@cuda.jit
-def _pixels_gradient(
-    grad: Array, weights: Array, order: Array, starts: Array, dx: Array, frame: Frame
-) -> None:
+def _image_gradient(grad: Array, weights: Array, order: Array, starts: Array, dx: Array) -> None:
     _, channels, area = dx.shape
     for item in grid_range(dx.size):
         n, c, pixel = unravel(item, channels, area)
         total = scalar_sum(grad)
-        for corner in range(4):
-            cell = _cell_number(pixel // frame.width - corner // 2, pixel % frame.width - corner % 2, frame)
-            for rank in range(starts[n, cell], starts[n, cell + 1]):
-                total += grad[n, c, order[n, rank]] * weights[corner, n, order[n, rank]]
+        for rank in range(starts[n, pixel], starts[n, pixel + 1]):
+            total += grad[n, c, order[n, rank] % grad.shape[2]] * weights[n, order[n, rank]]
         dx[n, c, pixel] = finish(total)
 
 
@@ -133,18 +132,20 @@ def affine_grid_backward(frame: Frame, grad: Array, dtheta: Array) -> None:
     launch_blocks(_affine_grid_backward, 2 * len(dtheta), grad, dtheta, frame)
 
 
-def sample(frame: Frame, x: Array, grid: Array, y: Array) -> None:
+def sample(mode: str, padding: str, frame: Frame, x: Array, grid: Array, y: Array) -> None:
     batch, channels, points = y.shape
     blocks = -(-channels // CHANNELS_PER_THREAD)
-    launch_flat(_sample, batch * blocks * points, x, grid, y, frame, blocks)
+    launch_flat(_kernels(mode, padding)[0], batch * blocks * points, x, grid, y, frame, blocks)
 
 
-def sample_backward(frame: Frame, grad: Array, x: Array, grid: Array, dx: Array, dgrid: Array) -> None:
+def sample_backward(
+    mode: str, padding: str, frame: Frame, grad: Array, x: Array, grid: Array, dx: Array, dgrid: Array
+) -> None:
     batch, _, points = grad.shape
-    cells, order = empty((batch, points), x, np.int64), empty((batch, points), x, np.int64)
-    weights = empty((4, batch, points), x)
-    starts = empty((batch, (frame.height + 3) * (frame.width + 3)), x, np.int64)
-    launch_flat(_points_gradient, cells.size, grad, x, grid, dgrid, cells, weights, frame)
-    argsort(cells, order, False)
-    find_starts(cells, order, starts)
-    launch_flat(_pixels_gradient, dx.size, grad, weights, order, starts, dx, frame)
+    taps = batch, TAPS[mode] ** 2 * points
+    places, order, weights = empty(taps, x, np.int64), empty(taps, x, np.int64), empty(taps, x)
+    starts = empty((batch, x.shape[2] + 1), x, np.int64)
+    launch_flat(_kernels(mode, padding)[1], batch * points, grad, x, grid, dgrid, places, weights, frame)
+    argsort(places, order, False)
+    find_starts(places, order, starts)
+    launch_flat(_image_gradient, dx.size, grad, weights, order, starts, dx)

@@ -1,5 +1,7 @@
 """Grids of points, and sampling images at them."""
 
+from typing import Literal
+
 from ..._dispatch.front import (
     Array,
     Floats,
@@ -22,6 +24,9 @@ from .formulas import Frame
 __all__ = ["affine_grid", "affine_grid_backward", "grid_sample", "grid_sample_backward"]
 
 device = backends(__name__)
+
+Mode = Literal["bilinear", "nearest", "bicubic"]
+Padding = Literal["zeros", "border", "reflection"]
 
 
 @inline(memoize=True)
@@ -88,15 +93,24 @@ def affine_grid_backward(
 
 
 @op
-def grid_sample(x: Floats, grid: Floats, align_corners: bool = False, *, out: Out = None) -> Array:
-    """Sample each image bilinearly at the points ``(u, v)`` of an ``(N, H', W', 2)`` grid.
+def grid_sample(
+    x: Floats,
+    grid: Floats,
+    align_corners: bool = False,
+    mode: Mode = "bilinear",
+    padding_mode: Padding = "zeros",
+    *,
+    out: Out = None,
+) -> Array:
+    """Sample each image at the points ``(u, v)`` of an ``(N, H', W', 2)`` grid.
 
     u runs across the width and v down the height, as in `affine_grid`. For a point at row r and
     column s, counted in pixels::
 
         y = sum(x[i, j] * max(0, 1 - |r - i|) * max(0, 1 - |s - j|)),  over the pixels (i, j)
 
-    So the image is surrounded by zeros, however far. A NaN coordinate gives NaN.
+    ``"nearest"`` takes one pixel, the even one at a tie, and ``"bicubic"`` 4×4 with the filter of `resize`.
+    The image is surrounded by zeros, by its border, or by its reflections. A NaN coordinate gives NaN.
 
     Examples
     --------
@@ -105,23 +119,31 @@ def grid_sample(x: Floats, grid: Floats, align_corners: bool = False, *, out: Ou
     """
     frame, shape, images, pairs, samples = _sampling(x.shape, grid.shape, align_corners)
     y = result(out, shape, x)
-    device(x).sample(frame, x.reshape(images), grid.reshape(pairs), y.reshape(samples))
+    device(x).sample(mode, padding_mode, frame, x.reshape(images), grid.reshape(pairs), y.reshape(samples))
     return y
 
 
 @backward_of(grid_sample, "x", "grid")
 def grid_sample_backward(
-    grad: Floats, x: Floats, grid: Floats, align_corners: bool = False, *, out: Out = None
+    grad: Floats,
+    x: Floats,
+    grid: Floats,
+    align_corners: bool = False,
+    mode: Mode = "bilinear",
+    padding_mode: Padding = "zeros",
+    *,
+    out: Out = None,
 ) -> tuple[Array, Array]:
     """The gradients of `grid_sample`.
 
-    Each point adds ``grad * weight`` to its four pixels of dx; one with a NaN coordinate adds
+    Each point adds ``grad * weight`` to its pixels of dx; one with a NaN coordinate adds
     nothing. Between the pixels a, b above and c, d below, at fractions p across and q down::
 
         du = sum(grad * ((b - a) (1 - q) + (d - c) q)) * W / 2,  over the channels
         dv = sum(grad * ((c - a) (1 - p) + (d - b) p)) * H / 2
 
-    With `align_corners`, W and H are one less.
+    With `align_corners`, W and H are one less. The other modes likewise weight the pixels by their filter's
+    slope. A reflection turns a slope round, and there is none beyond the border.
     """
     frame, shape, images, pairs, samples = _sampling(x.shape, grid.shape, align_corners)
     check_shape("grad", grad, shape)
@@ -129,6 +151,6 @@ def grid_sample_backward(
     dx, dgrid = result(out_x, x.shape, x), result(out_grid, grid.shape, grid)
     inputs = grad.reshape(samples), x.reshape(images), grid.reshape(pairs)
     device(x).sample_backward(
-        frame, inputs[0], inputs[1], inputs[2], dx.reshape(images), dgrid.reshape(pairs)
+        mode, padding_mode, frame, inputs[0], inputs[1], inputs[2], dx.reshape(images), dgrid.reshape(pairs)
     )
     return dx, dgrid

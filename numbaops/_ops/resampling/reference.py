@@ -67,9 +67,36 @@ def affine_grid(theta: ArrayLike, size: Any, align_corners: bool = False) -> np.
     return np.einsum("nck,ijk->nijc", np.asarray(theta, np.float64), points)
 
 
-def grid_sample(x: ArrayLike, grid: ArrayLike, align_corners: bool = False) -> np.ndarray:
+def _padded(positions: np.ndarray, n: int, align_corners: bool, padding_mode: str) -> np.ndarray:
+    if padding_mode == "reflection":
+        edge, extent = -0.5 * (not align_corners), n - align_corners
+        positions = edge + extent - abs((positions - edge) % max(2 * extent, 1) - extent)
+    return positions if padding_mode == "zeros" else positions.clip(0, n - 1)
+
+
+def _sampling_weights(
+    coordinates: np.ndarray, n: int, align_corners: bool, mode: str, padding: str
+) -> np.ndarray:
+    positions = (coordinates * (n - align_corners) + n - 1) / 2
+    if mode != "bicubic":
+        positions = _padded(positions, n, align_corners, padding)
+        return _tents(np.rint(positions) if mode == "nearest" else positions, n)
+    positions = (positions if padding == "reflection" else positions.clip(-3, n + 2))[..., None]
+    taps = np.floor(positions) + np.arange(-1, 3)
+    weights = _cubic(positions - taps, -0.75)[..., None] * _tents(_padded(taps, n, align_corners, padding), n)
+    return weights.sum(-2)
+
+
+def grid_sample(
+    x: ArrayLike,
+    grid: ArrayLike,
+    align_corners: bool = False,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+) -> np.ndarray:
     x, grid = np.asarray(x, np.float64), np.asarray(grid, np.float64)
     across, down = (
-        _tents((grid[..., k] * (n - align_corners) + n - 1) / 2, n) for k, n in enumerate(x.shape[:1:-1])
+        _sampling_weights(grid[..., k], n, align_corners, mode, padding_mode)
+        for k, n in enumerate(x.shape[:1:-1])
     )
     return np.einsum("ncij,npqi,npqj->ncpq", x, down, across, optimize=["einsum_path", (0, 1), (0, 1)])

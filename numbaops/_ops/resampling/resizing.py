@@ -16,7 +16,7 @@ from ..._dispatch.front import (
     op,
     result,
 )
-from .._shared.images import MAX_SIDE, Sides, axis_names, in_form_of, sides_of, volume_shape
+from .._shared.images import MAX_SIDE, Sides, axis_names, check_sides, in_form_of, sides_of, volume_shape
 from .._shared.separable import map_volumes
 from .taps import AREA, CUBIC, LINEAR, NEAREST, NEAREST_EXACT, Filter, resize_taps
 
@@ -89,8 +89,7 @@ def _resizing(shape: Shape, size: Shape | None, scale_factor: Any, filter: Filte
         fail(ValueError, "x has shape {}, but its height and width must be from 1 to {}", shape, MAX_SIDE)
     sides = _sides(size, factors, rank, volume)
     resized, volumes = in_form_of(shape, rank, volume[:2] + sides), (volume[0] * volume[1],)
-    if min(sides) < 1 or max(sides) > MAX_SIDE:
-        fail(ValueError, "size is {}, but must be from 1 to {}", resized[2:], MAX_SIDE)
+    check_sides("size", sides, resized[2:])
     return Resizing(filter, factors, volumes + volume[2:], volumes + sides), resized
 
 

@@ -9,8 +9,10 @@ import numpy as np
 from ...._lang import (
     LANES,
     Array,
+    address_of,
     any_lane,
     compiled,
+    end_streaming,
     finish,
     gather,
     inline,
@@ -20,10 +22,13 @@ from ...._lang import (
     mean_of_halved,
     permute,
     permutes_quickly,
+    prefetch,
     scalar_sum,
     scratch,
     select,
     span,
+    stream_store,
+    streams_rows,
     transpose_into,
     vector_sum,
     view_as,
@@ -32,6 +37,7 @@ from ...._runtime import ceil_div, kernel
 from .taps import Taps, tap_weight
 
 BAND_ELEMENTS = 1 << 12
+AHEAD = 4096  # bytes. The hardware does not follow short rows that are read in turns
 TINY_SIDE, PLANES = 16, 2 * LANES
 MAX_DENSE_WIDTH = 32  # a wider window has no table of weights, and is summed one target at a time
 SAFE_WIDTH = 4  # the rounded weights of a wider mean can carry the very largest numbers out of range
@@ -60,16 +66,19 @@ def _redo_infinities(taps: Taps, x: Array, first_source: int, y: Array, first_ta
 
 
 @inline
-def _combine_rows(count: int, weights: Array, x: Array, top: int, y: Array) -> None:
+def _combine_rows(count: int, weights: Array, x: Array, top: int, y: Array, streaming: bool) -> None:
     for j in lanes(y.size):
         total = vector_sum(x)
         for k in range(count):
+            prefetch(address_of(x[top + k]) + j.start * x.itemsize + AHEAD)
             total += weights[k] * x[top + k, j]
-        y[j] = lane_totals(total)
+        stream_store(y, j, lane_totals(total), streaming)
 
 
 @compiled
-def _map_down(taps: Taps, weights: Array, x: Array, first_source: int, y: Array, first_target: int) -> None:
+def _map_down(
+    taps: Taps, weights: Array, x: Array, first_source: int, y: Array, first_target: int, streaming: bool
+) -> None:
     """`x` and `y` are bands of rows, which start at these rows of their images."""
     for i in range(y.shape[0]):
         start = taps.bounds[0, first_target + i]
@@ -77,13 +86,13 @@ def _map_down(taps: Taps, weights: Array, x: Array, first_source: int, y: Array,
         for k in range(count):
             weights[k] = tap_weight(taps, first_target + i, start + k)
         if count == 1:  # the usual counts are spelled out, so that their loops unroll
-            _combine_rows(1, weights, x, top, y[i])
+            _combine_rows(1, weights, x, top, y[i], streaming)
         elif count == 2:
-            _combine_rows(2, weights, x, top, y[i])
+            _combine_rows(2, weights, x, top, y[i], streaming)
         elif count == 4:
-            _combine_rows(4, weights, x, top, y[i])
+            _combine_rows(4, weights, x, top, y[i], streaming)
         else:
-            _combine_rows(count, weights, x, top, y[i])
+            _combine_rows(count, weights, x, top, y[i], streaming)
     if taps.width > SAFE_WIDTH and not taps.transposed and _has_infinity(y):
         _redo_infinities(taps, x, first_source, y, first_target)
 
@@ -115,6 +124,7 @@ def _combine_columns(
     for i in range(y.shape[0]):
         for j in lanes(y.shape[1]):
             whole, start = span(j.start, LANES), i * x.shape[1] + taps.bounds[0, j.start]
+            prefetch(address_of(x) + start * x.itemsize + AHEAD)
             offsets, counts, total = places[0, whole], places[1, whole], like(0.0, x)
             for k in range(width):
                 if near:  # these loads may run into the next row, but such lanes are dropped
@@ -162,6 +172,7 @@ def _map_bands(lo: int, hi: int, down: Taps, across: Taps, x: Array, y: Array, b
     for top in range(0, out_height, band):
         most_rows = max(most_rows, down.bounds[1, min(top + band, out_height) - 1] - down.bounds[0, top])
     between = scratch((most_rows, out_width) if across_first else (band, width), x)
+    streaming = streams_rows(y, out_width, between) and down.width <= SAFE_WIDTH
 
     for item in range(lo, hi):
         plane, top = item // bands, item % bands * band
@@ -169,10 +180,11 @@ def _map_bands(lo: int, hi: int, down: Taps, across: Taps, x: Array, y: Array, b
         if across_first:
             start, stop = down.bounds[0, top], down.bounds[1, top + len(rows) - 1]
             _map_across(across, near, places, across_weights, x[plane][start:stop], between[: stop - start])
-            _map_down(down, down_weights, between, start, rows, top)
+            _map_down(down, down_weights, between, start, rows, top, streaming)
         else:
-            _map_down(down, down_weights, x[plane], 0, between[: len(rows)], top)
+            _map_down(down, down_weights, x[plane], 0, between[: len(rows)], top, False)
             _map_across(across, near, places, across_weights, between, rows)
+    end_streaming()
 
 
 @kernel
@@ -185,9 +197,9 @@ def _map_tiny_planes(lo: int, hi: int, down: Taps, across: Taps, x: Array, y: Ar
     for first in range(lo * PLANES, hi * PLANES, PLANES):
         transpose_into(source[first : first + PLANES], pixels)
         rows = view_as(pixels, (height, width * PLANES))
-        _map_down(down, weights, rows, 0, view_as(between, (out_height, width * PLANES)), 0)
+        _map_down(down, weights, rows, 0, view_as(between, (out_height, width * PLANES)), 0, False)
         for i in range(out_height):
-            _map_down(across, weights, between[i], 0, results[i], 0)
+            _map_down(across, weights, between[i], 0, results[i], 0, False)
         transpose_into(view_as(results, (out_height * out_width, PLANES)), target[first : first + PLANES])
 
 
