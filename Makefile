@@ -12,7 +12,7 @@ newest_python := 3.14
 newest_packages := 'numpy>=2.5'
 arm_python := 3.12
 
-.PHONY: demo test test-all test-oldest test-newest test-arm thorough lint bench peers engines generate docs
+.PHONY: demo test test-all test-oldest test-newest test-arm thorough lint bench gpu peers engines generate docs
 
 demo: .venv/.with-examples
 	$(BIN)/python examples/digits.py
@@ -42,6 +42,12 @@ lint: .venv/.with-dev
 
 bench: peers
 	$(BIN)/python -m perf $(ARGS)
+
+# The suite and the benchmarks on a real GPU, into gpu-report.md. docs/gpu.md says how to run it in parts.
+gpu: .venv/.with-dev
+	@$(BIN)/python -m numbaops check --device gpu relu
+	$(MAKE) .venv/.with-gpu-peers
+	$(BIN)/python -m perf.gpu $(ARGS)
 
 # PyTorch, torchvision and JAX: several gigabytes. Without them, the tests against them are skipped.
 peers: .venv/.with-dev .venv/.with-peers

@@ -15,6 +15,7 @@ from .lazy import jax, jnp, nb, torch
 from .rows import LIBRARIES, Op, Row, UserOp
 
 Call = Callable[[], Any]
+Convert = Callable[[np.ndarray], Any]
 
 
 def package_of(library: str) -> str:
@@ -47,40 +48,42 @@ def leaves(tree: Any) -> list[Any]:
     return [] if tree is None else [tree]
 
 
-def prepare(row: Row, library: str) -> Call:
-    """Make and convert the inputs, and return the call to time."""
+def call_of(spelled: Op, inputs: list[Any]) -> tuple[Any, list[Any], dict[str, Any]]:
+    """Return one of our ops, and its arguments by position and by name."""
+    function, args, kwargs = getattr(nb, spelled.name), [*inputs, *spelled.args], dict(spelled.kwargs)
+    for position, name in enumerate(inspect.signature(function).parameters):
+        if name in kwargs and position < len(args):  # an option that stands between two arrays
+            args.insert(position, kwargs.pop(name))
+    return function, args, kwargs
+
+
+def prepare(row: Row, library: str, placed: Convert | None = None) -> Call:
+    """Make and convert the inputs, and return the call to time. `placed` takes an array to a GPU."""
     rng = np.random.default_rng(0)
     inputs = [make(rng) for make in row.inputs]
     floating = [i for i, x in enumerate(inputs) if np.asarray(leaves(x)[0]).dtype.kind == "f"]
     wrt = tuple(floating if row.wrt is None else row.wrt)
     is_torch = package_of(library) == "torch"
-    if is_torch or library == "jax":
-        inputs = map_arrays(inputs, torch.from_numpy if is_torch else jnp.array)
+    convert = placed or (torch.from_numpy if is_torch else jnp.array if library == "jax" else np.asarray)
+    inputs = map_arrays(inputs, convert)
     function, kwargs = getattr(row, library), {}
     if isinstance(function, UserOp):
         function = nb.elementwise(function.formula)
     elif isinstance(function, Op):
-        function, inputs, kwargs = (
-            getattr(nb, function.name),
-            [*inputs, *function.args],
-            dict(function.kwargs),
-        )
-        for position, name in enumerate(inspect.signature(function).parameters):
-            if name in kwargs and position < len(inputs):  # an option that stands between two arrays
-                inputs.insert(position, kwargs.pop(name))
+        function, inputs, kwargs = call_of(function, inputs)
 
     if row.mode == "step":
         return function(*inputs)
     if row.mode == "forward":
         return _jitted(function, *inputs) if library == "jax" else partial(function, *inputs, **kwargs)
     if is_torch:
-        return _torch_both_ways(function, inputs, wrt)
+        return _torch_both_ways(function, inputs, wrt, convert)
     if library == "jax":
         return _jax_both_ways(function, inputs, wrt)
     vjp = (
         partial(nb.vjp, function, *inputs, **kwargs) if library == "numbaops" else partial(function, *inputs)
     )
-    grad = _upstream(vjp()[0])
+    grad = map_arrays(_upstream(vjp()[0]), convert)
 
     def call() -> Any:
         result, pullback = vjp()
@@ -123,7 +126,7 @@ def asv_suite(rows: Sequence[Row]) -> type:
     return Suite
 
 
-def map_arrays(tree: Any, convert: Callable[[np.ndarray], Any]) -> Any:
+def map_arrays(tree: Any, convert: Convert) -> Any:
     """Convert each array in nested tuples and lists."""
     if isinstance(tree, tuple | list):
         return type(tree)(map_arrays(item, convert) for item in tree)
@@ -134,7 +137,7 @@ def _upstream(result: Any) -> Any:
     """Return the same random gradient for every library, with None for integer results."""
     rng = np.random.default_rng(1)
     grads = tuple(
-        np.asarray(rng.standard_normal(np.shape(y)), str(y.dtype).removeprefix("torch."))
+        np.asarray(rng.standard_normal(tuple(y.shape)), str(y.dtype).removeprefix("torch."))
         if "float" in str(y.dtype)
         else None
         for y in leaves(result)
@@ -147,10 +150,12 @@ def _jitted(function: Callable[..., Any], *inputs: Any) -> Call:
     return lambda: jax.block_until_ready(jitted(*inputs))
 
 
-def _torch_both_ways(function: Callable[..., Any], inputs: list[Any], wrt: tuple[int, ...]) -> Call:
+def _torch_both_ways(
+    function: Callable[..., Any], inputs: list[Any], wrt: tuple[int, ...], convert: Convert
+) -> Call:
     sources = [x.requires_grad_() for x in leaves([inputs[i] for i in wrt])]
     upstream = _upstream(function(*inputs))
-    grads = map_arrays(leaves(upstream), torch.from_numpy)
+    grads = map_arrays(leaves(upstream), convert)
     kept = [i for i, grad in enumerate(upstream) if grad is not None] if isinstance(upstream, tuple) else None
     differentiate = torch.autograd.grad
 

@@ -42,8 +42,8 @@ def publish(results: dict[str, Any]) -> None:
         _draw(charted, DOCS / "benchmarks.png", row_inches=0.17, points=7)
 
 
-def replace_part(name: str, written: str) -> None:
-    page = DOCS / "benchmarks.md"
+def replace_part(name: str, written: str, page: Path | None = None) -> None:
+    page = page or DOCS / "benchmarks.md"
     before, _, after = _split(page.read_text("utf-8"), name)
     page.write_text(f"<!-- {name} -->".join([before, f"\n{written}\n", after]), "utf-8")
 
@@ -62,7 +62,7 @@ def ratios(part: str) -> Ratios:
 def _split(text: str, name: str) -> list[str]:
     parts = text.split(f"<!-- {name} -->")
     if len(parts) != 3:
-        raise ValueError(f"benchmarks.md must hold <!-- {name} --> twice, found it {len(parts) - 1} times")
+        raise ValueError(f"the page must hold <!-- {name} --> twice, found it {len(parts) - 1} times")
     return parts
 
 

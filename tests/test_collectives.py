@@ -5,8 +5,7 @@ import pytest
 
 from numbaops._runtime.arrays import empty
 from numbaops._runtime.cuda import collectives as together
-from numbaops._runtime.cuda import download
-from numbaops._runtime.cuda.runtime import cuda, launch_blocks, launch_flat, launch_warps, to_device
+from numbaops._runtime.cuda import cuda, download, launch_blocks, launch_flat, launch_warps, to_device
 from numbaops._runtime.device_array import DeviceArray
 from tests.emulator import install
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from numbaops._runtime.cuda import assign, astype, download, duplicate, export, fill, runtime, upload
+from numbaops._runtime.cuda import assign, astype, download, duplicate, export, fill, to_device, upload
 from numbaops._runtime.device_array import DeviceArray
 from tests.emulator import install, to_device_strided, to_host
 
@@ -126,7 +126,7 @@ def test_overlap_is_decided_by_address_ranges():
 
 
 def test_to_device_gives_an_array_that_copies():
-    assert_array_equal(to_host(runtime.to_device(HOST.T)), HOST.T, strict=True)
+    assert_array_equal(to_host(to_device(HOST.T)), HOST.T, strict=True)
 
 
 def test_views_need_no_cuda_and_a_missing_package_is_named():

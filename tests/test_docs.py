@@ -24,7 +24,7 @@ def test_snippets_run_in_order(page, tmp_path):
     runpy.run_path(str(tmp_path / "page.py"))
 
 
-@pytest.mark.parametrize("tool", ["op_table.py", "numpy_table.py", "readme.py"])
+@pytest.mark.parametrize("tool", ["op_table.py", "numpy_table.py", "examples.py", "readme.py"])
 def test_a_generated_page_is_current(tool):
     generator = runpy.run_path(str(ROOT / "tools" / tool))
     assert generator["PAGE"].read_text("utf-8") == generator["page"](), "run `make generate`"

@@ -9,9 +9,8 @@ from numba import TypingError
 
 from numbaops._lang import inline
 from numbaops._runtime.arrays import empty
-from numbaops._runtime.cuda import collectives, download
+from numbaops._runtime.cuda import collectives, cuda, download, launch, launch_flat, to_device
 from numbaops._runtime.cuda.collectives import ALL_LANES, grid_range
-from numbaops._runtime.cuda.runtime import cuda, launch, launch_flat, to_device
 from numbaops._runtime.device_array import DeviceArray
 from tests.emulator import KernelError, install
 
@@ -154,6 +153,18 @@ def test_spills_and_oversized_shared_memory_are_rejected(with_cubins):
         launch(crowded, 1, 1, x)
     with pytest.raises(KernelError, match="no cubin"):
         launch(oversized, 1, 1, x)
+
+
+def test_an_array_on_the_stack_is_rejected(with_cubins):
+    @cuda.jit
+    def stacked(x):
+        held = cuda.local.array(16, x.dtype)
+        for k in range(x.size):
+            held[k] = x[k]
+        x[0] = held[x.size // 2]
+
+    with pytest.raises(KernelError, match="64 bytes on the stack"):
+        launch(stacked, 1, 1, device(range(4)))
 
 
 def test_indices_cover_a_three_dimensional_grid():

@@ -30,7 +30,8 @@ dx, dweight, dbias = pullback(grad)
 - `op_backward(grad, ...)` takes the upstream gradient, then the forward's arguments. It needs no
   earlier call.
 - It returns the **Gradients** below: one array, or a tuple in that order. An absent input gets None,
-  and a broadcast input a gradient of its own shape. `grad` and the bridges also reach [a few more inputs](autodiff.md).
+  and a broadcast input a gradient of its own shape.
+  `grad` and the bridges also reach [a few more inputs](autodiff.md).
 - An op with several results takes a tuple as `grad`, where None means zeros.
 - An op marked **S** has `op_forward(...) -> (result, saved)`, and its backward takes `saved=`.
 - A function with array results takes `out=`: an array, or a tuple where None allocates. It may

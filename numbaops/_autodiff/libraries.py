@@ -10,7 +10,7 @@ import numpy as np
 from .._compiler.halves import is_float
 from .._dispatch.records import FUNCTIONS
 from .._runtime.arrays import Shape, empty, fill, gpu
-from .._runtime.device_array import DeviceArray
+from .._runtime.device_array import DeviceArray, is_on_gpu
 
 Key = tuple[Any, ...]
 
@@ -96,7 +96,7 @@ def _has_arrays(key: Key) -> bool:
 
 
 class _Cuda(Library):
-    """Anything with ``__cuda_array_interface__``."""
+    """Anything with ``__cuda_array_interface__``, or on a GPU with DLPack."""
 
     def full(self, shape: Shape, value: float, like: Any) -> Any:
         x = empty(shape, DeviceArray.wrap(like), like.dtype)
@@ -169,7 +169,7 @@ def library_of(x: Any) -> Library:
     """The library of an array that is not traced."""
     if type(x) is np.ndarray:
         return NUMPY
-    return _framework(x.__class__) or (CUDA if hasattr(x, "__cuda_array_interface__") else NUMPY)
+    return _framework(x.__class__) or (CUDA if is_on_gpu(x) else NUMPY)
 
 
 def library_among(values: Sequence[Any]) -> Library:

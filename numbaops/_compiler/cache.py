@@ -70,17 +70,32 @@ def source_digest(folder: Path) -> str:
     return digest(sources, tools, CPU_NAME, CPU_FEATURES, LEVEL2_BYTES, LEVEL3_BYTES, settings)
 
 
+def read(name: str) -> bytes | None:
+    """What was written under `name`. Damage counts as a miss."""
+    try:
+        stored = (directory() / name).read_bytes()
+    except OSError:
+        return None
+    checksum, content = stored[:32], stored[32:]
+    return content if hashlib.sha256(content).digest() == checksum else None
+
+
+def write(name: str, content: bytes) -> None:
+    """Keep `content`, if the disk allows."""
+    with contextlib.suppress(OSError):
+        directory().mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=directory()) as staging:
+            staged = Path(staging) / name
+            staged.write_bytes(hashlib.sha256(content).digest() + content)
+            staged.replace(directory() / name)
+
+
 def load(symbol: str) -> bool:
-    """Make `symbol` available to this process if the cache holds it. Damage counts as a miss."""
+    """Make `symbol` available to this process if the cache holds it."""
     with global_compiler_lock:
         if symbol in _loaded:
             return True
-        try:
-            stored = (directory() / symbol).read_bytes()
-        except OSError:
-            return False
-        checksum, content = stored[:32], stored[32:]
-        if hashlib.sha256(content).digest() != checksum:
+        if (content := read(symbol)) is None:
             return False
         needs, _, code = content.partition(b"\n")
         if not all(map(load, needs.decode().split())):
@@ -92,13 +107,7 @@ def load(symbol: str) -> bool:
 def store(symbol: str, code: bytes, needs: Iterable[str]) -> None:
     """Link new object `code`, which calls the symbols in `needs`, and keep it if the disk allows."""
     _link(symbol, code)
-    content = " ".join(needs).encode() + b"\n" + code
-    with contextlib.suppress(OSError):
-        directory().mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=directory()) as staging:
-            staged = Path(staging) / symbol
-            staged.write_bytes(hashlib.sha256(content).digest() + content)
-            staged.replace(directory() / symbol)
+    write(symbol, " ".join(needs).encode() + b"\n" + code)
 
 
 def address(symbol: str) -> int:

@@ -13,6 +13,16 @@ from numba.extending import models, register_model
 from .host import IS_ARM, has_feature
 from .numba_compat import Conversion, from_dtype
 
+I16 = ir.IntType(16)
+
+
+def bfloat16() -> Any:
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise TypeError("a bfloat16 device array needs ml_dtypes: pip install ml_dtypes") from None
+    return np.dtype(ml_dtypes.bfloat16)
+
 
 def is_bfloat16(dtype: Any) -> bool:
     return dtype.type.__name__ == "bfloat16"
@@ -64,7 +74,7 @@ HALVES = {"float16": FLOAT16, "bfloat16": BFLOAT16}
 @register_model(Half)
 class _HalfModel(models.PrimitiveModel):
     def __init__(self, manager: Any, typ: Half) -> None:
-        super().__init__(manager, typ, ir.IntType(16))
+        super().__init__(manager, typ, I16)
 
 
 def element_type(dtype: Any) -> Any:
@@ -80,7 +90,7 @@ def working(dtype: Any) -> Any:
 
 
 def _has_instructions(x: Any) -> bool:
-    return not x.on_gpu and (IS_ARM or has_feature("f16c"))
+    return x.on_gpu or IS_ARM or has_feature("f16c")
 
 
 def _by_instruction(x: Any, name: str, dtype: Any) -> Any:
@@ -88,9 +98,15 @@ def _by_instruction(x: Any, name: str, dtype: Any) -> Any:
         return ir.VectorType(lane, x.llvm.type.count) if x.is_vector else lane
 
     builder, half = x.builder, shaped(ir.HalfType())
+    if x.on_gpu:  # NVVM has no type for it
+        ptx = ("cvt.f32.f16", "=f,h", ir.FloatType()) if name == "fpext" else ("cvt.rn.f16.f32", "=h,f", I16)
+        converted = builder.asm(
+            ir.FunctionType(ptx[2], [x.llvm.type]), f"{ptx[0]} $0, $1;", ptx[1], [x.llvm], False
+        )
+        return type(x)(builder, dtype, converted)
     if name == "fpext":
         return type(x)(builder, dtype, builder.fpext(builder.bitcast(x.llvm, half), shaped(ir.FloatType())))
-    return type(x)(builder, dtype, builder.bitcast(builder.fptrunc(x.llvm, half), shaped(ir.IntType(16))))
+    return type(x)(builder, dtype, builder.bitcast(builder.fptrunc(x.llvm, half), shaped(I16)))
 
 
 def _select(condition: Any, a: Any, b: Any) -> Any:

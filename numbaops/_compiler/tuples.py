@@ -1,4 +1,4 @@
-"""Map, load and store over a tuple of arrays of different types, which Numba cannot loop over."""
+"""Map over a tuple of values of different types, which Numba cannot loop over."""
 
 import functools
 import operator
@@ -8,7 +8,7 @@ from typing import Any
 from numba import types
 
 from .extend import Resolved, compiles, primitive
-from .numba_compat import cgutils, cpu_target, signature
+from .numba_compat import cgutils, cpu_target
 
 
 def each(function: Callable[..., Any], columns: tuple[tuple[Any, ...], ...], *shared: Any) -> tuple[Any, ...]:
@@ -70,36 +70,3 @@ def picker(places: Any) -> Any:
         return typ, emit
 
     return pick
-
-
-@primitive
-def load_each(arrays: Any, positions: Any) -> Resolved:
-    """``arrays[i][positions[i]]`` for each 1-D array, or None for None. For CUDA kernels."""
-    typ = types.Tuple([array if array == types.none else array.dtype for array in arrays])
-
-    def emit(context: Any, builder: Any, values: list[Any]) -> Any:
-        def load(array: Any, *operands: Any) -> Any:
-            if array == types.none:
-                return operands[0]
-            return context.get_function(operator.getitem, signature(array.dtype, array, types.int64))(
-                builder, operands
-            )
-
-        parts = (cgutils.unpack_tuple(builder, value) for value in values)
-        return context.make_tuple(builder, typ, list(map(load, arrays, *parts)))
-
-    return typ, emit
-
-
-@primitive
-def store_each(arrays: Any, position: Any, items: Any) -> Resolved:
-    """``arrays[i][position] = items[i]`` for each 1-D array that is not None. For CUDA kernels."""
-
-    def emit(context: Any, builder: Any, values: list[Any]) -> None:
-        parts = (cgutils.unpack_tuple(builder, value) for value in values[::2])
-        for array, item, target, value in zip(arrays, items, *parts):
-            if array != types.none:
-                store = signature(types.none, array, position, item)
-                context.get_function(operator.setitem, store)(builder, [target, values[1], value])
-
-    return types.none, emit

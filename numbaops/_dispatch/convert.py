@@ -15,13 +15,13 @@ from .._compiler.nested import children, leaves
 from .._compiler.signatures import Array
 from .._runtime.arrays import SKIP, empty, gpu
 from .._runtime.copying import copy_on_host
-from .._runtime.device_array import DeviceArray
+from .._runtime.device_array import DeviceArray, is_on_gpu
 from .dtypes import FLOAT32, INT64, call_dtypes, holds_data
 from .kinds import ArrayKind
 from .packed import PackedWeight, call_packed_form
 
 _WEAK = float, int, bool
-_UNREADABLE = TypeError, ValueError, RuntimeError
+_UNREADABLE = TypeError, ValueError, RuntimeError, BufferError
 
 Handler = Callable[[Any, dict[str, Any]], Any]
 """``handler(function, arguments)`` takes over a call of a `Function` that holds a foreign array.
@@ -91,6 +91,11 @@ def is_masked(cls: type) -> bool:
     return hasattr(cls, "_baseclass") and issubclass(cls, np.ma.MaskedArray)
 
 
+def _on_host(value: Any) -> Array:
+    only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    return np.from_dlpack(value) if only_dlpack else np.asarray(value)
+
+
 def as_array(name: str, value: Any) -> Array:
     """`value` as a plain NumPy array or a `DeviceArray`, without a copy where it has a buffer."""
     if type(value) is not ndarray and type(value) is not DeviceArray:
@@ -103,8 +108,7 @@ def as_array(name: str, value: Any) -> Array:
                 TypeError, "{} {} a masked array, whose mask would be lost: use its filled(...)", name, found
             )
         try:
-            on_device = hasattr(value, "__cuda_array_interface__")
-            value = DeviceArray.wrap(value) if on_device else np.asarray(value)
+            value = DeviceArray.wrap(value) if is_on_gpu(value) else _on_host(value)
         except _UNREADABLE as error:  # a subclass, such as JAX's, may not take a message
             kind = next(kind for kind in _UNREADABLE if isinstance(error, kind))
             fail(kind, "{} cannot be read as an array: {}", name, error)
@@ -115,7 +119,7 @@ def as_array(name: str, value: Any) -> Array:
 
 def writable(name: str, value: Any) -> Array:
     """`as_array` for an argument that is written to."""
-    if not isinstance(value, ndarray | DeviceArray) and not hasattr(value, "__cuda_array_interface__"):
+    if not isinstance(value, ndarray | DeviceArray) and not is_on_gpu(value):
         fail(TypeError, "{} is written to, so it must be an array, not a {}", name, type(value).__name__)
     array = as_array(name, value)
     if not array.flags.writeable:
@@ -130,7 +134,8 @@ def writable(name: str, value: Any) -> Array:
 def in_dtype(array: Array, dtype: Any, contiguous: bool = True) -> Array:
     """`array` itself if kernels can read it as `dtype`, else a C-contiguous copy."""
     if type(array) is DeviceArray:
-        return array if not contiguous and array.dtype == dtype else gpu().astype(array, dtype)
+        is_ready = not contiguous and array.dtype == dtype and array.flags.aligned
+        return array if is_ready else gpu().astype(array, dtype)
     if array.dtype == dtype and array.flags.aligned and (array.flags.c_contiguous or not contiguous):
         return array if array.dtype is dtype else array.view(dtype)
     return _copy(array, dtype)
@@ -206,8 +211,8 @@ class Call:
 
     def settle(self, function: Any = None, has_out: bool = False) -> None:
         # A number becomes float32, which a front would then expect of `out` too.
-        may_keep = function is not None and self.device is None and not (has_out and self.has_numbers)
-        self.dtypes = call_dtypes(function, self.data, may_keep)
+        may_keep = function is not None and not (has_out and self.has_numbers)
+        self.dtypes = call_dtypes(function, self.data, may_keep, self.device is not None)
         self.half = self.dtypes.result if is_half(self.dtypes.result) else None
 
     def convert(self, name: str, kind: ArrayKind, array: Any) -> Any:
@@ -217,13 +222,15 @@ class Call:
             return tuple(self.convert(name, _OPTIONAL_FLOATS, item) for item in array)
         if type(array) in _WEAK:
             array = np.array(float(array))
-        if self.device is not None and type(array) is ndarray:
-            array = gpu().upload(array.astype(array.dtype.newbyteorder("=")), self.device)
         dtype = self.dtypes.of(name, kind, array.dtype)
         if dtype == INT64 and type(array) is ndarray and array.dtype.str[1:] == "u8":
             if array.size and array.max() >= 2**63:
                 fail(IndexError, "{} holds {}, which is out of range", name, array.max())
         clean = in_dtype(array, dtype, kind.contiguous)
+        if self.device is not None and type(clean) is ndarray:
+            if kind.in_place:
+                fail(TypeError, "{} is on the host, but another argument is on a GPU: see to_device", name)
+            clean = gpu().constant(clean, self.device)
         if kind.in_place:
             self.staged += [] if overlap(clean, array) else [(array, clean)]
         elif any(overlap(clean, target) for target in self.targets):

@@ -37,14 +37,16 @@ class CallDtypes(NamedTuple):
         return np.dtype(dtype.type) if name in self.kept and is_half(dtype) else working(self.result)
 
 
-def call_dtypes(function: Any, data: list[tuple[ArrayKind, Any]], may_keep: bool) -> CallDtypes:
+def call_dtypes(
+    function: Any, data: list[tuple[ArrayKind, Any]], may_keep: bool, on_gpu: bool = False
+) -> CallDtypes:
     """For a call of a `Function`. `data` has the kind and dtype of each array that `holds_data`.
 
     The arrays that it updates decide, or else all do. A front gives its result the dtype of its first data,
     and each gradient that of its input. So beside float32, only a forward's other data stays as it is.
     """
     result = common_dtype([dtype for kind, dtype in data if kind.in_place] or [dtype for _, dtype in data])
-    if not (may_keep and function.halves) or result == FLOAT64:
+    if not (may_keep and (function.halves is True or (function.halves and on_gpu))) or result == FLOAT64:
         return CallDtypes(result, frozenset())
     names = [name for name, kind in function.arrays.items() if kind.holds in ("floats", "targets")]
     return CallDtypes(result, frozenset(names if is_half(result) else [] if "grad" in names else names[1:]))

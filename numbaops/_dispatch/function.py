@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 from .._compiler.extend import compiles
 from .._compiler.float_mode import in_default_mode
-from . import compiled_arrays, convert, from_compiled, from_python, memory_order
+from . import compiled_arrays, convert, from_compiled, from_python, gpu_calls, memory_order
 from .annotations import public_signature, result_type
-from .kinds import OUT, ArrayKind, kind_of
+from .kinds import OUT, ArrayKind, Seed, kind_of
 
 Front = Callable[..., Any]
 
@@ -47,7 +47,7 @@ class Function:
         plan: Plan | None = None,
         formula: Callable[..., Any] | None = None,
         key: str = "",
-        halves: bool = False,
+        halves: bool | Literal["gpu"] = False,
         reduces: Literal["", "any order", "in order"] = "",
     ) -> None:
         self.key = key or name
@@ -61,7 +61,7 @@ class Function:
         """For an elementwise op: the front, less ``out``, as a function of one element's symbols."""
         self.front, self.name, self.elementwise, self.kernel = front, name, elementwise, kernel
         self.halves = halves or elementwise
-        """Whether its CPU kernels convert float16 and bfloat16 themselves, as they load and store."""
+        """Whether its kernels convert float16 and bfloat16 as they load and store, or only a GPU's do."""
         self.reduces = reduces
         """For a reduction of `x` over `axis`: whether their order matters, as it does to an index."""
         self.plan = plan and functools.lru_cache(maxsize=256)(functools.partial(in_default_mode, plan))
@@ -72,6 +72,9 @@ class Function:
         self.kinds = {key: kind_of(parameter.annotation) for key, parameter in self.parameters.items()}
         self.arrays = {key: kind for key, kind in self.kinds.items() if isinstance(kind, ArrayKind)}
         self.has_out = self.kinds.get("out") is OUT
+        self.seeds = [key for key, kind in self.kinds.items() if kind is kind_of(Seed)]
+        """The options that change with each step, and never change a shape."""
+        self.is_recordable = all(kind.holds != "group" for kind in self.arrays.values())
         self.public: Any = functools.wraps(front)(from_python.public_function(self))
         self.public.__name__ = self.public.__qualname__ = name
         self.public.__module__ = "numbaops"  # where pickle looks for it
@@ -89,10 +92,16 @@ class Function:
     def general(self, *args: Any, **keywords: Any) -> Any:
         """Call the front with arrays of any layout, dtype and device, and checked options."""
         arguments = dict(zip(self.kinds, args), **keywords)
+        if self.is_recordable and (found := gpu_calls.replayed(self, arguments)):
+            return found[0]
         if self.formula or self.reduces:
             in_place = memory_order.mapped_in_place if self.formula else memory_order.reduced_in_place
             if (found := in_place(self, arguments)) is not None:
                 return found
+        return self.converting(arguments)
+
+    def converting(self, arguments: dict[str, Any]) -> Any:
+        """Call the front on converted `arguments`."""
         call, out = convert.Call(), arguments["out"] if self.has_out else None
         for key, kind in self.arrays.items():
             arguments[key] = call.read(key, kind, arguments[key])

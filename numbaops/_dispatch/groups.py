@@ -33,6 +33,7 @@ def flattened(arguments: dict[str, Any]) -> tuple[list[str], dict[str, list[Any]
             found.append(parts)
 
     walk("", tuple(arguments.values()))
+    del walk  # it refers to itself, and would keep the arrays until the next collection
     return paths, {name: [parts[k] for parts in found] for k, name in enumerate(names)}
 
 

@@ -94,7 +94,8 @@ def op(front: Front | None = None, **options: Any) -> Any:
     keeps it. With ``elementwise=True``, the kernels allow ``out`` to be exactly one of the inputs, and
     ``formula=`` lets `jit` fuse the op: see `Function.formula`.
 
-    With ``halves=True``, which ``elementwise=True`` implies, float16 and bfloat16 reach the CPU's kernels.
+    With ``halves=True``, which ``elementwise=True`` implies, float16 and bfloat16 reach the kernels. With
+    ``halves="gpu"`` they do so only there.
 
     Small calls on the host may bypass the front. An op that is one formula of its arrays names its
     `same_shape_kernel` as ``kernel=``, and an op of one array may have a `Plan` as ``plan=``.

@@ -146,7 +146,7 @@ def _dtypes(function: Function, arrays: Arguments) -> CallDtypes:
         (kind, x) for name, kind in function.arrays.items() for x in instances(Variable, (arrays[name],))
     ]
     data = [(kind, x.dtype) for kind, x in given if holds_data(kind, x.dtype) and not x.is_weak]
-    return call_dtypes(function, data, function.formula is None and not any(x.on_gpu for _, x in given))
+    return call_dtypes(function, data, function.formula is None, any(x.on_gpu for _, x in given))
 
 
 def _converted(recorder: Recorder, dtypes: CallDtypes, name: str, kind: kinds.ArrayKind, given: Any) -> Any:

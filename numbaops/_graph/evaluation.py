@@ -11,7 +11,7 @@ from .._compiler.errors import Rejected
 from .._compiler.float_mode import in_default_mode
 from .._dispatch.convert import uninterceptedly
 from .._dispatch.transfer import to_device
-from .._runtime.arrays import Shape
+from .._runtime.arrays import Shape, gpu
 from .._runtime.device_array import DeviceArray
 from .._runtime.placeholders import NeedsValues, Placeholder, Recording
 from .._runtime.threads import get_num_threads
@@ -77,6 +77,18 @@ def _recorded(routine: Routine, arguments: Any, threads: int) -> tuple[Recording
     return None if instances(np.ndarray, (results,)) else (recording, results)
 
 
+def _recorded_on_gpu(routine: Routine, arguments: Any) -> tuple[Any, Any] | None:
+    """`on_placeholders` for arrays on a GPU."""
+    if routine.is_users:
+        return None
+    recording = gpu().Recording(gpu().place_of(None))
+    given = replaced(Layout, lambda x: recording.run(gpu().allocate, x.shape, x.dtype, None), arguments)
+    try:
+        return recording, uninterceptedly(recording.run, invoke, routine, given)
+    except NeedsValues:
+        return None
+
+
 @functools.lru_cache(maxsize=4096)
 def result_specs(routine: Routine, arguments: Any, on_gpu: bool) -> Any:
     """The call's results, with a `Spec` for each array. Bad input raises what it would in a real call.
@@ -87,7 +99,7 @@ def result_specs(routine: Routine, arguments: Any, on_gpu: bool) -> Any:
     for example in _EXAMPLES if RunTime in map(type, arguments) else [None]:
         settled = tuple([_settled(routine, k, x, example) for k, x in enumerate(arguments)])
         try:
-            recorded = None if on_gpu else on_placeholders(routine, settled)
+            recorded = (_recorded_on_gpu if on_gpu else on_placeholders)(routine, settled)
             results = (
                 uninterceptedly(_on_constants, routine, settled, on_gpu) if recorded is None else recorded[1]
             )

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._algorithms.elementwise.epilogue import epilogue_of
+from .._compiler.halves import working
 from .._lang.expressions import Expression, Symbol, capture
 from .lowering import call_step
 from .steps import Call, Loop, Step
@@ -38,7 +39,7 @@ class _Group:
         views = self.inputs | other.inputs | self.outputs | other.outputs
         if on_gpu != other.loop.outputs[0].memory.on_gpu:
             return False
-        if on_gpu and {np.dtype(np.float32), np.dtype(np.float64)} <= {x.dtype for x in views}:
+        if on_gpu and {np.dtype(np.float32), np.dtype(np.float64)} <= {working(x.dtype) for x in views}:
             return False  # a GPU's formulas compute in one of them
         inputs = len(views) - len(self.outputs) - len(other.outputs)
         return inputs < MOST_OPERANDS and self.instructions + other.instructions <= MOST_INSTRUCTIONS

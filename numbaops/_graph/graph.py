@@ -61,6 +61,11 @@ class Routine:
     takes_epilogue: bool = False
     """Whether its last two arguments are an epilogue for its result, and that epilogue's other input."""
 
+    @property
+    def is_users(self) -> bool:
+        """Whether it is a user's Python, which may do anything."""
+        return self.in_python and self.op is None
+
 
 # The other kinds of node, with their arguments.
 FULL = "full"  # (number,)

@@ -69,10 +69,6 @@ def take_rows(recorder: Any, matrix: Any, positions: Variable) -> Any:
     flat = primitives.reshape(positions, (positions.size,))
     if type(matrix) is Traced:
         return ops.embedding(flat, matrix)
-    if matrix.on_gpu and is_half(matrix.dtype):
-        return recorder.astype(
-            take_rows(recorder, recorder.astype(matrix, np.float32), positions), matrix.dtype
-        )
     return recorder.call(routines.TAKE_ROWS, matrix, flat)[0]
 
 

@@ -34,12 +34,21 @@ def run_call(routine: Routine, arguments: tuple[Any, ...], targets: Any) -> None
             assign(target, y if isinstance(y, DeviceArray) else np.asarray(y))
 
 
+def beside(x: np.ndarray, like: DeviceArray) -> DeviceArray:
+    """A host array on the GPU. One number travels as a kernel's argument, since it may change often."""
+    if (number := _without_repeats(x)).size != 1:
+        return gpu().constant(x, like)
+    y = gpu().allocate(x.shape, x.dtype, like)
+    gpu().fill(y, number.reshape(()))
+    return y
+
+
 def run_on_gpu(loop: Loop, inputs: list[Any], outputs: list[DeviceArray]) -> None:
     """A loop as one launch of the elementwise kernel. Inputs on the host are single numbers."""
     inputs, outputs = list(map(_without_repeats, inputs)), list(map(_without_repeats, outputs))
     arrays = [k for k, x in enumerate(inputs) if type(x) is DeviceArray]
     if len(inputs) == len(outputs) == 1 and _is_move(loop):
-        return gpu().assign(outputs[0], inputs[0] if arrays else gpu().upload(inputs[0], outputs[0]))
+        return gpu().assign(outputs[0], inputs[0] if arrays else beside(inputs[0], outputs[0]))
     numbers = tuple([x.reshape(())[()] for x in inputs if type(x) is not DeviceArray])
     sources = tuple([gpu().astype(inputs[k], inputs[k].dtype) for k in arrays])
     targets = tuple([y if y.flags.c_contiguous else empty(y.shape, y) for y in outputs])

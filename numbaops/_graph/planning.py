@@ -1,16 +1,10 @@
 """Giving each piece of memory its place: over the value that it updates, or in one arena, by liveness."""
 
-import bisect
-from collections import defaultdict
-
-from .._compiler.host import PAGE
-from .._lang import CACHE_LINE
+from .._runtime.arena import fitted
 from .graph import instances
 from .lowering import IDENTITY
 from .steps import Call, Loop, Step
 from .views import Memory, View
-
-ALIGNMENT = 4 * CACHE_LINE  # what a GPU's allocator gives
 
 
 def lifetimes(steps: list[Step]) -> dict[Memory, list[int]]:
@@ -87,58 +81,7 @@ def place(steps: list[Step], on_gpu: bool = False) -> int:
             life[:] = min(life[0], first), max(life[1], last)
     # Large gradients are born late, when the arena is in fragments. Backwards in time, they come first.
     backwards = {memory: [-last, -first] for memory, (first, last) in lives.items()}
-    size, offsets = min(_fitted(lives), _fitted(backwards), key=lambda plan: plan[0])
+    size, offsets = min(fitted(lives), fitted(backwards), key=lambda plan: plan[0])
     for memory, offset in offsets.items():
         memory.offset = offset
     return size
-
-
-def _fitted(lives: dict[Memory, list[int]]) -> tuple[int, dict[Memory, int]]:
-    """The arena's size and the offsets, if each takes the best gap at the start of its life."""
-    born, dying = defaultdict(list), defaultdict(list)
-    for memory, (first, last) in lives.items():
-        born[first].append(memory)
-        dying[last].append(memory)
-    arena, offsets = _Arena(), {}
-    for position in sorted(born.keys() | dying.keys()):
-        for memory in sorted(born[position], key=lambda memory: -memory.size):
-            offsets[memory] = arena.take(_padded(memory.size))
-        for memory in dying[position]:
-            arena.give_back(offsets[memory], _padded(memory.size))
-    return arena.size, offsets
-
-
-def _padded(size: int) -> int:
-    """Large arrays whose addresses end alike would compete for the same cache sets."""
-    size = -(-max(size, 1) // ALIGNMENT) * ALIGNMENT
-    return size + 3 * ALIGNMENT * (size % PAGE == 0)
-
-
-class _Arena:
-    """A best-fit allocator."""
-
-    def __init__(self) -> None:
-        self.size = 0
-        self.gaps: list[tuple[int, int]] = []
-        """Each has its start and its end. They are sorted, and never adjacent."""
-
-    def take(self, size: int) -> int:
-        fitting = [
-            (end - start, index) for index, (start, end) in enumerate(self.gaps) if end - start >= size
-        ]
-        if not fitting:
-            start = self.gaps.pop()[0] if self.gaps and self.gaps[-1][1] == self.size else self.size
-            self.size = start + size
-            return start
-        index = min(fitting)[1]
-        start, end = self.gaps[index]
-        self.gaps[index : index + 1] = [(start + size, end)] * (start + size < end)
-        return start
-
-    def give_back(self, start: int, size: int) -> None:
-        index, end = bisect.bisect(self.gaps, (start, start)), start + size
-        if index < len(self.gaps) and self.gaps[index][0] == end:
-            end = self.gaps.pop(index)[1]
-        if index and self.gaps[index - 1][1] == start:
-            index, start = index - 1, self.gaps.pop(index - 1)[0]
-        self.gaps.insert(index, (start, end))

@@ -18,7 +18,7 @@ from .fusion import fused
 from .graph import Graph, Held, Variable
 from .loops import with_sums_finished
 from .lowering import lower
-from .on_gpu import Frame, is_on_gpu
+from .on_gpu import GpuSteps, is_on_gpu
 from .products import with_products_rewritten
 from .replay import FLOAT, INTEGER, NEEDS_COPY, OVERLAP, READ, RESULT, WRITTEN, replay_objects
 from .simplify import simplified
@@ -49,7 +49,7 @@ class Program:
         lowered = lower(with_products_rewritten(graph))
         self.inputs, self.outputs = lowered.inputs, lowered.outputs
         self.steps = planning.in_place(sorted(with_sums_finished(fused(lowered.steps)), key=_phase))
-        self.arena_size, self.gpu_arena_size = planning.place(self.steps), planning.place(self.steps, True)
+        self.arena_size, self.gpu_steps = planning.place(self.steps), GpuSteps(self.steps, self.written)
         self.uses_gpu = any(x.memory.on_gpu for x in (*self.inputs, *self.outputs))
         self.results = [(y.shape, y.dtype) for y in self.outputs]
         self.slots = [self._slot(k, x) for k, x in enumerate(graph.inputs)]
@@ -94,17 +94,12 @@ class Program:
             gpu().allocate(y.shape, y.dtype, like) if y.memory.on_gpu else np.empty(y.shape, y.dtype)
             for y in self.outputs
         ]
-        arenas = (
-            np.empty(self.arena_size + 1, np.uint8),
-            gpu().allocate((self.gpu_arena_size + 1,), np.uint8, like),
-        )
+        arena = np.empty(self.arena_size + 1, np.uint8)
         with self._contiguous(arguments) as clean:
-            slots = [*clean, *results, arenas[0]]
+            slots = [*clean, *results, arena]
             on_host = [0 if type(x) is DeviceArray else x for x in slots]
-            frame = Frame([np.array(x) if type(x) in (int, float) else x for x in slots], *arenas)
             _replay(self.table, on_host)
-            for step in filter(is_on_gpu, self.steps):
-                frame.run(step)
+            self.gpu_steps.run([np.array(x) if type(x) in (int, float) else x for x in slots], arena, like)
             _replay(self._final_table, on_host)
         return [gpu().export(y) if type(y) is DeviceArray else y for y in results]
 

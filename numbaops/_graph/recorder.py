@@ -8,12 +8,12 @@ import numpy as np
 
 from .._autodiff.guards import COPIED_BYTES, EVERY_BYTE, checksum
 from .._compiler.errors import fail
-from .._compiler.halves import is_half, is_real
+from .._compiler.halves import is_real
 from .._dispatch.convert import as_array
 from .._lang.expressions import Expression, Symbol, capture
 from .._runtime.arrays import Shape, gpu
 from .._runtime.device_array import DeviceArray
-from . import routines, views
+from . import views
 from .evaluation import Layout, result_specs
 from .graph import (
     ARRAY,
@@ -164,8 +164,6 @@ class Recorder:
             raise TypeError(f"astype: jit works with real numbers of up to 64 bits, not {dtype}")
         if x.node is not None and x.node.op == FULL:
             return self.full(x.shape, x.node.arguments[0], dtype, x.on_gpu)
-        if x.on_gpu and (is_half(x.dtype) or is_half(dtype)):
-            return self.add(routines.ASTYPE, (x, dtype), [Spec(x.shape, dtype)], x.on_gpu)[0]
         return self.map("astype", _cast(x.dtype.name, dtype.name), [x], [Spec(x.shape, dtype)])[0]
 
     def call(self, routine: Routine, *arguments: Any) -> tuple[Any, list[Variable]]:

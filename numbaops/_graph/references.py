@@ -17,6 +17,7 @@ from .._autodiff.tape import base
 from .._compiler.halves import is_real
 from .._compiler.nested import children
 from .._dispatch.convert import foreign_rank
+from .._runtime.device_array import is_on_gpu
 from .graph import Variable
 
 MOST_LEAVES = 4096
@@ -31,7 +32,9 @@ def is_data(x: Any) -> bool:
     """Whether `x` is an array that a program can take as an argument."""
     if type(x) in (np.ndarray, np.memmap):
         return is_real(x.dtype) and x.dtype.isnative
-    return hasattr(type(x), "__cuda_array_interface__") and foreign_rank(x.__class__) is None
+    if foreign_rank(x.__class__) is not None:
+        return False
+    return hasattr(type(x), "__cuda_array_interface__") or (hasattr(type(x), "__dlpack__") and is_on_gpu(x))
 
 
 def is_on_outer_tape(x: Any) -> bool:

@@ -38,7 +38,7 @@ def explain(name: str, program: Program, times: list[float] | None = None) -> st
     names |= {y.memory: f"result{k}" for k, y in enumerate(program.outputs)}
     lines = [_line(step, names) for step in program.steps]
     fused = sum(", " in step.label for step in program.steps)
-    arena = program.arena_size + program.gpu_arena_size
+    arena = program.arena_size + program.gpu_steps.arena_size
     head = f"{name}: {len(lines)} steps, {fused} of them fused, in an arena of {arena:,} bytes"
     if times is None:
         return "\n".join([head, *(f"{k:4}  {line}" for k, line in enumerate(lines))])

@@ -5,7 +5,7 @@ from typing import Any
 from .._algorithms.indices import check_indices
 from .._algorithms.items import each, take
 from .._compiler.errors import fail
-from .._dispatch.convert import as_array, in_dtype
+from .._dispatch.convert import as_array
 from .._lang import Array, Flat, compiled, inline
 from .._runtime.arrays import empty, gpu
 from .._runtime.device_array import DeviceArray
@@ -75,4 +75,3 @@ def from_python(results: Any) -> Any:
 POSITIONS = Routine("indexing", _positions)
 TAKE_ROWS = Routine("take", _take_rows)
 PUT_ROWS = Routine("put", _put_rows, updates=(0,))
-ASTYPE: Any = Routine("astype", in_dtype, in_python=True)

@@ -11,7 +11,7 @@ from numpy import ndarray
 from .._autodiff.mutable import Mutable, as_constant
 from .._compiler.nested import children, map_leaves, paths_in, rebuilt
 from .._dispatch.convert import foreign_rank
-from .._runtime.device_array import DeviceArray
+from .._runtime.device_array import DeviceArray, is_on_gpu
 
 _STATIC = bool, np.bool_, str, bytes, type(None), type, np.dtype, enum.Enum
 
@@ -88,7 +88,7 @@ def as_leaf(x: Any) -> Any:
         raise Unsupported(x, "does not fit in 64 bits")
     if isinstance(x, int | float):
         return float(x) if isinstance(x, float) else int(x)
-    if hasattr(x, "__cuda_array_interface__"):
+    if is_on_gpu(x):
         return DeviceArray.wrap(x)
     if callable(x):
         return None

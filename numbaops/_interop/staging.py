@@ -12,7 +12,6 @@ from .._compiler.errors import Rejected
 from .._compiler.nested import leaves, map_leaves
 from .._dispatch.convert import as_array
 from .._dispatch.function import Function
-from .._dispatch.kinds import Seed, kind_of
 from .._dispatch.records import function_named
 from .._dispatch.transfer import to_numpy
 from .._graph import calls
@@ -34,15 +33,9 @@ def is_array(x: Any) -> bool:
     return hasattr(x, "shape")
 
 
-@functools.cache
-def seeds(function: Function) -> list[str]:
-    """The options that may be arrays in a graph. They change with each step, and never change a shape."""
-    return [name for name, kind in function.kinds.items() if kind is kind_of(Seed)]
-
-
 def with_host_seeds(function: Function, arguments: Arguments) -> Arguments:
     """`arguments`, with each seed that is an array as a NumPy scalar, which may use all 64 bits."""
-    for name in seeds(function):
+    for name in function.seeds:
         if isinstance(arguments[name], np.ndarray | DeviceArray):
             arguments = arguments | {name: to_numpy(arguments[name])[()]}
     return arguments
@@ -51,7 +44,7 @@ def with_host_seeds(function: Function, arguments: Arguments) -> Arguments:
 @functools.cache
 def options(function: Function) -> frozenset[str]:
     """The parameters that are constants: they have no gradient, and a graph fixes their values."""
-    return frozenset(function.kinds.keys() - {*function.arrays, *seeds(function), "saved", "out"})
+    return frozenset(function.kinds.keys() - {*function.arrays, *function.seeds, "saved", "out"})
 
 
 def traced_option(function: Function, name: str) -> TypeError:
@@ -103,7 +96,7 @@ def flatten_call(function: Function, arguments: Arguments) -> tuple[str, list[An
     def constant(x: Any) -> Any:
         return np.dtype(x).name if isinstance(x, type | np.dtype) else np.asarray(x).tolist()
 
-    known = [name for name in seeds(function) if isinstance(arguments[name], np.ndarray | np.generic)]
+    known = [name for name in function.seeds if isinstance(arguments[name], np.ndarray | np.generic)]
     return flatten(
         arguments | {name: map_leaves(constant, arguments[name]) for name in (*options(function), *known)}
     )

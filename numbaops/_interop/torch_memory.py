@@ -10,6 +10,7 @@ from .._autodiff.rules import Arguments, rule_for
 from .._compiler.halves import is_bfloat16
 from .._compiler.nested import leaves, map_leaves
 from .._dispatch.function import Function
+from .._runtime.arrays import gpu
 from .._runtime.device_array import DeviceArray
 from .staging import is_array, on_stream, with_host_seeds
 
@@ -44,12 +45,14 @@ def shared(x: Any) -> Any:
 
 def as_tensor(x: Any, arguments: Any) -> Any:
     """A result as a tensor that shares its memory."""
+    if type(x) is DeviceArray and isinstance(x.owner, torch.Tensor):
+        return gpu().export(x)
     if isinstance(getattr(x, "dtype", None), np.dtype) and is_bfloat16(x.dtype):
         array = np.asarray(x) if isinstance(x, (np.ndarray, np.generic)) else DeviceArray.wrap(x)
         return as_tensor(array.view(np.int16), arguments).view(torch.bfloat16)
     if isinstance(x, (np.ndarray, np.generic)):
         return torch.from_numpy(np.asarray(x))
-    if not is_array(x):
+    if not is_array(x) or isinstance(x, torch.Tensor):
         return x
     return torch.as_tensor(x, device=next((t.device for t in tensors_in(arguments) if t.is_cuda), "cuda"))
 

@@ -12,7 +12,7 @@ from .._dispatch.function import Function
 from .._dispatch.records import function_named
 from .._graph.graph import Spec
 from . import torch_compat
-from .staging import arrays_in, flatten_call, infer, seeds, unflatten
+from .staging import arrays_in, flatten_call, infer, unflatten
 from .torch_autograd import check_reverse_mode, named_tensors, needing_gradients, record
 from .torch_func import is_transformed
 from .torch_memory import TO_NUMPY, run
@@ -28,7 +28,7 @@ def stage(function: Function, arguments: Arguments) -> Any:
     def pinned(x: Any) -> Any:
         return int(x) if isinstance(x, torch.SymInt) else float(x) if isinstance(x, torch.SymFloat) else x
 
-    varying = [name for name in seeds(function) if isinstance(arguments[name], torch.SymInt)]
+    varying = [name for name in function.seeds if isinstance(arguments[name], torch.SymInt)]
     arguments = arguments | {name: torch.full((), arguments[name], dtype=torch.int64) for name in varying}
     layout, arrays = flatten_call(function, map_leaves(pinned, arguments))
     arrays = [x if isinstance(x, torch.Tensor) else torch.as_tensor(np.array(x)) for x in arrays]
@@ -75,9 +75,9 @@ def _call_with_autograd(name: str, layout: str, arrays: list[Any]) -> list[Any]:
 
 
 _OPERATORS = torch.library.Library("numbaops", "DEF")
-_OPERATORS.define(
-    "call(str name, str arguments, Tensor[] arrays) -> Tensor[]", tags=torch.Tag.pt2_compliant_tag
-)
+# A call may upload a table or wait for a check, neither of which a stream that is being captured allows.
+TAGS = torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe
+_OPERATORS.define("call(str name, str arguments, Tensor[] arrays) -> Tensor[]", tags=TAGS)
 _OPERATORS.impl("call", _call, "CompositeExplicitAutograd")
 _OPERATORS.impl("call", _call_with_autograd, "Autograd")
 torch.library.register_fake("numbaops::call", _call_without_data, lib=_OPERATORS)

@@ -32,7 +32,7 @@ from .staging import (
     unflatten,
     with_host_seeds,
 )
-from .xla_arrays import canonical, check_fits, concrete, is_traced, overflows, shared
+from .xla_arrays import canonical, check_fits, concrete, finish_reading, is_traced, overflows, shared
 from .xla_linear import is_moving, tangents_of, zero_for
 from .xla_pairs import call_python
 
@@ -91,9 +91,9 @@ def _run(function: Function, arguments: Arguments) -> Any:
     for name in written:
         if any(isinstance(x, jax.Array) for x in leaves(arguments[name])):
             raise TypeError(f"{function.name}: {name} is written to, but a JAX array is immutable")
-    results = _representable(
-        function, function.public(**with_host_seeds(function, map_leaves(shared, arguments)))
-    )
+    views = map_leaves(shared, arguments)
+    results = _representable(function, function.public(**with_host_seeds(function, views)))
+    finish_reading(views)
     check_fits(f"{function.name}: its result", () if written else results)
     return results if written else map_leaves(lambda y: concrete(y) if is_array(y) else y, results)
 

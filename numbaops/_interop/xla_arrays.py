@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._compiler.nested import leaves
+from .._runtime.arrays import gpu
+from .._runtime.device_array import DeviceArray, is_on_gpu
 from .staging import on_stream
 
 
@@ -45,4 +47,14 @@ def shared(x: Any) -> Any:
 def concrete(y: Any, copy: bool | None = None) -> Any:
     """A result as a JAX array. Inside a derivative's rule, JAX would otherwise only trace the conversion."""
     with jax.core.eval_context():
+        if not isinstance(y, jax.Array) and is_on_gpu(y):
+            # JAX keeps the owner of the memory, and waits for its stream, only through DLPack.
+            view = DeviceArray.wrap(y)
+            y = jnp.from_dlpack(gpu().export(gpu().astype(view, view.dtype)))
         return jnp.asarray(y, copy=copy)
+
+
+def finish_reading(tree: Any) -> None:
+    """Wait for the kernels that read `shared` arrays. JAX knows nothing of them, and may reuse the memory."""
+    for x in [x for x in leaves(tree) if type(x) is DeviceArray and x.size][:1]:
+        gpu().wait_for(x)

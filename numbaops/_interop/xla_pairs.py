@@ -14,7 +14,7 @@ from .._graph.graph import Spec
 from .._graph.routines import from_python
 from .host_calls import HostCall, preferring
 from .staging import is_array, on_stream
-from .xla_arrays import canonical, check_fits, concrete, is_traced, shared
+from .xla_arrays import canonical, check_fits, concrete, finish_reading, is_traced, shared
 from .xla_linear import is_moving, tangents_of
 
 
@@ -32,7 +32,9 @@ def call_python(call: FlatCall, values: Values) -> tuple[Any, ...]:
 
 
 def _run(host: HostCall, operands: Values) -> tuple[Any, ...]:
-    outputs = preferring(lambda: host.on_plain(list(map(shared, operands))), lambda: host.on_own(operands))
+    views = list(map(shared, operands))
+    outputs = preferring(lambda: host.on_plain(views), lambda: host.on_own(operands))
+    finish_reading(views)
     check_fits(f"{host.call.name}: its result", outputs)
     return tuple([concrete(y, True) if is_array(y) and not isinstance(y, jax.Array) else y for y in outputs])
 

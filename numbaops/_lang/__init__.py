@@ -83,7 +83,19 @@ from .primitives import (
     update_argmax,
     wide,
 )
-from .random import BLOCKS, TILE, Stream, Words, first_element, normals, open_unit, philox, stream, uniforms
+from .random import (
+    BLOCKS,
+    TILE,
+    OpenSeed,
+    Stream,
+    Words,
+    first_element,
+    normals,
+    open_unit,
+    philox,
+    stream,
+    uniforms,
+)
 from .spans import Span, count_lanes, gather, lane_numbers, lanes, mask_of, masked, span, store_chosen, within
 from .streaming import end_streaming, stream_store, streams, streams_rows
 from .summation import (

@@ -6,7 +6,7 @@ high half, and each block gives four 32-bit words. Elements take them in tiles o
 neighbouring blocks, use every word, and still touch neighbouring memory.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numba import types
@@ -35,9 +35,22 @@ class Stream(NamedTuple):
     offset: Number
 
 
+class OpenSeed:
+    """Stands for a seed or an offset while a GPU's launches are recorded. Only a kernel can take it."""
+
+    def __init__(self, operand: int) -> None:
+        self.operand = operand
+        """Where a replay finds its value."""
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise TypeError("a seed has no value while launches are recorded")
+
+    __bool__ = __eq__ = __index__ = _refuse
+
+
 def stream(seed: int, offset: int) -> Stream:
     """Pack an op's `seed` and `offset` into the `Stream` that kernels take."""
-    return Stream(seed - (seed >> 63 << 64), offset - (offset >> 63 << 64))
+    return Stream(*[n if isinstance(n, OpenSeed) else n - (n >> 63 << 64) for n in (seed, offset)])
 
 
 @compiled_as(stream)

@@ -15,6 +15,7 @@ from .arrays import (
     round_into,
     wide_empty,
     widened,
+    zeros,
 )
 from .kernels import kernel
 from .memory import aligned_empty

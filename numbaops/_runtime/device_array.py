@@ -11,6 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from .._compiler.halves import bfloat16
+from .._compiler.nested import LEAF_CLASSES
+from . import dlpack
+
 
 class _Geometry(np.ndarray):
     """An ndarray over a *device* address. NumPy works out its views; nothing may read it."""
@@ -32,36 +36,45 @@ def geometry_at(address: int, shape: Any, strides: Any, dtype: Any, writeable: b
     return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype, _Geometry)
 
 
-def _bfloat16() -> Any:
-    """The interface has no name for this dtype, and every library exports it as two raw bytes."""
-    try:
-        import ml_dtypes
-    except ImportError:
-        raise TypeError("a bfloat16 device array needs ml_dtypes: pip install ml_dtypes") from None
-    return np.dtype(ml_dtypes.bfloat16)
+def is_on_gpu(x: Any) -> bool:
+    """Whether `x` is an array that `DeviceArray.wrap` takes."""
+    return hasattr(x, "__cuda_array_interface__") or (type(x) is not np.ndarray and dlpack.is_on_gpu(x))
+
+
+def dtype_named(typestr: str) -> np.dtype[Any]:
+    """The interface has no name for bfloat16, and every library exports it as two raw bytes."""
+    return bfloat16() if typestr[1:] == "V2" else np.dtype(typestr)
 
 
 class DeviceArray:
     """Shape, strides and dtype over memory that `owner` keeps alive and `stream` orders."""
 
-    __slots__ = "_geometry", "dtype", "ndim", "owner", "shape", "size", "stream"
+    __slots__ = "dtype", "geometry", "ndim", "origin", "owner", "shape", "size", "stream"
 
-    def __init__(self, geometry: Any, owner: Any, stream: int | None) -> None:
-        self._geometry, self.owner, self.stream = geometry, owner, stream
+    def __init__(self, geometry: Any, owner: Any, stream: int | None, origin: Any = None) -> None:
+        self.geometry, self.owner, self.stream = geometry, owner, stream
+        self.origin = origin
+        """While a call is recorded: the operand that this is a view of."""
         self.shape: tuple[int, ...] = geometry.shape
         self.dtype: np.dtype[Any] = geometry.dtype
         self.ndim: int = geometry.ndim
         self.size: int = geometry.size
 
     @staticmethod
+    def at(address: int, shape: Any, strides: Any, dtype: Any, owner: Any, stream: int | None) -> DeviceArray:
+        return DeviceArray(geometry_at(address, shape, strides, dtype, True), owner, stream)
+
+    @staticmethod
     def wrap(array: Any) -> DeviceArray:
-        """View any object that has ``__cuda_array_interface__``. Never copies or synchronises."""
+        """View any object that has ``__cuda_array_interface__`` or DLPack. Never copies or synchronises."""
         if isinstance(array, DeviceArray):
             return array
-        interface = array.__cuda_array_interface__
+        if (interface := getattr(array, "__cuda_array_interface__", None)) is None:
+            geometry = dlpack.borrowed(array, stream=1).view(_Geometry)
+            return DeviceArray(geometry, geometry, 1)
         if interface.get("mask") is not None:
             raise TypeError("a masked device array is not supported: the ops would ignore its mask")
-        dtype = _bfloat16() if interface["typestr"][1:] == "V2" else np.dtype(interface["typestr"])
+        dtype = dtype_named(interface["typestr"])
         if dtype.hasobject:
             raise TypeError("a device array cannot have the object dtype")
         address, read_only = interface["data"]
@@ -70,15 +83,13 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        # Numba takes any zero stride for a broadcast, even on an axis of length 1.
-        strides = tuple(step if n > 1 else step or self.itemsize for step, n in zip(self.strides, self.shape))
         return {
             "version": 3,
             "data": (self.address, not self.flags.writeable),
             "shape": self.shape,
-            "strides": None if self.flags.c_contiguous else strides,
+            "strides": None if self.flags.c_contiguous else self.strides,
             "typestr": self.dtype.str,
-            "stream": self.stream,
+            "stream": self.stream or 1,  # None would say that no work is pending
         }
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
@@ -88,11 +99,11 @@ class DeviceArray:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype})"
 
     def __len__(self) -> int:
-        return len(self._geometry)
+        return len(self.geometry)
 
     @property
     def strides(self) -> tuple[int, ...]:
-        return self._geometry.strides
+        return self.geometry.strides
 
     @property
     def itemsize(self) -> int:
@@ -104,30 +115,30 @@ class DeviceArray:
 
     @property
     def flags(self) -> Any:
-        return self._geometry.flags
+        return self.geometry.flags
 
     @property
     def address(self) -> int:
         """The address of the first element; 0 if there is none."""
-        return self._geometry.__array_interface__["data"][0] if self.size else 0
+        return self.geometry.__array_interface__["data"][0] if self.size else 0
 
     @property
     def bounds(self) -> tuple[int, int]:
         """The lowest address of the elements, and one past the highest."""
-        return byte_bounds(self._geometry)
+        return byte_bounds(self.geometry)
 
     def overlaps(self, other: DeviceArray) -> bool:
         """Whether the two address ranges meet, as `numpy.may_share_memory` decides it."""
-        return bool(np.may_share_memory(self._geometry, other._geometry))
+        return bool(np.may_share_memory(self.geometry, other.geometry))
 
     def shares_elements(self, other: DeviceArray) -> bool:
         """Whether the two have an element in common, as `numpy.shares_memory` decides it."""
-        return bool(np.shares_memory(self._geometry, other._geometry))
+        return bool(np.shares_memory(self.geometry, other.geometry))
 
     # Views
 
     def _with(self, geometry: Any) -> DeviceArray:
-        return DeviceArray(geometry, self.owner, self.stream)
+        return DeviceArray(geometry, self.owner, self.stream, self.origin)
 
     def restride(self, shape: Any, strides: Any, dtype: Any, offset: int = 0) -> DeviceArray:
         """Any view that starts `offset` bytes after the first element. Nothing is checked."""
@@ -135,24 +146,24 @@ class DeviceArray:
 
     def reshape(self, *shape: Any) -> DeviceArray:
         """A view with another shape; `ValueError` where NumPy would copy."""
-        return self._with(self._geometry.reshape(*shape, copy=False))
+        return self._with(self.geometry.reshape(*shape, copy=False))
 
     def ravel(self) -> DeviceArray:
         return self.reshape(self.size)
 
     def transpose(self, *axes: Any) -> DeviceArray:
-        return self._with(self._geometry.transpose(*axes))
+        return self._with(self.geometry.transpose(*axes))
 
     @property
     def T(self) -> DeviceArray:
         return self.transpose()
 
     def view(self, dtype: Any) -> DeviceArray:
-        return self._with(self._geometry.view(np.dtype(dtype)))
+        return self._with(self.geometry.view(np.dtype(dtype)))
 
     def broadcast_to(self, shape: Any) -> DeviceArray:
         """A read-only view, as from `numpy.broadcast_to`."""
-        return self._with(np.broadcast_to(self._geometry, shape, subok=True))
+        return self._with(np.broadcast_to(self.geometry, shape, subok=True))
 
     def __getitem__(self, key: Any) -> DeviceArray:
         key = key if isinstance(key, tuple) else (key,)
@@ -161,8 +172,10 @@ class DeviceArray:
             if not basic or isinstance(item, bool):
                 raise TypeError(f"a device array takes only basic indices, not {type(item).__name__}")
         # With an ellipsis NumPy gives a 0-d view where it would otherwise read an element.
-        return self._with(self._geometry[key if ... in key else (*key, ...)])
+        return self._with(self.geometry[key if ... in key else (*key, ...)])
 
+
+LEAF_CLASSES.add(DeviceArray)
 
 OnGpu: TypeAlias = DeviceArray | Any
 """A `DeviceArray`, as a parameter whose callers know it only as an `Array`."""

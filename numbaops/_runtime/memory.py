@@ -16,6 +16,7 @@ import functools
 import math
 import weakref
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -113,7 +114,13 @@ def _make_room(size: int) -> _Blocks:
     return blocks
 
 
+OTHER_POOLS: list[Callable[[], None]] = []
+"""Each releases one, such as a GPU's."""
+
+
 def release_memory() -> None:
     """Give back the memory that is kept for future results. Arrays in use are not affected."""
     _pool.clear()
     release_scratch()
+    for release in OTHER_POOLS:
+        release()

@@ -91,7 +91,7 @@ class Recording:
         has_host_data = any(isinstance(x, np.ndarray) and x.size for x in leaves(args))
         if has_host_data or function.function.__annotations__["return"] is not None:
             raise NeedsValues
-        given = signatures.plain(map_leaves(lambda x: x._geometry if type(x) is Placeholder else x, args))
+        given = signatures.plain(map_leaves(lambda x: x.geometry if type(x) is Placeholder else x, args))
         signature = function.signature([signatures.type_of_argument(x) for x in given])
         items, cost = map(int, args[:2]) if function.leading else (1, 0)
         packed = pack(signature[function.leading :], args[function.leading :])

@@ -9,6 +9,7 @@ import numpy as np
 from .._compiler.halves import is_float
 from .._dispatch.dtypes import common_dtype
 from .._dispatch.transfer import to_device
+from .._runtime.device_array import is_on_gpu
 from .calls import Key, by_key, call, call_guarded, is_floating, items_of, name_of, parameter_keys, widened
 from .comparison import assert_close, coarseness, index_of, on_host, root_mean_square
 from .differences import Coverage, Differences
@@ -145,7 +146,7 @@ def judge_backward(
     rng = np.random.default_rng(seed).spawn(1)[0]
     wide = widened(arguments)
     dtype = common_dtype([np.asarray(x).dtype for x in map(on_host, arguments.values()) if is_floating(x)])
-    on_device = any(hasattr(value, "__cuda_array_interface__") for value in arguments.values())
+    on_device = any(is_on_gpu(value) for value in arguments.values())
 
     with np.errstate(all="ignore"):
         result = call_guarded(forward, wide)

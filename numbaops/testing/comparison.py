@@ -6,6 +6,7 @@ import numpy as np
 
 from .._compiler.halves import is_bfloat16, is_float
 from .._dispatch.transfer import to_numpy
+from .._runtime.device_array import is_on_gpu
 
 # Relative tolerance by the item size of a floating result.
 TOLERANCE = {2: 4e-3, 4: 2e-5, 8: 1e-10}
@@ -18,7 +19,7 @@ def coarseness(dtype: Any) -> int:
 
 def on_host(value: Any) -> Any:
     """Return a device array as a NumPy array, and anything else as it is."""
-    return to_numpy(value) if hasattr(value, "__cuda_array_interface__") else value
+    return to_numpy(value) if is_on_gpu(value) else value
 
 
 def index_of(flat_index: int, shape: tuple[int, ...]) -> tuple[int, ...]:

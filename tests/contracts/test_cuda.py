@@ -11,11 +11,17 @@ from numbaops.testing.checkers import GRADIENT_TOLERANCE
 
 from ..cases import cast, only_if
 from ..devices import leaves, mapped, through_device
-from . import FLOAT32_IS_QUICK, check_forward
+from . import FLOAT32_IS_QUICK, calls, check_forward
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
 EMULATED_SIZE = 5000  # a warp shuffle switches 32 greenlets
+
+
+def _is_emulated():
+    from ..emulator import install
+
+    return install()
 
 
 def check_on_device(case, arguments, dtype):
@@ -40,13 +46,34 @@ def check_on_device(case, arguments, dtype):
 @given(data=st.data())
 def test_the_gpu_matches_the_reference_and_the_cpus_gradients(case, data):
     arguments = data.draw(case.inputs)
-    assume(sum(np.size(leaf) for leaf in leaves(arguments)) <= EMULATED_SIZE)
+    assume(not _is_emulated() or sum(np.size(leaf) for leaf in leaves(arguments)) <= EMULATED_SIZE)
     check_on_device(case, cast(arguments, np.float32), np.float32)
 
 
 @pytest.mark.parametrize("dtype", FLOAT32_IS_QUICK)
 def test_the_example_runs_on_the_gpu(case, dtype):
     check_on_device(case, cast(case.example, dtype), dtype)
+
+
+def test_the_large_cases_run_on_a_real_gpu(case):
+    if _is_emulated():
+        pytest.skip("they are too large to emulate")
+    for arguments in case.large():
+        check_on_device(case, cast(arguments, np.float32), np.float32)
+
+
+@only_if(lambda case: case.record.forward.halves and (case.name == "gelu" or not case.record.derivative))
+def test_half_precision_is_converted_as_it_is_loaded(case):
+    halved = cast(case.example, np.float16)
+    for function, arguments in calls(case, halved):
+        on_device = (
+            case.pure(through_device(case.op)) if function is not case.backward else through_device(function)
+        )
+        found, expected = on_device(**arguments), function(**arguments)
+        assert [y.dtype for y in leaves(found) if y is not None] == [
+            y.dtype for y in leaves(expected) if y is not None
+        ]
+        assert_close(found, expected)
 
 
 @only_if(lambda case: case.record.saving)

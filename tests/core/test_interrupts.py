@@ -1,5 +1,6 @@
 """Ctrl-C during a compile reaches the caller, and the next call works."""
 
+import shutil
 import sys
 
 import pytest
@@ -37,13 +38,12 @@ ON_THE_CPU = """
     count = numba.njit(lambda n: len(range(n)))
 """
 
-ON_A_MOCK_DRIVER = """
-    import sys, pytest
-    from numba.cuda.typing.context import BaseContext
-    from tests.emulator.libcuda import LibCuda
+ON_AN_IDLE_DRIVER = """
+    from perf.gpu_host import IdleDriver
 
-    sys.modules["cupy"] = None
-    libcuda = LibCuda(pytest.MonkeyPatch())
+    driver = IdleDriver()
+    from numba.cuda.typing.context import BaseContext
+
     x = nb.to_device(np.ones(3, np.float32))
 """
 
@@ -54,6 +54,7 @@ def test_ctrl_c_in_the_first_compile_breaks_no_later_one(call, tmp_path):
     assert run(script, NUMBA_CACHE_DIR=tmp_path).split() == ["interrupted", "4.0"]
 
 
-def test_the_same_holds_for_a_gpu_kernel_even_with_the_jit_disabled(gpu):
-    script = SCRIPT.format(setup=ON_A_MOCK_DRIVER, call="nb.negative(x).size, len(libcuda.launches)")
-    assert run(script, NUMBA_DISABLE_JIT=1).split() == ["interrupted", "3", "1"]
+@pytest.mark.skipif(not shutil.which("cc"), reason="the idle driver is in C")
+def test_the_same_holds_for_a_gpu_kernel_even_with_the_jit_disabled(gpu, tmp_path):
+    script = SCRIPT.format(setup=ON_AN_IDLE_DRIVER, call="driver.count(lambda: nb.negative(x))['Launches']")
+    assert run(script, NUMBA_DISABLE_JIT=1, NUMBA_CACHE_DIR=tmp_path).split() == ["interrupted", "1"]

@@ -1,47 +1,37 @@
 """The little of CuPy that the package calls, over NumPy."""
 
-import contextlib
 from types import SimpleNamespace
 
 import numpy as np
 
-STREAM = 9
-
-cuda = SimpleNamespace(get_current_stream=lambda: SimpleNamespace(ptr=STREAM))
-matmul = np.matmul
+stream = SimpleNamespace(ptr=9)
 
 
-class _Device(contextlib.nullcontext):
-    id = 0
+class MemoryPointer:
+    __module__ = "cupy.cuda.memory"
 
-
-class _Pointer:
     def __init__(self, memory, ptr):
         self.memory, self.ptr = memory, ptr
 
     def __add__(self, offset):
-        return _Pointer(self.memory, self.ptr + offset)
+        return MemoryPointer(self.memory, self.ptr + offset)
 
 
-class ndarray(np.ndarray):
+def _alloc(size):
+    memory = np.empty(size + 256, np.uint8)
+    return MemoryPointer(memory, memory.ctypes.data + -memory.ctypes.data % 256)
+
+
+cuda = SimpleNamespace(get_current_stream=lambda: stream, alloc=_alloc)
+
+
+class ndarray:
     __module__ = "cupy"
-    device = _Device()
 
-    def __new__(cls, shape, dtype, memptr, strides):
-        offset = memptr.ptr - memptr.memory.ctypes.data
-        array = super().__new__(cls, shape, dtype, memptr.memory, offset, strides)
-        array._pointer = memptr
-        return array
-
-    @property
-    def data(self):
-        return self._pointer
+    def __init__(self, shape, dtype, memptr, strides):
+        self._host = np.ndarray(shape, dtype, memptr.memory, memptr.ptr - memptr.memory.ctypes.data, strides)
+        self.data, self.tolist = memptr, self._host.tolist
 
     @property
     def __cuda_array_interface__(self):
-        return self.__array_interface__ | {"stream": STREAM}
-
-
-def empty(shape, dtype):
-    memory = np.empty(shape, dtype)
-    return ndarray(shape, dtype, _Pointer(memory, memory.ctypes.data), None)
+        return self._host.__array_interface__ | {"stream": stream.ptr or 1}

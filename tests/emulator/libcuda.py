@@ -1,134 +1,203 @@
-"""A mock of two GPUs *under* numba-cuda, so that its host code and our real driver functions run.
+"""A mock of the driver's bindings, over host memory. All of the package's runtime runs on it unchanged."""
 
-Memory is the host's. Kernels are compiled and their arguments packed, but they are not executed.
-"""
-
+import collections
 import ctypes
 import itertools
-import logging
-import re
-import weakref
-from types import SimpleNamespace
+import threading
 
 import numpy as np
-from cuda.bindings import driver as binding
-from cuda.core._kernel_arg_handler import ParamHolder
+from cuda.bindings.driver import CUpointer_attribute, CUresult
 
-from numbaops._runtime.cuda import runtime
-from numbaops._runtime.cuda.runtime import cuda
+from .errors import KernelError
+from .kernels import Launch, memory_at
 
-from . import REAL_DRIVER
+CAPACITY = 2**32
+POISON = 0x7FFF
+"""Repeated, it is NaN as every float, and far out of range as an index."""
 
-_CAPACITY = 2**30
-
-
-class Device:
-    name, compute_capability = "mock", (8, 0)
-
-    def __init__(self, number):
-        self.id = number
-        self._context = cuda.cudadrv.driver.Context(weakref.proxy(self), binding.CUcontext(number + 1))
-
-    def get_primary_context(self):
-        return self._context
+OK = (CUresult.CUDA_SUCCESS,)
 
 
-class LibCuda:
-    """`queued` lists what was put on streams, and `launches` what each kernel was given."""
+def poison(address, size):
+    memory_at(address, (size // 2,), np.uint16).fill(POISON)
 
-    def __init__(self, monkeypatch):
-        self.queued, self.launches, self.contexts = [], [], []
-        self._blocks, self._events, self._handles = {}, {}, itertools.count(100)
-        numba_driver, devices = cuda.cudadrv.driver, cuda.cudadrv.devices
-        calls = {name: getattr(self, name) for name in dir(self) if name.startswith("cu")}
-        calls |= {"initialization_error": None, "get_device_count": lambda: 2, "get_device": Device}
-        for name, value in calls.items():
-            monkeypatch.setitem(vars(numba_driver.driver), name, value)
-        monkeypatch.setattr(numba_driver, "_logger", logging.getLogger(__name__), raising=False)
-        monkeypatch.setattr(numba_driver, "_to_core_stream", int)
-        monkeypatch.setattr(devices, "_runtime", devices._Runtime())
-        monkeypatch.setattr(cuda, "gpus", devices._runtime.gpus)
-        monkeypatch.setattr(cuda.codegen.CUDACodeLibrary, "get_cufunc", lambda library: _load(library))
-        monkeypatch.setattr(cuda.dispatcher._Kernel, "bind", lambda kernel: None)
-        monkeypatch.setattr(cuda.dispatcher, "LaunchConfig", SimpleNamespace)
-        monkeypatch.setattr(cuda.dispatcher, "launch", self._launch)
-        for name, function in REAL_DRIVER.items():
-            monkeypatch.setattr(runtime, name, function)
 
-    def _launch(self, stream, config, ptx, *args):
-        entry = re.search(r"\.entry [^(]*\(([^)]*)\)", ptx)[1]
-        widths = [int(bits) // 8 for bits in re.findall(r"\.param \.[a-z](\d+)", entry)]
-        assert [_width(arg) for arg in args] == widths
-        packed = ParamHolder(args)
-        slots = (ctypes.c_void_p * len(args)).from_address(packed.ptr)
-        words = [int.from_bytes(ctypes.string_at(*at), "little", signed=True) for at in zip(slots, widths)]
-        self.queued.append(("launch", stream))
-        self.launches.append(SimpleNamespace(device=self.cuCtxGetDevice(), words=words))
+class LibCuda(threading.local):
+    """Each thread has its own stack of contexts. The rest is shared."""
+
+    gpus = 1
+    queued = collections.deque(maxlen=1000)  # noqa: RUF012
+    """What was last put on streams, as ``(kind, stream, ...)``."""
+    launches = collections.deque(maxlen=1000)  # noqa: RUF012
+    calls = collections.Counter()  # noqa: RUF012
+    functions, reached = {}, {}
+    """By handle: a kernel and its signature, and what `Launch.run` should know that it finds by address."""
+    blocks, _events, _captures, _graphs = {}, {}, {}, {}
+    _handles = itertools.count(100)
+
+    def __init__(self):
+        self.contexts = []
+
+    def reset(self):
+        for record in self.queued, self.launches, self.calls:
+            record.clear()
+
+    def queue(self, kind, stream, work):
+        if not self.contexts:
+            raise KernelError(f"a {kind} with no current context")
+        if stream in self._captures:
+            if kind not in ("launch", "memset", "product"):
+                raise KernelError(f"a {kind} on a stream that is being captured")
+            return self._captures[stream].append((kind, work))
+        self.queued.append((kind, stream))
+        self.calls[kind] += 1
+        work()
+
+    # Devices
+
+    def cuInit(self, flags):
+        return OK
+
+    def cuDeviceGetCount(self):
+        return *OK, self.gpus
+
+    def cuDeviceGet(self, number):
+        return *OK, number
+
+    def cuDeviceGetName(self, size, device):
+        return *OK, b"emulated on the CPU\0 "
+
+    def cuDeviceTotalMem(self, device):
+        return *OK, CAPACITY
+
+    def cuDeviceGetAttribute(self, attribute, device):
+        return *OK, 8 if attribute.name.endswith("MAJOR") else 0
+
+    def cuDevicePrimaryCtxRetain(self, device):
+        return *OK, device + 1
 
     def cuCtxPushCurrent(self, context):
         self.contexts.append(context)
+        return OK
 
     def cuCtxPopCurrent(self):
-        return self.contexts.pop()
+        return *OK, self.contexts.pop()
 
     def cuCtxGetCurrent(self):
-        return self.contexts[-1] if self.contexts else binding.CUcontext(0)
+        return *OK, self.contexts[-1] if self.contexts else 0
 
     def cuCtxGetDevice(self):
-        return int(self.contexts[-1]) - 1
+        return *OK, self.contexts[-1] - 1
 
-    def cuMemGetInfo(self):
-        return _CAPACITY, _CAPACITY
+    def cuCtxSynchronize(self):
+        return OK
+
+    # Memory
 
     def cuMemAlloc(self, size):
-        if size > _CAPACITY:
-            code = binding.CUresult.CUDA_ERROR_OUT_OF_MEMORY
-            raise cuda.cudadrv.driver.CudaAPIError(code, f"Call to cuMemAlloc results in {code.name}")
-        block = np.empty(size, np.uint8)
-        self._blocks[range(block.ctypes.data, block.ctypes.data + size)] = block, self.cuCtxGetDevice()
-        return binding.CUdeviceptr(block.ctypes.data)
+        self.calls["allocation"] += 1
+        if size > CAPACITY:
+            return CUresult.CUDA_ERROR_OUT_OF_MEMORY, None
+        block = np.empty(size + 256, np.uint8)
+        address = block.ctypes.data + -block.ctypes.data % 256
+        self.blocks[address] = block, size, self.cuCtxGetDevice()[1]
+        return *OK, address
 
-    def cuMemFree(self, pointer):
-        """Blocks last as long as the mock."""
+    def cuMemFree(self, address):
+        self.calls["free"] += 1
+        del self.blocks[address]
+        return OK
 
     def cuPointerGetAttribute(self, attribute, pointer):
-        assert attribute == binding.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-        (device,) = (device for span, (_, device) in self._blocks.items() if int(pointer) in span)
-        return device
+        assert attribute == CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        found = (gpu for start, (_, size, gpu) in list(self.blocks.items()) if 0 <= pointer - start < size)
+        return *OK, next(found, 0)
 
-    def cuMemcpyHtoDAsync(self, target, source, size, stream=0):
-        ctypes.memmove(int(target), int(source), size)
-        self.queued.append(("copy", stream))
+    def cuMemcpyHtoDAsync(self, target, source, size, stream):
+        self.queue("upload", stream, lambda: ctypes.memmove(target, source, size))
+        return OK
 
-    cuMemcpyHtoD = cuMemcpyDtoH = cuMemcpyDtoHAsync = cuMemcpyHtoDAsync
+    def cuMemcpyDtoHAsync(self, target, source, size, stream):
+        self.queue("download", stream, lambda: ctypes.memmove(target, source, size))
+        return OK
+
+    def cuMemsetD8Async(self, target, byte, size, stream):
+        self.queue("memset", stream, lambda: ctypes.memset(target, byte, size))
+        return OK
+
+    # Streams and events
 
     def cuStreamCreate(self, flags):
-        return binding.CUstream(next(self._handles))
+        return *OK, next(self._handles)
 
-    def cuStreamSynchronize(self, stream):
-        self.queued.append(("synchronize", stream))
+    cuEventCreate = cuStreamCreate
 
     def cuStreamDestroy(self, stream):
-        self.queued.append(("destroy", int(stream)))
+        return OK
 
-    def cuEventCreate(self, flags):
-        return binding.CUevent(next(self._handles))
+    def cuStreamSynchronize(self, stream):
+        self.queue("synchronize", stream, lambda: None)
+        return OK
 
     def cuEventRecord(self, event, stream):
         self._events[event] = stream
+        return OK
 
     def cuStreamWaitEvent(self, stream, event, flags):
         self.queued.append(("wait", stream, self._events[event]))
+        return OK
 
     def cuEventDestroy(self, event):
-        self._events.pop(int(event), None)
+        del self._events[event]
+        return OK
+
+    # Kernels and graphs
+
+    def cuModuleLoadData(self, cubin):
+        return *OK, cubin
+
+    def cuModuleGetFunction(self, module, name):
+        self.functions[handle := next(self._handles)] = module
+        return *OK, handle
+
+    def cuLaunchKernel(self, function, *arguments):
+        *extents, _, stream, parameters, _ = arguments
+        launch = Launch(*self.functions[function], tuple(extents[:3]), tuple(extents[3:]), parameters)
+        launch.gpu, reached = self.cuCtxGetDevice()[1], self.reached.get(parameters, ())
+        self.launches.append(launch)
+        self.queue("launch", stream, lambda: launch.run(reached))
+        return OK
+
+    def cuStreamBeginCapture(self, stream, mode):
+        assert stream > 2, "a default stream cannot be captured"
+        self._captures[stream] = []
+        return OK
+
+    def cuStreamEndCapture(self, stream):
+        self.calls["capture"] += 1
+        self._graphs[handle := next(self._handles)] = self._captures.pop(stream)
+        return *OK, handle
+
+    def cuGraphInstantiate(self, graph, flags):
+        self.calls["instantiation"] += 1
+        self._graphs[handle := next(self._handles)] = self._graphs[graph]
+        return *OK, handle
+
+    def cuGraphExecUpdate(self, executable, graph):
+        if [kind for kind, _ in self._graphs[executable]] != [kind for kind, _ in self._graphs[graph]]:
+            return CUresult.CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, None
+        self._graphs[executable] = self._graphs[graph]
+        return *OK, None
+
+    def cuGraphLaunch(self, executable, stream):
+        self.queue("graph", stream, lambda: [work() for _, work in self._graphs[executable]])
+        return OK
+
+    def cuGraphDestroy(self, graph):
+        del self._graphs[graph]
+        return OK
+
+    cuGraphExecDestroy = cuGraphDestroy
 
 
-def _load(library):
-    return SimpleNamespace(kernel=library.get_asm_str())
-
-
-def _width(arg):
-    if isinstance(arg, bool | np.bool_):
-        return 1
-    return 8 if isinstance(arg, int) or arg is None else ctypes.sizeof(arg)
+libcuda = LibCuda()

@@ -24,7 +24,7 @@ Pause = ctypes.CFUNCTYPE(None)
 
 def poison(dtype):
     """The byte that fills fresh memory: NaN for floats, and far out of range for indices."""
-    return {"f": 0xFF, "b": 1}.get(dtype.kind, 0x7F)
+    return {"f": 0xFF, "u": 0xFF, "b": 1}.get(dtype.kind, 0x7F)
 
 
 def _word(builder, word, index):

@@ -9,6 +9,7 @@ from greenlet import getcurrent, greenlet
 from . import machine
 from .errors import KernelError
 from .machine import MASK, OFFER, RESULT, SITE, WARP, state
+from .tensor_cores import check_none_pending
 
 _words = memoryview(state)
 _VOTES = {
@@ -31,6 +32,8 @@ def run(program, grid, block, args, reverse):
             state[machine.REMAINING] = math.prod(grid + block)
             state[machine.BLOCK] = -1
             program.entry(args)
+        if not check_none_pending():
+            raise KernelError("a copy into shared memory was never finished")
     except (IndexError, KernelError) as error:
         # Not an IndexError, which a test could mistake for an op's own check of its arguments.
         where = f"block {state[machine.BLOCK]}, thread {state[machine.THREAD]}"
@@ -89,7 +92,7 @@ class _Block:
     def _start(self, lanes):
         for t in lanes[:: self.direction]:
             _words[machine.THREAD], _words[SITE + t] = t, 0
-            self.threads[t].switch(*self.args)
+            self.threads[t].switch(self.args)
 
     def _resume(self, lanes):
         threads = self.threads

@@ -21,7 +21,10 @@ I8, I32 = ir.IntType(8), ir.IntType(32)
 COLLECTIVES = set()
 """The names of the functions that make a thread wait for others."""
 
-_functions, _registers, _shared_memory = {}, {}, []
+shared_memory = {}
+"""By the range of its addresses, which starts in the first bank."""
+
+_functions, _registers = {}, {}
 
 
 class Namespace(types.Dummy):
@@ -211,13 +214,13 @@ def _ffs(x):
 
 
 def _array(name, allocate):
-    def array(shape, dtype):
+    def array(shape, dtype, alignment=None):
         raise TypeError(f"cuda.{name} can only be called from a kernel")
 
     _functions[f"cuda.{name}"] = array
 
     @compiles(array, literals=True)
-    def resolve(shape, dtype):
+    def resolve(shape, dtype, alignment):
         try:
             shape = np.atleast_1d(value_of(shape)).tolist()
         except LookupError:
@@ -240,10 +243,10 @@ def _array(name, allocate):
 
 def _shared(b, nbytes, poison):
     """Memory for this call site, which the first thread of each block to come here poisons."""
-    memory = np.zeros(2 + nbytes // 8, np.int64)
-    _shared_memory.append(memory)
-    epoch = b.inttoptr(I64(memory.ctypes.data), I64.as_pointer())
-    data = b.bitcast(b.gep(epoch, [I64(1)]), I8.as_pointer())
+    memory = np.zeros(nbytes + 256, np.uint8)
+    start = memory.ctypes.data + 128 - memory.ctypes.data % 128
+    shared_memory[range(start, start + nbytes)] = memory
+    epoch, data = b.inttoptr(I64(start - 8), I64.as_pointer()), b.inttoptr(I64(start), I8.as_pointer())
     with b.if_then(b.icmp_signed("!=", b.load(epoch), load(b, machine.EPOCH))):
         b.store(load(b, machine.EPOCH), epoch)
         cgutils.memset(b, data, I64(nbytes), I8(poison))

@@ -7,50 +7,69 @@ from types import CellType, FunctionType, ModuleType
 from typing import NamedTuple
 
 import numba
+from numba import types
 
-from numbaops._runtime.cuda.runtime import cuda
+from numbaops._compiler.extend import primitive
+from numbaops._compiler.halves import Half
+from numbaops._runtime.cuda import cuda
 
-from . import standin
+from . import standin, traffic
 from .standin import next_thread
+from .tensor_cores import MODELS
 
 _OPTIONS = {"boundscheck": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class Program(NamedTuple):
     name: str
-    signature: tuple
     cooperative: bool
     entry: Callable
-    """Runs one thread on the arguments if `cooperative`, else the whole grid on their tuple."""
+    """Takes the tuple of the arguments. It runs one thread if `cooperative`, else the whole grid."""
 
 
-def program(kernel, args):
-    return _compile(kernel, tuple(map(numba.typeof, args)))
-
-
-@functools.cache
-def _compile(kernel, signature):
-    function, cooperative = _clone(kernel.py_func)
-    if cooperative:
-        entry = numba.njit(function, **_OPTIONS).compile(signature)
-    else:
-        thread = _device_function(kernel.py_func)
-
-        def grid(args):
-            while next_thread():
-                thread(*args)
-
-        entry = numba.njit(grid, **_OPTIONS).compile((numba.types.Tuple(signature),))
-    return Program(function.__name__, signature, cooperative, entry)
+def _from_python(typ):
+    """Python passes an array of half precision as its bits."""
+    if isinstance(typ, types.BaseTuple):
+        return types.BaseTuple.from_types(list(map(_from_python, typ)), getattr(typ, "instance_class", tuple))
+    return (
+        typ.copy(dtype=types.uint16) if isinstance(typ, types.Array) and isinstance(typ.dtype, Half) else typ
+    )
 
 
 @functools.cache
-def _device_function(function):
-    return numba.njit(_clone(function)[0], no_cpython_wrapper=True, **_OPTIONS)
+def program(kernel, signature, traced):
+    """If it is `traced`, it logs its loads and stores."""
+    thread, cooperative = _device_function(kernel.py_func, traced), _clone(kernel.py_func, traced)[1]
+
+    @primitive
+    def typed(args):
+        def emit(context, builder, values):
+            context.nrt.incref(builder, args, values[0])
+            return values[0]
+
+        return types.Tuple(signature), emit
+
+    def one(args):
+        thread(*typed(args))
+
+    def grid(args):
+        while next_thread():
+            thread(*typed(args))
+
+    with traffic.logging(traced):
+        entry = numba.njit(one if cooperative else grid, **_OPTIONS).compile(
+            (_from_python(types.Tuple(signature)),)
+        )
+    return Program(kernel.py_func.__name__, cooperative, entry)
 
 
 @functools.cache
-def _clone(function):
+def _device_function(function, traced):
+    return numba.njit(_clone(function, traced)[0], no_cpython_wrapper=True, **_OPTIONS)
+
+
+@functools.cache
+def _clone(function, traced):
     """`function` for the CPU, and whether it or anything it calls waits for other threads."""
     names = _names(function.__code__)
     cooperative = bool(names & standin.COLLECTIVES)
@@ -60,8 +79,8 @@ def _clone(function):
         if value is cuda:
             return standin.cuda
         if source := _source(value):
-            cooperative |= _clone(source)[1]
-            return _device_function(source)
+            cooperative |= _clone(source, traced)[1]
+            return _device_function(source, traced)
         if type(value) is tuple:
             return tuple(map(swap, value))
         if isinstance(value, ModuleType) and value.__name__.startswith(("numbaops", "tests")):
@@ -89,6 +108,8 @@ def _source(value):
 
     The latter is cloned too, since it would otherwise compile without bounds checks.
     """
+    if inspect.isfunction(value):
+        value = MODELS.get(value, value)
     if isinstance(value, cuda.dispatcher.CUDADispatcher):
         return value.py_func
     return value if inspect.isfunction(value) and hasattr(value, "is_inline") else None

@@ -21,6 +21,7 @@ from numbaops._graph.simplify import simplified, without_dead_nodes, without_rep
 from numbaops._graph.steps import Loop
 from numbaops._graph.tracing import Trace
 from numbaops._graph.views import allocate
+from numbaops._runtime import arena
 
 from ..cases import normal
 from .checks import check
@@ -206,7 +207,7 @@ def test_arrays_that_live_at_once_never_share_memory(described):
         arrays.append(allocate((size,), np.dtype(np.uint8), False))
         steps.append(Loop("step", (size,), IDENTITY, inputs, arrays[-1:], [1.0]))
     size, lives = planning.place(steps), planning.lifetimes(steps)
-    assert all(m.offset % planning.ALIGNMENT == 0 and m.offset + m.size <= size for m in lives)
+    assert all(m.offset % arena.ALIGNMENT == 0 and m.offset + m.size <= size for m in lives)
     for a, b in itertools.combinations(lives, 2):
         if lives[a][0] <= lives[b][1] and lives[b][0] <= lives[a][1]:
             assert a.offset + a.size <= b.offset or b.offset + b.size <= a.offset

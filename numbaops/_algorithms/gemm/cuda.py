@@ -1,8 +1,10 @@
-"""The matrix product on a GPU: cuBLAS for CuPy's arrays, and a shared-memory tiled kernel otherwise."""
+"""The matrix product on a GPU: cuBLAS, or a shared-memory tiled kernel where that does not serve."""
 
-from ..._lang import Array, Number, formula, get
-from ..._runtime.cuda import cuda, export, launch_blocks, uses_cupy
+from ..._lang import Array, Number, formula, get, like
+from ..._runtime import widened
+from ..._runtime.cuda import blas, cuda, launch_blocks
 from ..._runtime.device_array import OnGpu
+from ..elementwise import map_elements
 
 SIDE = 64  # a block's tile of results
 STEP = 16  # the depth held in shared memory at once
@@ -19,7 +21,7 @@ def _stage(x: Array, first: int, front: int, tile: Array) -> None:
     for index in range(cuda.threadIdx.x, SIDE * STEP, THREADS):
         i, p = (index // STEP, index % STEP) if along_depth else (index % SIDE, index // SIDE)
         inside = first + i < x.shape[0] and front + p < x.shape[1]
-        tile[p, i] = x[first + i, front + p] if inside else x.dtype.type(0)
+        tile[p, i] = like(x[first + i, front + p], x) if inside else like(0, x)
 
 
 @cuda.jit(device=True)
@@ -36,8 +38,9 @@ def _plus(value: Number, bias: Number) -> Number:
 
 @cuda.jit
 def tiled_product(a: Array, b_transposed: Array, c: Array, alpha: float, beta: float, bias: Array) -> None:
-    a_tile, b_tile = cuda.shared.array((STEP, PADDED), c.dtype), cuda.shared.array((STEP, PADDED), c.dtype)
-    sums, runs = cuda.local.array((SQUARE, SQUARE), c.dtype), cuda.local.array((SQUARE, SQUARE), c.dtype)
+    real = type(like(0, c))
+    a_tile, b_tile = cuda.shared.array((STEP, PADDED), real), cuda.shared.array((STEP, PADDED), real)
+    sums, runs = cuda.local.array((SQUARE, SQUARE), real), cuda.local.array((SQUARE, SQUARE), real)
     (batches, m, n), depth = c.shape, a.shape[3]
     down, across = (m + SIDE - 1) // SIDE, (n + SIDE - 1) // SIDE
     row, column = cuda.threadIdx.x // SPACING, cuda.threadIdx.x % SPACING
@@ -62,33 +65,25 @@ def tiled_product(a: Array, b_transposed: Array, c: Array, alpha: float, beta: f
                 y, x = top + row + i * SPACING, left + column + j * SPACING
                 if y < m and x < n:
                     value = _plus(alpha * sums[i, j], get(bias, x))
-                    c[batch, y, x] = value + beta * c[batch, y, x] if beta != c.dtype.type(0) else value
+                    c[batch, y, x] = value + beta * c[batch, y, x] if beta != like(0, c) else value
 
 
-def _through_cublas(a: Array, b: Array, c: Array, alpha: float, beta: float, bias: Array) -> None:
-    """Multiply with CuPy. It copies a batch that is not contiguous, but not a transposed matrix."""
-    import cupy
-
-    left, right, target = (export(x) for x in (a, b, c))
-    direct = beta == 0 and c.flags.c_contiguous
-    with target.device:
-        product = cupy.matmul(left, right, out=target if direct else None)
-        if alpha != 1:
-            product *= alpha
-        if bias is not None:
-            product += export(bias)
-        if beta != 0:
-            target *= beta
-            target += product
-        elif not direct:
-            target[...] = product
+def _through_cublas(a: OnGpu, b: OnGpu, c: OnGpu, alpha: float, beta: float, bias: Array) -> bool:
+    if bias is None:
+        return blas.multiply(a, b, c, alpha, beta)
+    if not c.flags.c_contiguous or (beta and c.itemsize == 2):
+        return False
+    product = widened(c)  # so that half precision is rounded once
+    if is_done := blas.multiply(a, b, product, alpha, beta):
+        map_elements(_plus, c.shape, (product, bias), (), (c,))
+    return is_done
 
 
 def multiply(a: OnGpu, b: OnGpu, c: OnGpu, alpha: float, beta: float, bias: Array) -> None:
-    if c.size and a.size and all(uses_cupy(x) for x in (a, b, c, bias) if x is not None):
-        return _through_cublas(a, b, c, alpha, beta, bias)
     if c.ndim == 2:
         a, b, c = a[None], b[None], c[None]
+    if _through_cublas(a, b, c, alpha, beta, bias):
+        return
     batches, m, n = c.shape
     tiles = batches * -(-m // SIDE) * -(-n // SIDE)
     # A repeated leading axis hides whether an operand is contiguous, so one specialisation serves all.

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..._lang import Array
-from ..._runtime.arrays import host
-from ..._runtime.cuda import cuda, grid_range, launch_flat, upload
+from ..._runtime.arrays import full
+from ..._runtime.cuda import cuda, grid_range, launch_flat, outcome
 from .formulas import is_outside
 
 
@@ -17,6 +17,6 @@ def _first_outside(indices: Array, low: int, high: int, ignore: int | None, firs
 
 def first_outside(indices: Array, low: int, high: int, ignore: int | None) -> int:
     """The position of the first bad index, or the number of indices."""
-    first = upload(np.array([indices.size], np.int64), indices)
+    first = full((1,), indices.size, indices, np.int64)
     launch_flat(_first_outside, indices.size, indices.ravel(), low, high, ignore, first)
-    return int(host(first)[0])
+    return outcome(first, indices.size)

@@ -12,7 +12,7 @@ from ..._compiler.inline import compiled_as
 from ..._compiler.numba_compat import cgutils
 from ..._compiler.system import CACHE_LINE, emit_prefetch
 from ..._lang import LANES, Array, spans
-from ..._runtime.arrays import Shape, empty
+from ..._runtime.arrays import Shape, empty, wide_empty
 from .reducer import Reducer
 
 Planes = tuple[Array, ...]
@@ -20,7 +20,10 @@ Planes = tuple[Array, ...]
 
 def empty_planes(reducer: Reducer, skip: int, shape: Shape, like: Array) -> Planes:
     """Allocate a plane for each field of the reducer's state, except the first `skip`."""
-    return tuple([empty(shape, like, np.int64 if type(n) is int else None) for n in reducer.identity[skip:]])
+    fields = reducer.identity[skip:]
+    return tuple(
+        [empty(shape, like, np.int64) if type(n) is int else wide_empty(shape, like) for n in fields]
+    )
 
 
 def _planes_for(numbers: tuple[Any, ...], shape: Shape, like: Array) -> Any:

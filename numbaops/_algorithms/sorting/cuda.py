@@ -11,11 +11,10 @@ from ..._runtime.cuda import (
     block_range,
     cuda,
     grid_range,
-    launch,
+    launch_blocks,
     launch_flat,
     thread_range,
 )
-from ..._runtime.cuda.runtime import MAX_BLOCKS
 from ..._runtime.shapes import ceil_div
 from .ranks import rank_of
 
@@ -80,8 +79,8 @@ def argsort(keys: Array, order: Array, length: int, descending: bool) -> None:
     target = tuple(empty(order.shape, order, np.int64) for _ in range(2 * (merges > 0)))
     if merges % 2:
         source, target = target, source
-    blocks = min(len(keys) * ceil_div(length, tile), MAX_BLOCKS)
-    launch(_sort_tiles, blocks, max(WARP, tile // 2), keys, -int(descending), tile, *source)
+    blocks = len(keys) * ceil_div(length, tile)
+    launch_blocks(_sort_tiles, blocks, keys, -int(descending), tile, *source, threads=max(WARP, tile // 2))
     for level in range(merges):
         launch_flat(_merge_runs, keys.size, tile << level, *source, *target)
         source, target = target, source

@@ -1,4 +1,4 @@
-"""Attention on a GPU. A block holds a square tile of scores in shared memory, one for each thread.
+"""Attention on a GPU, without tensor cores. A block holds a square tile of scores, one for each thread.
 
 It then turns to the features: each row of threads adds the tile's share to one row of the result. A block
 owns its rows, so the backward takes two kernels, one by queries and one by keys.
@@ -7,9 +7,9 @@ owns its rows, so the backward takes two kernels, one by queries and one by keys
 import math
 from typing import Any
 
+import numpy as np
+
 from ..._lang import (
-    BLOCKS,
-    TILE,
     Array,
     Number,
     exp_nonpositive,
@@ -18,18 +18,27 @@ from ..._lang import (
     larger,
     like,
     lowest,
-    philox,
     select,
 )
-from ..._runtime import ceil_div, empty
-from ..._runtime.cuda import block_range, cuda, grid_range, launch_blocks, launch_flat, unravel
+from ..._runtime import ceil_div, empty, round_into, widened, zeros
+from ..._runtime.cuda import (
+    block_range,
+    cuda,
+    divide,
+    grid_range,
+    launch_blocks,
+    launch_flat,
+    parts_to_fill,
+    unravel,
+)
+from .cuda_scores import keep_at, mask_at
+from .cuda_tensor_cores import FORWARD, KEYS, QUERIES, VALUES, Job, Operands
 from .formulas import (
     Gradients,
     Inputs,
     Rule,
     capped,
     head_index,
-    keep_factor,
     key_length,
     score_gradient,
     under_mask,
@@ -37,14 +46,8 @@ from .formulas import (
 )
 
 SIDE = 16
+LEAST_KEYS = 128  # of a part, where a few queries alone would not fill the GPU
 PADDED = SIDE + 1  # so that a column of a tile spreads over the banks
-
-
-@inline
-def _mask_at(mask: Array | None, n: int, h: int, i: int, k: int) -> Any:
-    if mask is None:
-        return None
-    return mask[head_index(mask, n, h)][min(i, mask.shape[2] - 1), min(k, mask.shape[3] - 1)]
 
 
 @inline
@@ -56,7 +59,7 @@ def _key_head(inputs: Inputs, y: Array, h: int) -> int:
 def _dot(a: Array, b: Array, zero: Number) -> Number:
     total = zero
     for d in range(len(a)):
-        total += a[d] * b[d]
+        total += like(a[d], zero) * like(b[d], zero)
     return total
 
 
@@ -85,18 +88,14 @@ def _score(
         score = _dot(inputs.query[head_index(inputs.query, n, h)][i], key, like(0, y)) * rule.scale
         if rule.softcap:
             score, slope = capped(score, rule.softcap)
-        score = under_mask(score, _mask_at(mask, n, h, i, k))
+        score = under_mask(score, mask_at(mask, n, h, i, k))
     return score, slope
 
 
 @inline
-def _keep(rule: Rule, y: Array, keys: int, at: Any) -> Number:
-    """What dropout multiplies a weight by."""
-    if not rule.threshold:
-        return like(1, y)
-    element = ((at[0] * y.shape[1] + at[1]) * y.shape[2] + at[2]) * keys + at[3]
-    words = philox(rule.source, element // TILE * BLOCKS + element % BLOCKS)
-    return keep_factor(words[element % TILE // BLOCKS], rule, like(0, y))
+def _is_needed(redo: Array) -> bool:
+    """`redo` is empty, unless the tensor cores have gone first."""
+    return not redo.size or redo[0] != 0
 
 
 @inline
@@ -108,7 +107,7 @@ def _add_rows(
         run = like(0, total)
         for j in range(min(SIDE, len(rows) - first)):
             if weights[j] != like(0, total):
-                run += weights[j] * rows[first + j, d]
+                run += weights[j] * like(rows[first + j, d], run)
         total[d] = total[d] * shrink + run * factor
 
 
@@ -119,20 +118,25 @@ def _clear(row: Array, lane: int) -> None:
 
 
 @cuda.jit
-def _forward(inputs: Inputs, mask: Array | None, lengths: Array, rule: Rule, y: Array, stats: Array) -> None:
+def _forward(
+    inputs: Inputs, mask: Array | None, lengths: Array, rule: Rule, results: Any, redo: Array
+) -> None:
+    """`results` has `y` and `stats`, with a first axis more over parts of the keys."""
+    y, parts = results[0][0], len(results[0])
     scores, weights = cuda.shared.array((SIDE, PADDED), y.dtype), cuda.shared.array((SIDE, PADDED), y.dtype)
     row, lane, one = cuda.threadIdx.x // SIDE, cuda.threadIdx.x % SIDE, like(1, y)
     (samples, heads, queries, _), keys = y.shape, inputs.key.shape[2]
     tiles = (queries + SIDE - 1) // SIDE
-    for item in block_range(samples * heads * tiles):
-        n, h, tile = unravel(item, heads, tiles)
+    for item in block_range(samples * heads * tiles * parts * _is_needed(redo)):
+        (n, h, tile), part = unravel(item // parts, heads, tiles), item % parts
+        y, stats = results[0][part], results[1][part]
         i, peak, total = tile * SIDE + row, lowest(y), like(0, y)
         values = inputs.value[head_index(inputs.value, n, _key_head(inputs, y, h))]
         if i < queries:
             _clear(y[n, h, i], lane)
         first = _keys_of(inputs, lengths, rule, y.shape, n, h, tile * SIDE)[0]
         stop = _keys_of(inputs, lengths, rule, y.shape, n, h, tile * SIDE + SIDE - 1)[1]
-        for front in range(first, stop, SIDE):
+        for front in range(first + part * SIDE, stop, parts * SIDE):
             at = n, h, i, front + lane
             scores[row, lane] = _score(inputs, mask, lengths, rule, y, at)[0]
             cuda.syncthreads()
@@ -140,7 +144,7 @@ def _forward(inputs: Inputs, mask: Array | None, lengths: Array, rule: Rule, y: 
             for j in range(SIDE):
                 peak = larger(scores[row, j], peak)
             shrink, weight = exp_nonpositive(earlier - peak), exp_nonpositive(scores[row, lane] - peak)
-            total, weights[row, lane] = total * shrink + weight, weight * _keep(rule, y, keys, at)
+            total, weights[row, lane] = total * shrink + weight, weight * keep_at(rule, y, keys, at)
             cuda.syncthreads()
             if i < queries:
                 _add_rows(weights[row], values, front, one, shrink, y[n, h, i], lane)
@@ -157,9 +161,44 @@ def _forward(inputs: Inputs, mask: Array | None, lengths: Array, rule: Rule, y: 
                 stats[n, h, i, 0], stats[n, h, i, 1] = peak, inverse_total(total)
 
 
+@cuda.jit
+def _join_parts(parts: Array, their_stats: Array, y: Array, stats: Array) -> None:
+    for item in grid_range(y.size):
+        query, d = divide(item, y.shape[3])
+        at, peak, total, value = unravel(query, y.shape[1], y.shape[2]), lowest(y), like(0, y), like(0, y)
+        for part in range(len(parts)):
+            peak = larger(their_stats[part][at][0], peak)
+        for part in range(len(parts)):
+            own_peak, inverse = their_stats[part][at][0], their_stats[part][at][1]
+            weight = exp_nonpositive(own_peak - peak) * inverse_total(inverse)
+            total += weight
+            value += select(weight == like(0, y), 0.0, weight * parts[part][at][d])
+        y[at][d] = value * inverse_total(total)
+        if d == 0:
+            stats[at][0], stats[at][1] = peak, inverse_total(total)
+
+
+def _job(inputs: Inputs, lengths: Array, rule: Rule, stats: Array, expected: Array, redo: Array) -> Job:
+    return Job(lengths, rule, inputs.key.shape[2], inputs.key.shape[1], stats, expected.ravel(), redo)
+
+
 def forward(inputs: Inputs, mask: Array | None, lengths: Array, rule: Rule, y: Array, stats: Array) -> None:
     samples, heads, queries, _ = y.shape
-    launch_blocks(_forward, samples * heads * ceil_div(queries, SIDE), inputs, mask, lengths, rule, y, stats)
+    operands, wide = Operands.of(inputs), widened(y)
+    redo = zeros((int(bool(operands)),), y, np.int32)
+    if operands:
+        operands.run(FORWARD, _job(inputs, lengths, rule, stats, stats, redo), mask, wide)
+    blocks = samples * heads * ceil_div(queries, SIDE)
+    parts = (
+        1
+        if operands
+        else max(1, min(parts_to_fill(ceil_div(blocks, 8)), inputs.key.shape[2] // LEAST_KEYS * bool(y.size)))
+    )
+    results = tuple(x[None] if parts == 1 else empty((parts, *x.shape), x) for x in (wide, stats))
+    launch_blocks(_forward, blocks * parts, inputs, mask, lengths, rule, results, redo)
+    if parts > 1:
+        launch_flat(_join_parts, wide.size, *results, wide, stats)
+    round_into(wide, y)
 
 
 @cuda.jit
@@ -180,20 +219,20 @@ def _derivatives(
         return like(0, y), like(0, y), like(0, y)
     weight = exp_nonpositive(score - stats[n, h, i, 0]) * stats[n, h, i, 1]
     value = inputs.value[head_index(inputs.value, n, _key_head(inputs, y, h))][k]
-    keep = _keep(rule, y, inputs.key.shape[2], at)
+    keep = keep_at(rule, y, inputs.key.shape[2], at)
     dmask = score_gradient(weight, _dot(grad[n, h, i], value, like(0, y)) * keep, expected[n, h, i])
     return weight * keep, dmask, select(dmask == like(0, y), 0.0, dmask * slope)
 
 
 @cuda.jit
 def _by_queries(
-    inputs: Inputs, mask: Array | None, lengths: Array, rule: Rule, outputs: Any, dquery: Array
+    inputs: Inputs, mask: Array | None, lengths: Array, rule: Rule, outputs: Any, dquery: Array, redo: Array
 ) -> None:
     dscores = cuda.shared.array((SIDE, PADDED), dquery.dtype)
     row, lane = cuda.threadIdx.x // SIDE, cuda.threadIdx.x % SIDE
     samples, heads, queries, _ = dquery.shape
     tiles = (queries + SIDE - 1) // SIDE
-    for item in block_range(samples * heads * tiles):
+    for item in block_range(samples * heads * tiles * _is_needed(redo)):
         n, h, tile = unravel(item, heads, tiles)
         i, keys = tile * SIDE + row, inputs.key[head_index(inputs.key, n, _key_head(inputs, dquery, h))]
         if i < queries:
@@ -212,13 +251,13 @@ def _by_queries(
 
 @cuda.jit
 def _by_keys(
-    inputs: Inputs, mask: Array | None, lengths: Array, rule: Rule, outputs: Any, into: Gradients
+    inputs: Inputs, mask: Array | None, lengths: Array, rule: Rule, outputs: Any, into: Gradients, redo: Array
 ) -> None:
     tiles_of = cuda.shared.array((3, SIDE, PADDED), into.key.dtype)
     row, lane, one = cuda.threadIdx.x // SIDE, cuda.threadIdx.x % SIDE, like(1, into.key)
     (samples, heads, queries, _), (_, key_heads, keys, _) = outputs[1].shape, inputs.key.shape
     tiles, group = (keys + SIDE - 1) // SIDE, heads // key_heads
-    for item in block_range(samples * key_heads * tiles):
+    for item in block_range(samples * key_heads * tiles * _is_needed(redo)):
         n, key_head, tile = unravel(item, key_heads, tiles)
         k = tile * SIDE + row
         if k < keys and into.key.size:
@@ -259,11 +298,17 @@ def backward(
     parts: int,
     into: Gradients,
 ) -> None:
-    (grad, y, _), (_, key_heads, keys, _) = outputs, inputs.key.shape
+    (grad, y, stats), (_, key_heads, keys, _) = outputs, inputs.key.shape
     samples, heads, queries, _ = y.shape
     expected = empty((samples, heads, queries), y)
     launch_flat(_expectations, expected.size, grad, y, expected)
+    operands = None if into.mask.size else Operands.of(inputs, grad)
+    redo = zeros((int(bool(operands)),), y, np.int32)
+    for role, total in zip((QUERIES, KEYS, VALUES), into):
+        if operands and total.size:
+            job = _job(inputs, lengths, rule, stats, expected, redo)
+            operands.run(role, job, mask, total.reshape(total.shape[-4:]))
     shared = inputs, mask, lengths, rule, (*outputs, expected)
     if into.query.size:
-        launch_blocks(_by_queries, samples * heads * ceil_div(queries, SIDE), *shared, into.query[0])
-    launch_blocks(_by_keys, samples * key_heads * ceil_div(keys, SIDE), *shared, into)
+        launch_blocks(_by_queries, samples * heads * ceil_div(queries, SIDE), *shared, into.query[0], redo)
+    launch_blocks(_by_keys, samples * key_heads * ceil_div(keys, SIDE), *shared, into, redo)

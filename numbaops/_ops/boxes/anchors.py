@@ -38,7 +38,7 @@ def _check_positive(name: str, values: tuple[float, ...]) -> None:
 def _beside(like: Array, values: tuple[float, ...]) -> Array:
     """`values` as a float32 array on the device of `like`."""
     array = np.array(values, np.float32)
-    return gpu().upload(array, like) if type(like) is DeviceArray else array
+    return gpu().constant(array, like) if type(like) is DeviceArray else array
 
 
 @compiled_as(_beside)

@@ -4,28 +4,33 @@ import functools
 import itertools
 from typing import Any, NamedTuple
 
+from ..._algorithms.gemm.cuda_words import as_words
 from ..._algorithms.reduce import sum_axis
-from ..._lang import Array, finish, scalar_sum
-from ..._runtime import ceil_div, empty
+from ..._lang import Array, finish, like, scalar_sum
+from ..._runtime import ceil_div, wide_empty
 from ..._runtime.cuda import (
     BLOCK,
     block_range,
     cuda,
+    format_for,
     lane_id,
     lane_range,
     launch_blocks,
     launch_warps,
+    parts_to_fill,
     thread_range,
     unravel,
     warp_range,
     warp_sum,
 )
+from . import cuda_tensor_cores
 from .cuda_patches import fold, unfold  # noqa: F401
 from .geometry import Sweep, Window, phase_count, sweep_of
 
 DEPTH = 16  # of a tile in shared memory
 BLOCKS = 1024  # a weight gradient is cut into parts until it has about this many, to fill the GPU
 LEAST_PIXELS = 256  # per part
+LEAST_CHANNELS = 32  # inputs times outputs of a group, for the tensor cores
 
 
 class Tile(NamedTuple):
@@ -38,6 +43,7 @@ class Tile(NamedTuple):
 
 
 SQUARE = Tile(64, 64, 4, 4)
+SMALL = Tile(32, 32, 2, 2)  # where the others would be too few
 FLAT = Tile(4, BLOCK, 4, 1)  # for groups with few output channels
 
 
@@ -62,8 +68,8 @@ def _patch(job: Job, x: Array, group: int, tap: int, pixel: int) -> Any:
     row = down.origin + i * down.stride + u * down.dilation
     column = across.origin + j * across.stride + v * across.dilation
     if 0 <= row < x.shape[2] and 0 <= column < x.shape[3]:
-        return x[n, group * (x.shape[1] // job.groups) + c, row, column]
-    return x.dtype.type(0)
+        return like(x[n, group * (x.shape[1] // job.groups) + c, row, column], x)
+    return like(0, x)
 
 
 @cuda.jit(device=True)
@@ -71,7 +77,8 @@ def _filter(job: Job, weight: Array, group: int, o: int, tap: int) -> Any:
     """`weight` is ``(groups, out, in, kh, kw)``."""
     down, across = job.down, job.across
     c, u, v = unravel(tap, down.taps, across.taps)
-    return weight[group, o, c, down.first_tap + u * down.tap_step, across.first_tap + v * across.tap_step]
+    row, column = down.first_tap + u * down.tap_step, across.first_tap + v * across.tap_step
+    return like(weight[group, o, c, row, column], weight)
 
 
 @cuda.jit(device=True)
@@ -80,14 +87,14 @@ def _store_pixel(
 ) -> None:
     n, i, j = unravel(pixel, job.down.length, job.across.length)
     if bias is not None:
-        total += bias[channel]
+        total += like(bias[channel], total)
     y[n, channel, job.down.start + i * job.down.step, job.across.start + j * job.across.step] = total
 
 
 @cuda.jit(device=True)
 def _upstream(job: Job, grad: Array, group: int, o: int, pixel: int) -> Any:
     n, i, j = unravel(pixel, job.down.length, job.across.length)
-    return grad[n, group * job.rows + o, i, j]
+    return like(grad[n, group * job.rows + o, i, j], grad)
 
 
 @cuda.jit(device=True)
@@ -116,10 +123,11 @@ def _product_kernel(tile: Tile, for_weights: bool) -> Any:
 
     @cuda.jit
     def convolution_product(job: Job, a: Array, b: Array, c: Array, bias: Array | None) -> None:
+        zero = like(0, c)
         # The spare column puts the threads that write along the depth on different banks.
-        a_tile = cuda.shared.array((DEPTH, padded_rows), c.dtype)
-        b_tile = cuda.shared.array((DEPTH, padded_columns), c.dtype)
-        sums, zero = cuda.local.array((own_rows, own_columns), c.dtype), c.dtype.type(0)
+        a_tile = cuda.shared.array((DEPTH, padded_rows), type(zero))
+        b_tile = cuda.shared.array((DEPTH, padded_columns), type(zero))
+        sums = cuda.local.array((own_rows, own_columns), type(zero))
         own_row, own_column = cuda.threadIdx.x // thread_columns, cuda.threadIdx.x % thread_columns
         tiles_down, tiles_across = (job.rows + rows - 1) // rows, (job.columns + columns - 1) // columns
         for item in block_range(job.parts * job.groups * tiles_across * tiles_down):
@@ -174,20 +182,43 @@ def _weight_dots(job: Job, grad: Array, x: Array, partial: Array) -> None:
             partial[part, channel, tap] = value
 
 
+def _by_groups(x: Array, groups: int) -> Array:
+    """Images as ``(groups, N, C / groups, H, W)``."""
+    return x.reshape((len(x), groups, x.shape[1] // groups, *x.shape[2:])).transpose((1, 0, 2, 3, 4))
+
+
 def convolve(window: Window, transposed: bool, x: Array, weight: Array, bias: Array | None, y: Array) -> None:
     filters = weight.reshape((window.groups, weight.shape[0] // window.groups, *weight.shape[1:]))
     if transposed:
         filters = filters.transpose((0, 2, 1, 3, 4))
     groups, outputs, inputs = filters.shape[:3]
-    tile = FLAT if outputs <= 2 * FLAT.rows else SQUARE
     sweeps = (
         [sweep_of(axis, transposed, phase, size) for phase in range(phase_count(axis, transposed, size))]
         for axis, size in zip(window[:2], y.shape[2:])
     )
+    if inputs * outputs >= LEAST_CHANNELS and (name := format_for(x, weight)):
+        taps = as_words(name, filters.transpose((0, 1, 3, 4, 2)))
+        images = as_words(name, _by_groups(x, groups).transpose((0, 1, 3, 4, 2)))
+        for down, across in itertools.product(*sweeps):
+            cuda_tensor_cores.convolve(name, down, across, taps, images, bias, _by_groups(y, groups)[None])
+        return
     for down, across in itertools.product(*sweeps):
         pixels, depth = y.shape[0] * down.length * across.length, inputs * down.taps * across.taps
         job = Job(down, across, groups, outputs, pixels, depth, 1)
+        tile = SQUARE if parts_to_fill(_tile_count(job, SQUARE)) == 1 else SMALL
+        tile = FLAT if outputs <= 2 * FLAT.rows else tile
         launch_blocks(_product_kernel(tile, False), _tile_count(job, tile), job, filters, x, y, bias)
+
+
+def _gradient_on_tensor_cores(name: str, job: Job, x: Array, grad: Array, partial: Array) -> None:
+    """The upstream gradient is the filter, whose taps lie a stride apart, and the batch is the channels."""
+    taps, images = (as_words(name, _by_groups(z, job.groups).transpose((0, 2, 3, 4, 1))) for z in (grad, x))
+    down, across = (
+        sweep._replace(length=sweep.taps, taps=sweep.length, stride=sweep.dilation, dilation=sweep.stride)
+        for sweep in (job.down, job.across)
+    )
+    y = partial.reshape((job.parts, job.groups, job.rows, *partial.shape[2:])).transpose((0, 1, 3, 2, 4, 5))
+    cuda_tensor_cores.convolve(name, down, across, taps, images, None, y)
 
 
 def weight_gradient(window: Window, x: Array, grad: Array, dweight: Array) -> None:
@@ -199,10 +230,14 @@ def weight_gradient(window: Window, x: Array, grad: Array, dweight: Array) -> No
     job = Job(down, across, window.groups, channels // window.groups, taps, pixels, 1)
     by_dots = job.rows * taps <= 160
     blocks = ceil_div(dweight.size, 8) if by_dots else _tile_count(job, SQUARE)
+    if name := job.rows * dweight.shape[1] >= LEAST_CHANNELS and format_for(x, grad):
+        blocks = cuda_tensor_cores.tile_count(job.groups, job.rows, taps)
     job = job._replace(parts=max(1, min(BLOCKS // blocks, pixels // LEAST_PIXELS)))
     shape = job.parts, channels, taps
-    partial = empty(shape, x) if job.parts > 1 else dweight.reshape(shape)
-    if by_dots:
+    partial = wide_empty(shape, x) if job.parts > 1 else dweight.reshape(shape)
+    if name:
+        _gradient_on_tensor_cores(name, job, x, grad, partial.reshape((job.parts, *dweight.shape)))
+    elif by_dots:
         launch_warps(_weight_dots, partial.size, job, grad, x, partial)
     else:
         launch_blocks(_product_kernel(SQUARE, True), _tile_count(job, SQUARE), job, grad, x, partial, None)

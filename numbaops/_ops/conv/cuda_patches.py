@@ -15,7 +15,9 @@ def _unfold(images: Array, patches: Array, window: Window) -> None:
         column = j * across.stride + v * across.dilation - across.padding
         n, c = plane // channels, plane % channels
         is_inside = 0 <= row < images.shape[2] and 0 <= column < images.shape[3]
-        patches[n, c, u, v, i, j] = images[n, c, row, column] if is_inside else like(0.0, images)
+        patches[n, c, u, v, i, j] = (
+            like(images[n, c, row, column], images) if is_inside else like(0.0, images)
+        )
 
 
 @cuda.jit(device=True)

@@ -16,7 +16,7 @@ __all__ = [
 ]
 
 
-@op
+@op(halves="gpu")
 def conv2d(
     x: Floats,
     weight: Floats,
@@ -52,7 +52,7 @@ def conv2d(
     return convolved(planned, False, x, weight, bias, out)
 
 
-@backward_of(conv2d, "x", "weight", "bias", skips=True)
+@backward_of(conv2d, "x", "weight", "bias", skips=True, halves="gpu")
 def conv2d_backward(
     grad: Floats,
     x: Floats,
@@ -121,7 +121,7 @@ def conv2d_backward_weight(
     return dweight
 
 
-@op
+@op(halves="gpu")
 def conv1d(
     x: Floats,
     weight: Floats,
@@ -148,7 +148,7 @@ def conv1d(
     return convolved(planned, False, x, weight, bias, out)
 
 
-@backward_of(conv1d, "x", "weight", "bias", skips=True)
+@backward_of(conv1d, "x", "weight", "bias", skips=True, halves="gpu")
 def conv1d_backward(
     grad: Floats,
     x: Floats,
@@ -173,7 +173,7 @@ def conv1d_backward(
     return gradients(planned, False, grad, x, weight, bias, out)
 
 
-@op
+@op(halves="gpu")
 def conv3d(
     x: Floats,
     weight: Floats,
@@ -202,7 +202,7 @@ def conv3d(
     return convolved(planned, False, x, weight, bias, out)
 
 
-@backward_of(conv3d, "x", "weight", "bias", skips=True)
+@backward_of(conv3d, "x", "weight", "bias", skips=True, halves="gpu")
 def conv3d_backward(
     grad: Floats,
     x: Floats,

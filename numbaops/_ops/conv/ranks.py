@@ -20,7 +20,9 @@ from ..._dispatch.front import (
     gradient,
     inline,
     result,
+    round_into,
     several,
+    widened,
 )
 from ..._lang import add, identity
 from .band import even_share
@@ -84,7 +86,7 @@ def _convolve_volumes(
     covered, placed = (shapes[1], shapes[0]) if transposed else shapes
     samples, places = _batch_of_slices(geometry.depth, covered, placed)
     inputs = _buffer(samples * places, reading, shapes[0], x)
-    outputs = _buffer(samples * places, writing, shapes[1], x)
+    outputs = _buffer(samples * places, writing, shapes[1], y)
     _start_from(bias, target)
     for n in range(0, placed[0], samples):
         for first in range(0, placed[2], places):
@@ -101,7 +103,7 @@ def _volumes_gradient(geometry: Geometry, shapes: Any, x: Array, grad: Array, dw
     covered, placed = shapes
     samples, places = _batch_of_slices(geometry.depth, covered, placed)
     inputs = _buffer(samples * places, geometry.depth, covered, x)
-    outputs, share = _buffer(samples * places, POINT, placed, x), empty(dweight.shape, x)
+    outputs, share = _buffer(samples * places, POINT, placed, x), empty(dweight.shape, dweight)
     fill(dweight, 0.0)
     for n in range(0, placed[0], samples):
         for first in range(0, placed[2], places):
@@ -121,7 +123,9 @@ def convolve(
     """``y = bias + conv(x, weight)``, or the transposed convolution. `shapes` are those of `x` and `y`."""
     filters = _as_images(weight, geometry.weight)
     if weight.ndim == 5:
-        _convolve_volumes(geometry, transposed, shapes, x, filters, bias, y)
+        total = widened(y)
+        _convolve_volumes(geometry, transposed, shapes, x, filters, bias, total)
+        round_into(total, y)
     else:
         images, results = _as_images(x, shapes[0]), _as_images(y, shapes[1])
         device(x).convolve(geometry.window, transposed, images, filters, bias, results)
@@ -132,7 +136,9 @@ def weight_gradient(geometry: Geometry, shapes: Any, x: Array, grad: Array, dwei
     """That of the convolution which maps `x` to the shape of `grad`. `shapes` are theirs."""
     filters = _as_images(dweight, geometry.weight)
     if dweight.ndim == 5:
-        _volumes_gradient(geometry, shapes, x, grad, filters)
+        total = widened(filters)
+        _volumes_gradient(geometry, shapes, x, grad, total)
+        round_into(total, filters)
     else:
         device(x).weight_gradient(
             geometry.window, _as_images(x, shapes[0]), _as_images(grad, shapes[1]), filters

@@ -14,7 +14,7 @@ __all__ = [
 ]
 
 
-@op
+@op(halves="gpu")
 def conv_transpose2d(
     x: Floats,
     weight: Floats,
@@ -48,7 +48,7 @@ def conv_transpose2d(
     return convolved(planned, True, x, weight, bias, out)
 
 
-@backward_of(conv_transpose2d, "x", "weight", "bias", skips=True)
+@backward_of(conv_transpose2d, "x", "weight", "bias", skips=True, halves="gpu")
 def conv_transpose2d_backward(
     grad: Floats,
     x: Floats,
@@ -77,7 +77,7 @@ def conv_transpose2d_backward(
     return gradients(planned, True, grad, x, weight, bias, out)
 
 
-@op
+@op(halves="gpu")
 def conv_transpose1d(
     x: Floats,
     weight: Floats,
@@ -108,7 +108,7 @@ def conv_transpose1d(
     return convolved(planned, True, x, weight, bias, out)
 
 
-@backward_of(conv_transpose1d, "x", "weight", "bias", skips=True)
+@backward_of(conv_transpose1d, "x", "weight", "bias", skips=True, halves="gpu")
 def conv_transpose1d_backward(
     grad: Floats,
     x: Floats,
@@ -137,7 +137,7 @@ def conv_transpose1d_backward(
     return gradients(planned, True, grad, x, weight, bias, out)
 
 
-@op
+@op(halves="gpu")
 def conv_transpose3d(
     x: Floats,
     weight: Floats,
@@ -168,7 +168,7 @@ def conv_transpose3d(
     return convolved(planned, True, x, weight, bias, out)
 
 
-@backward_of(conv_transpose3d, "x", "weight", "bias", skips=True)
+@backward_of(conv_transpose3d, "x", "weight", "bias", skips=True, halves="gpu")
 def conv_transpose3d_backward(
     grad: Floats,
     x: Floats,

@@ -18,7 +18,6 @@ from ..._dispatch.front import (
     empty,
     fail,
     fill,
-    host,
     inline,
     op,
     pick,
@@ -47,7 +46,7 @@ def _bag_bounds(ids: Array, offsets: Array | None) -> Array:
     else:
         check_rank("ids with offsets", ids, 1, "(total,)")
         check_rank("offsets", offsets, 1, "(bags,)")
-        check_offsets(host(offsets), ids.size)
+        check_offsets(offsets, ids.size)
         bounds = empty((offsets.size + 1,), ids)
         copy(offsets, bounds[:-1])
         fill(bounds[-1:], ids.size)

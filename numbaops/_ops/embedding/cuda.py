@@ -5,20 +5,33 @@ import numpy as np
 from ..._algorithms.segments.cuda import sorted_keys
 from ..._algorithms.sorting import argsort
 from ..._lang import Array, finish, is_finite, like, scalar_sum
-from ..._runtime import empty, host
-from ..._runtime.cuda import cuda, grid_range, lane_range, launch_flat, launch_warps, upload, warp_range
+from ..._runtime import ceil_div, empty, host, zeros
+from ..._runtime.cuda import (
+    RUN,
+    cuda,
+    divide,
+    grid_range,
+    lane_range,
+    launch_flat,
+    launch_warps,
+    load_runs,
+    store_runs,
+    warp_range,
+)
 from .formulas import bag_maximum, divisor, mean_without_overflow, weighted
 
 
 @cuda.jit
 def _look_up(ids: Array, table: Array, y: Array) -> None:
-    for item in grid_range(y.size):
-        p, j = item // y.shape[1], item % y.shape[1]
-        y[p, j] = table[ids[p], j]
+    runs = (y.shape[1] + RUN - 1) // RUN
+    for item in grid_range(len(y) * runs):
+        p, run = divide(item, runs)
+        at, count = run * RUN, min(RUN, y.shape[1] - run * RUN)
+        store_runs((y[p],), at, count, load_runs((table[ids[p]],), at, count, RUN))
 
 
 def look_up(ids: Array, table: Array, y: Array) -> None:
-    launch_flat(_look_up, y.size, ids, table, y)
+    launch_flat(_look_up, len(y) * ceil_div(y.shape[1], RUN), ids, table, y)
 
 
 @cuda.jit
@@ -72,7 +85,7 @@ def _first_keys(keys: Array, order: Array, bounds: Array, used: Array) -> None:
 
 def group_by_used_row(ids: Array, rows: int, padding: int, picks: Array, bounds: Array, used: Array) -> int:
     keys = sorted_keys(ids, rows, padding, picks)
-    is_bound, found = empty(bounds.shape, ids, np.int64), upload(np.zeros(1, np.int64), ids)
+    is_bound, found = empty(bounds.shape, ids, np.int64), zeros((1,), ids)
     launch_flat(_mark_bounds, bounds.size, keys, picks, rows, is_bound, found)
     argsort(is_bound, bounds, True)  # being stable, it brings the marked places to the front in order
     count = int(host(found)[0]) - 1

@@ -302,3 +302,9 @@ def score_with_cache(
     _score_with_cache.over(
         loss.size, 3 * logits.shape[1] + 8 * window + 256, logits, scores, words, window, mix, loss
     )
+
+
+@inline
+def least_rows(classes: int) -> int:
+    """Of a block of logits."""
+    return 64

@@ -289,3 +289,8 @@ def score_with_cache(
 ) -> None:
     team = team_for(max(logits.shape[1], window))
     team.launch(_cache_kernel(team), loss.size, logits, scores, words, window, 1 - mix, mix, loss)
+
+
+def least_rows(classes: int) -> int:
+    """Of a block of logits: enough to fill the GPU, within 2^27 logits."""
+    return max(64, min(2048, (1 << 27) // max(classes, 1)))

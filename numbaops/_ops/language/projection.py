@@ -42,7 +42,7 @@ device = backends(__name__)
 
 MOST_LOGITS = 1 << 23
 CACHED_LOGITS = 1 << 20  # a small vocabulary gets taller blocks, up to this size
-LEAST_ROWS, AMPLE_ROWS = 64, 256  # every block reads the whole weight, which this many rows pay for
+AMPLE_ROWS = 256  # every block reads the whole weight, which this many rows pay for
 
 
 class Problem(NamedTuple):
@@ -70,10 +70,10 @@ def _checked(x: Array, weight: Any, bias: Array | None, target: Array, ignore: i
 
 
 @inline(memoize=True)
-def _block_rows(rows: int, classes: int) -> int:
+def _block_rows(rows: int, classes: int, least: int) -> int:
     """The height of the fewest equal blocks that are small enough."""
     most = min(MOST_LOGITS // max(classes, 1), max(AMPLE_ROWS, CACHED_LOGITS // max(classes, 1)))
-    return ceil_div(max(rows, 1), ceil_div(max(rows, 1), max(most, LEAST_ROWS)))
+    return ceil_div(max(rows, 1), ceil_div(max(rows, 1), max(most, least)))
 
 
 @inline
@@ -87,7 +87,8 @@ def _sweep(
 ) -> Array:
     """Give each row's loss. With a `grad`, of one element or one per row, also write the gradients."""
     (rows, features), classes = job.x.shape, job.weight.shape[0]
-    height, losses, slopes = _block_rows(rows, classes), empty((rows,), job.x), empty((rows,), job.x)
+    height = _block_rows(rows, classes, device(job.x).least_rows(classes))
+    losses, slopes = empty((rows,), job.x), empty((rows,), job.x)
     all_logits, all_kept = empty((height, classes), job.x), empty((height, features), job.x)
     ones = full((1, height), 1, job.x)
     if grad is not None:

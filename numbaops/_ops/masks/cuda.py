@@ -1,17 +1,22 @@
 """Masks on a GPU."""
 
+import numpy as np
+
 from ..._lang import Array
+from ..._runtime import empty
 from ..._runtime.cuda import (
     block_max,
     block_min,
     block_range,
     cuda,
+    divide,
     grid_range,
     lane_id,
     lane_range,
     launch_blocks,
     launch_flat,
     launch_warps,
+    parts_to_fill,
     thread_range,
     unravel,
     warp_range,
@@ -23,19 +28,29 @@ FLOAT64_REASONS = dict.fromkeys(("_crop", "_paste"), "float32 keeps few digits o
 
 
 @cuda.jit
-def _bound(masks: Array, boxes: Array) -> None:
-    count, height, width = masks.shape
-    for n in block_range(count):
-        left, top, right, bottom = width, height, 0, 0
-        for pixel in thread_range(height * width):
-            row, column = pixel // width, pixel % width
+def _bound_bands(masks: Array, sides: Array) -> None:
+    (count, height, width), bands = masks.shape, sides.shape[1]
+    for item in block_range(count * bands):
+        (n, band), left, top, right, bottom = divide(item, bands), width, height, 0, 0
+        first = band * height // bands
+        for pixel in thread_range(((band + 1) * height // bands - first) * width):
+            row, column = divide(first * width + pixel, width)
             if masks[n, row, column]:
                 left, top = min(left, column), min(top, row)
                 right, bottom = max(right, column + 1), max(bottom, row + 1)
-        left, top, right, bottom = block_min(left), block_min(top), block_max(right), block_max(bottom)
-        if cuda.threadIdx.x == 0:
-            boxes[n, 0], boxes[n, 1] = min(left, right), min(top, bottom)
-            boxes[n, 2], boxes[n, 3] = right, bottom
+        found = block_min(left), block_min(top), block_max(right), block_max(bottom)
+        for side in thread_range(4):
+            sides[n, band, side] = found[side]
+
+
+@cuda.jit
+def _join_bands(sides: Array, boxes: Array) -> None:
+    for item in grid_range(2 * len(boxes)):
+        n, axis = divide(item, 2)
+        low, high = sides[n, 0, axis], sides[n, 0, axis + 2]
+        for band in range(1, sides.shape[1]):
+            low, high = min(low, sides[n, band, axis]), max(high, sides[n, band, axis + 2])
+        boxes[n, axis], boxes[n, axis + 2] = min(low, high), high
 
 
 @cuda.jit
@@ -79,7 +94,9 @@ def _paste(probs: Array, boxes: Array, threshold: float, masks: Array) -> None:
 
 
 def bound(masks: Array, boxes: Array) -> None:
-    launch_blocks(_bound, masks.shape[0], masks, boxes)
+    sides = empty((len(masks), parts_to_fill(len(masks)), 4), masks, np.int64)
+    launch_blocks(_bound_bands, sides.size // 4, masks, sides)
+    launch_flat(_join_bands, 2 * len(masks), sides, boxes)
 
 
 def pack(masks: Array, words: Array) -> None:

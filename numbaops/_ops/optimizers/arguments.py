@@ -151,5 +151,5 @@ def _described(groups: list[_Group], roles: int) -> Table:
     if not groups or type(params[0]) is ndarray:
         return Table(entries, blocks, np.empty(1, dtype), arrays, staged)
     return Table(
-        gpu().upload(entries, params[0]), blocks, empty((1,), params[0], dtype), tuple(arrays), staged
+        gpu().constant(entries, params[0]), blocks, empty((1,), params[0], dtype), tuple(arrays), staged
     )

@@ -27,6 +27,8 @@ from .table import (
     strided_address,
 )
 
+STACK_REASONS = {"measure_each": "a few totals, which a loop with barriers fills once for each array"}
+
 
 @cuda.jit(device=True)
 def _address(entry: Array, index: int, model: Array) -> int:
@@ -50,10 +52,32 @@ def _value(entry: Array, index: int, model: Array) -> Number:
     return finish(total)
 
 
+@cuda.jit(device=True)
+def _nothing(entries: Array, index: int, model: Array) -> tuple[Any, Any]:
+    return (), ()
+
+
+@functools.cache
+def _reader(roles: tuple[int, ...]) -> Any:
+    """Make the function that gives an element's values in these roles, and views of them.
+
+    A loop over the roles would be too long to be unrolled, and would keep both on the stack.
+    """
+    role, read_rest = roles[0], _reader(roles[1:]) if roles[1:] else _nothing
+
+    @cuda.jit(device=True, forceinline=True)
+    def read(entries: Array, index: int, model: Array) -> tuple[Any, Any]:
+        values, views = read_rest(entries, index, model)
+        view = array_at(_address(entries[role], index, model), 1, model)
+        return (_value(entries[role], index, model),) + values, (view,) + views
+
+    return read
+
+
 @functools.cache
 def _sweeper(sweep: UpdatePass) -> Any:
     roles, apply, sums, _ = sweep
-    width = len(roles)
+    read = _reader(roles)
 
     @cuda.jit
     def sweep_blocks(
@@ -64,11 +88,7 @@ def _sweeper(sweep: UpdatePass) -> Any:
             a, start, count = locate(entries, block)
             scale, totals = scale_of(scales, a), repeated(zero, sums)
             for i in thread_range(count):
-                old, views = repeated(zero, width), repeated(array_at(start, 0, model), width)
-                for k in range(width):
-                    entry = entries[a, roles[k]]
-                    old = replaced(old, k, _value(entry, start + i, model))
-                    views = replaced(views, k, array_at(_address(entry, start + i, model), 1, model))
+                old, views = read(entries[a], start + i, model)
                 values, terms = apply(old, scale, settings)
                 write_state(views, 0, values)
                 totals = add_states(totals, terms)

@@ -1,12 +1,24 @@
-"""The RoI ops on a GPU: a thread per output, and in the backward a thread per input.
+"""The RoI ops on a GPU: a thread per output, and in the backward a block per plane of the input.
 
-The backward gathers from the RoIs in their order, so it needs no atomics and repeats its bits.
+That block takes the RoIs in their order, with a thread for each pixel under one. So it needs no atomics, and
+repeats its bits.
 """
+
+from typing import Any
 
 import numpy as np
 
 from ..._lang import Array, Number, formula, like, select, update_argmax
-from ..._runtime.cuda import cuda, grid_range, launch_flat, unravel
+from ..._runtime.cuda import (
+    block_range,
+    cuda,
+    divide,
+    grid_range,
+    launch_blocks,
+    launch_flat,
+    thread_range,
+    unravel,
+)
 from .._shared.boxes import mix
 from .taps import (
     LARGEST_PIXEL,
@@ -88,37 +100,64 @@ def _share_in(sample: tuple[Number, ...], pixel: Number) -> Number:
     return select(pixel == low, 1.0 - share, select(pixel == high, share, 0.0))
 
 
+@cuda.jit(device=True)
+def _extent(taps: RoiTaps, line: int, bins: range, size: int) -> tuple[int, int]:
+    """The first pixel that these `bins` may read, and how many from there."""
+    low, high = size, 0
+    for i in bins:
+        first, end = taps.starts[line, i], taps.starts[line, i + 1]
+        if first < end:
+            low, high = min(low, taps.pixels[line, first]), max(high, taps.pixels[line, end - 1] + 2)
+    return low, max(min(high, size) - low, 0)
+
+
+@cuda.jit(device=True)
+def _share(grad: Number, layout: RoiLayout, taps: RoiTaps, winner: int, at: Any, pixel: Any) -> Number:
+    """What a pixel gets of the gradient of the bin `at` a RoI, row and column."""
+    (k, i, j), (row, column) = at, pixel
+    if layout.pooling == WEIGHTED_SUM:
+        t, u = _tap_at(taps, 2 * k, i, row), _tap_at(taps, 2 * k + 1, j, column)
+        if t >= 0 and u >= 0:
+            return grad * taps.weights[2 * k, t] * taps.weights[2 * k + 1, u]
+    elif layout.pooling == LARGEST_PIXEL:
+        return select(winner == row * layout.width + column, grad, 0.0)
+    else:
+        t, u = winning_taps(taps, k, i, j, winner)
+        if t != NO_WINNER:
+            down = _share_in(sample_at(taps, 2 * k, t), row)
+            return grad * down * _share_in(sample_at(taps, 2 * k + 1, u), column)
+    return like(0, grad)
+
+
 @cuda.jit
 def _unpool(grad: Array, rois: Array, layout: RoiLayout, taps: RoiTaps, winners: Array, dx: Array) -> None:
-    _, channels, positions, pixels = dx.shape
-    for element in grid_range(dx.size):
-        plane, pixel = element // pixels, element % pixels
-        n, c, position = unravel(plane, channels, positions)
-        row, column, total = pixel // layout.width, pixel % layout.width, like(0, dx)
+    images, channels, positions, pixels = dx.shape
+    for item in block_range(images * channels * positions):
+        n, c, position = unravel(item, channels, positions)
+        plane = dx[n, c, position]
         rows = bins_of(position // layout.groups, layout.groups, layout.rows)
         columns = bins_of(position % layout.groups, layout.groups, layout.columns)
+        for pixel in thread_range(pixels):
+            plane[pixel] = 0
         for k in range(rois.shape[0]):
             if np.int64(rois[k, 0]) != n:
                 continue
-            for i in rows:
-                if not _reaches(taps, 2 * k, i, row):
-                    continue
-                for j in columns:
-                    if not _reaches(taps, 2 * k + 1, j, column):
+            cuda.syncthreads()
+            top, height = _extent(taps, 2 * k, rows, pixels // layout.width)
+            left, width = _extent(taps, 2 * k + 1, columns, layout.width)
+            for index in thread_range(height * width):
+                down, across = divide(index, width)
+                row, column = top + down, left + across
+                total = plane[row * layout.width + column]
+                for i in rows:
+                    if not _reaches(taps, 2 * k, i, row):
                         continue
-                    output = ((k * channels + c) * layout.rows + i) * layout.columns + j
-                    if layout.pooling == WEIGHTED_SUM:
-                        t, u = _tap_at(taps, 2 * k, i, row), _tap_at(taps, 2 * k + 1, j, column)
-                        if t >= 0 and u >= 0:
-                            total += grad[output] * taps.weights[2 * k, t] * taps.weights[2 * k + 1, u]
-                    elif layout.pooling == LARGEST_PIXEL:
-                        total += select(winners[output] == pixel, grad[output], 0.0)
-                    else:
-                        t, u = winning_taps(taps, k, i, j, winners[output])
-                        if t != NO_WINNER:
-                            down = _share_in(sample_at(taps, 2 * k, t), row)
-                            total += grad[output] * down * _share_in(sample_at(taps, 2 * k + 1, u), column)
-        dx[n, c, position, pixel] = total
+                    for j in columns:
+                        if _reaches(taps, 2 * k + 1, j, column):
+                            output = ((k * channels + c) * layout.rows + i) * layout.columns + j
+                            winner = NO_WINNER if layout.pooling == WEIGHTED_SUM else winners[output]
+                            total += _share(grad[output], layout, taps, winner, (k, i, j), (row, column))
+                plane[row * layout.width + column] = total
 
 
 def tabulate(rois: Array, binning: Binning, layout: RoiLayout, taps: RoiTaps) -> None:
@@ -131,4 +170,5 @@ def pool(x: Array, rois: Array, layout: RoiLayout, taps: RoiTaps, y: Array, winn
 
 
 def unpool(grad: Array, rois: Array, layout: RoiLayout, taps: RoiTaps, winners: Array, dx: Array) -> None:
-    launch_flat(_unpool, dx.size, grad.ravel(), rois, layout, taps, winners.ravel(), dx)
+    planes = dx.size and dx.size // dx.shape[3]
+    launch_blocks(_unpool, planes, grad.ravel(), rois, layout, taps, winners.ravel(), dx, threads=128)

@@ -1,14 +1,17 @@
 """Launches, transfers and collectives on a GPU. Importing this imports numba-cuda.
 
-Families import these names from here, and never from the modules behind them.
+Other layers import these names from here, and never from the modules behind them.
 """
 
+from ..memory import OTHER_POOLS
+from . import blas
 from .collectives import (
     ALL_LANES,
     block_max,
     block_min,
     block_range,
     block_sum,
+    divide,
     grid_range,
     lane_id,
     lane_range,
@@ -19,20 +22,27 @@ from .collectives import (
     warp_range,
     warp_sum,
 )
+from .compiler import cuda
 from .copying import assign, astype, download, duplicate, fill
-from .runtime import (
+from .driver import describe_device, gpu_count, gpu_holding
+from .graphs import Graphs
+from .launching import (
     BLOCK,
     WARP,
-    allocate,
-    cuda,
-    describe_device,
-    export,
+    Check,
     launch,
     launch_blocks,
     launch_flat,
     launch_warps,
-    to_device,
-    upload,
-    uses_cupy,
+    outcome,
+    parts_to_fill,
+    word_at,
 )
-from .teams import THREAD, Team, team_for
+from .places import allocator_for, place_at, place_of
+from .plans import ALIGNMENT, NeedsAddresses, Plan, Recording, in_order, other_streams, recording
+from .runs import RUN, load_runs, store_runs
+from .teams import BLOCK_TEAM, THREAD, WARP_TEAM, Team, team_for
+from .tensor_cores import FORMATS, QUAD, STEP, allows_tf32, finish_copies, format_for, start_copy
+from .transfers import allocate, constant, export, exporter, release_memory, to_device, upload, wait_for
+
+OTHER_POOLS.append(release_memory)

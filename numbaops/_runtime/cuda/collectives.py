@@ -10,7 +10,8 @@ import numpy as np
 
 from ..._lang.primitives import add, maximum, minimum
 from ..._lang.tracing import Formula, Number
-from .runtime import WARP, cuda
+from .compiler import cuda
+from .launching import WARP
 
 ALL_LANES = 0xFFFFFFFF
 
@@ -52,10 +53,21 @@ def thread_range(n: int) -> range:
 
 
 @cuda.jit(device=True)
+def divide(a: int, b: int) -> tuple[Any, Any]:
+    """`divmod` of numbers that are not negative: in 32 bits where they fit, which is several times faster."""
+    if (a | b) >> 32:
+        quotient = np.int64(np.uint64(a) // np.uint64(b))
+    else:
+        quotient = np.int64(np.uint32(a) // np.uint32(b))
+    return quotient, a - quotient * b
+
+
+@cuda.jit(device=True)
 def unravel(item: int, height: int, width: int) -> tuple[int, int, int]:
     """The plane, row and column of `item`, counted in C order."""
-    line = item // width
-    return line // height, line % height, item % width
+    line, column = divide(item, width)
+    plane, row = divide(line, height)
+    return plane, row, column
 
 
 def warp_reducer(combine: Formula) -> Any:

@@ -1,30 +1,19 @@
 """Copies and fills on the device, for any strides, rank and real dtype."""
 
-import functools
 from typing import Any
 
 import numpy as np
-from numba import types
 
-from ..._compiler.halves import Half, element_type, is_half, is_real
-from ..._lang.tracing import Formula, Number, formula
+from ..._compiler.halves import is_real
+from ..._lang.primitives import identity
 from ..device_array import DeviceArray, OnGpu
-from .collectives import grid_range
-from .runtime import allocate, cuda, download_contiguous, launch_flat, upload
+from .collectives import divide, grid_range
+from .compiler import cuda
+from .launching import launch_flat
+from .transfers import allocate, constant, download_contiguous
 
 _RANK_STEP = 4
 """Ranks above 1 are padded to a multiple of this, to keep specialisations few."""
-
-
-@formula
-def _unchanged(x: Number) -> Number:
-    return x
-
-
-@functools.cache
-def _conversions(half: Half) -> tuple[Formula, Formula]:
-    """From its bits and to them. Kernels hold half-precision arrays as uint16."""
-    return formula(lambda bits: half.widen(bits)), formula(lambda x: x.astype(half).view(types.uint16))
 
 
 @cuda.jit(device=True)
@@ -32,21 +21,16 @@ def _offset(index: int, shape: Any, layout: Any) -> int:
     """Where the element at `index`, in C order, lies in a span."""
     offset, steps = layout
     for axis in range(len(shape) - 1, 0, -1):
-        outer = index // shape[axis]
-        offset += (index - outer * shape[axis]) * steps[axis]
-        index = outer
+        index, coordinate = divide(index, shape[axis])
+        offset += coordinate * steps[axis]
     return offset + index * steps[0]
 
 
-@functools.cache
-def _copy_kernel(decode: Formula, encode: Formula) -> Any:
-    @cuda.jit
-    def copy(n: int, shape: Any, target: Any, target_layout: Any, source: Any, source_layout: Any) -> None:
-        for i in grid_range(n):
-            value = decode(source[_offset(i, shape, source_layout)])
-            target[_offset(i, shape, target_layout)] = encode(value)
-
-    return copy
+@cuda.jit
+def _copy(n: int, shape: Any, target: Any, target_layout: Any, source: Any, source_layout: Any) -> None:
+    """The formula widens half precision, which converts to nothing but float32."""
+    for i in grid_range(n):
+        target[_offset(i, shape, target_layout)] = identity(source[_offset(i, shape, source_layout)])
 
 
 @cuda.jit
@@ -60,7 +44,7 @@ def fill(target: DeviceArray, value: Any) -> None:
     _check_target(target)
     element = np.array(value, target.dtype)
     if not target.flags.aligned:
-        assign(target, upload(element, target))
+        assign(target, constant(element, target))
     elif target.size:
         target = _as_unsigned(target)
         launch_flat(_fill, target.size, target.size, *_spans(target), element.view(target.dtype)[()])
@@ -105,14 +89,9 @@ def download(array: DeviceArray) -> np.ndarray:
 
 
 def _convert(target: DeviceArray, source: DeviceArray) -> None:
-    decode = encode = _unchanged
     if source.dtype == target.dtype:
         source, target = _as_unsigned(source), _as_unsigned(target)
-    if is_half(source.dtype):
-        source, decode = _as_unsigned(source), _conversions(element_type(source.dtype))[0]
-    if is_half(target.dtype):
-        target, encode = _as_unsigned(target), _conversions(element_type(target.dtype))[1]
-    launch_flat(_copy_kernel(decode, encode), target.size, target.size, *_spans(target, source))
+    launch_flat(_copy, target.size, target.size, *_spans(target, source))
 
 
 def _spans(*arrays: DeviceArray) -> list[Any]:

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..._lang.tracing import Number
 from . import collectives
-from .runtime import cuda, launch_blocks, launch_flat, launch_warps
+from .compiler import cuda
+from .launching import launch_blocks, launch_flat, launch_warps
 
 
 class Team(NamedTuple):
@@ -34,10 +35,10 @@ def _own(value: Number) -> Number:
 
 
 THREAD = Team(collectives.grid_range, _whole, _own, _own, launch_flat)
-WARP = Team(
+WARP_TEAM = Team(
     collectives.warp_range, collectives.lane_range, collectives.warp_sum, collectives.warp_max, launch_warps
 )
-BLOCK = Team(
+BLOCK_TEAM = Team(
     collectives.block_range,
     collectives.thread_range,
     collectives.block_sum,
@@ -50,4 +51,4 @@ def team_for(length: int, inner: int = 1) -> Team:
     """The team whose loads coalesce: neighbouring threads take neighbouring lines, or share one."""
     if inner >= 16 or length <= 8:
         return THREAD
-    return WARP if length <= 2048 else BLOCK
+    return WARP_TEAM if length <= 2048 else BLOCK_TEAM

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...._lang import Array, Number, finish, like, mean_of_halved, scalar_sum
-from ...._runtime.cuda import Team, cuda, team_for, unravel, upload
+from ...._runtime.cuda import Team, constant, cuda, team_for, unravel
 from .taps import Taps, tap_weight
 
 _weight = cuda.jit(device=True)(tap_weight)
@@ -42,7 +42,7 @@ def _kernel(team: Team) -> Any:
 
 def _uploaded(taps: Taps, x: Array) -> Taps:
     tables = taps.bounds, taps.first_inputs, np.asarray(taps.weights, x.dtype)
-    bounds, first_inputs, weights = (upload(table, x) for table in tables)
+    bounds, first_inputs, weights = (constant(table, x) for table in tables)
     return Taps(bounds, first_inputs, weights, taps.transposed, taps.width)
 
 
