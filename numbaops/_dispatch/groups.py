@@ -15,26 +15,24 @@ def flattened(arguments: dict[str, Any]) -> tuple[list[str], dict[str, list[Any]
     argument is left out, as `grad` gives it no gradient. A None in ``rows`` stands for all below it.
     """
     names = list(arguments)
-    paths: list[str] = []
-    found: list[Any] = []
+    found: list[tuple[str, Any]] = []
+    _walk(names, "", tuple(arguments.values()), found)
+    columns = {name: [parts[k] for _, parts in found] for k, name in enumerate(names)}
+    return [path for path, _ in found], columns
 
-    def walk(path: str, parts: Any) -> None:
-        first = parts[0]
-        if (model := _members(first)) is not None:
-            columns = [_matched(name, x, names[0], first, model, path) for name, x in zip(names, parts)]
-            is_named = _sort(first) == "dataclass"
-            for key, members in zip(model, zip(*columns)):
-                walk(f"{path}.{key}" if is_named else f"{path}[{key!r}]", members)
-        elif first is not None or not path:
-            for name, x in zip(names, parts):
-                if type(x) is not ndarray and _sort(x) in ("dict", "dataclass"):
-                    _refuse(name + path, x, names[0] + path, "an array")
-            paths.append(path)
-            found.append(parts)
 
-    walk("", tuple(arguments.values()))
-    del walk  # it refers to itself, and would keep the arrays until the next collection
-    return paths, {name: [parts[k] for parts in found] for k, name in enumerate(names)}
+def _walk(names: list[str], path: str, parts: Any, found: list[tuple[str, Any]]) -> None:
+    first = parts[0]
+    if (model := _members(first)) is not None:
+        columns = [_matched(name, x, names[0], first, model, path) for name, x in zip(names, parts)]
+        is_named = _sort(first) == "dataclass"
+        for key, members in zip(model, zip(*columns)):
+            _walk(names, f"{path}.{key}" if is_named else f"{path}[{key!r}]", members, found)
+    elif first is not None or not path:
+        for name, x in zip(names, parts):
+            if type(x) is not ndarray and _sort(x) in ("dict", "dataclass"):
+                _refuse(name + path, x, names[0] + path, "an array")
+        found.append((path, parts))
 
 
 def _sort(x: Any) -> str | None:

@@ -72,9 +72,9 @@ CALLS = {
     "`topk`": Call("topk", (single(16, 1000), 5), False),
     "`roi_align`": Call("roi_align", (single(1, 8, 24, 24), _rois(), (7, 7)), False),
     "`lstm_cell`": Call("lstm_cell", (MATRIX, single(128, 64))),
-    "`conv2d`": Call("conv2d", (single(1, 16, 16, 16), single(64, 16, 3, 3), None, 1, 1), False),
-    "`conv2d` in float16": Call("conv2d", (half(8, 16, 8, 8), half(64, 16, 3, 3), None, 1, 1), False),
-    "Attention in float16": Call("scaled_dot_product_attention", (half(1, 1, 128, 64),) * 3, False),
+    "`conv2d`": Call("conv2d", (single(1, 8, 8, 8), single(64, 8, 3, 3), None, 1, 1), False),
+    "`conv2d` in float16": Call("conv2d", (half(8, 8, 4, 4), half(64, 8, 3, 3), None, 1, 1), False),
+    "Attention in float16": Call("scaled_dot_product_attention", (half(1, 1, 64, 32),) * 3, False),
 }
 
 
@@ -119,7 +119,7 @@ def figures(call):
         saving = getattr(nb, f"{call.op}_forward", None)
         backward = functools.partial(op.backward, **{"saved": saving(*arguments)[1]} if saving else {})
         found = _observed(backward, (grad, *arguments), 0)[1]
-    unread = _nbytes(arguments) * (call.op in ("sum", "cumsum", "avg_pool2d", "resize", "dropout"))
+    unread = _nbytes(arguments) * (call.op in ("sum", "cumsum", "avg_pool2d", "resize", "dropout", "topk"))
     unread += MATRIX.nbytes * (call.op == "embedding") + arguments[0].nbytes * (
         call.op == "max_pool2d" and bool(saving)
     )

@@ -9,15 +9,16 @@ from numba import types
 from numbaops._compiler.halves import BFLOAT16, FLOAT16
 from numbaops._compiler.system import address_of, array_at
 from numbaops._lang import formula
-from numbaops._runtime.cuda import FORMATS, cuda, finish_copies, start_copy
+from numbaops._runtime.cuda import FORMATS, cuda, finish_copies, load_runs, start_copy, store_runs
 
 from .machine import MAX_THREADS, WARP
 
 MOST_COPIES = 32
-_PENDING = np.zeros((MAX_THREADS, 1 + 2 * MOST_COPIES), np.int64)
+STATE = np.zeros(MAX_THREADS * (1 + 2 * MOST_COPIES + 3), np.int64)
+_PENDING = STATE[3 * MAX_THREADS :].reshape(MAX_THREADS, -1)
 """For each thread: how many copies it has started, and the two addresses of each."""
-_OFFERED = np.zeros((MAX_THREADS, 6), np.uint32)
-PENDING, OFFERED = _PENDING.ctypes.data, _OFFERED.ctypes.data
+PENDING, OFFERED = _PENDING.ctypes.data, STATE.ctypes.data
+"""At the second, each thread offers six words to its warp."""
 
 
 def _product(depth, element):
@@ -66,8 +67,7 @@ def _start_copy(tile, i, source, j, is_inside):
     target, origin = address_of(tile) + 4 * i, address_of(source) + 4 * j
     if target % 16 or origin % 16 or min(i, j) < 0 or i + 4 > tile.size or j + 4 > source.size:
         raise IndexError("a copy is misaligned or out of bounds")
-    poisoned = array_at(target, 4, np.uint32)
-    poisoned[0] = poisoned[1] = poisoned[2] = poisoned[3] = 0x7FFF7FFF
+    store_runs((array_at(target, 4, np.uint32),), 0, 4, ((0x7FFF7FFF, 0x7FFF7FFF, 0x7FFF7FFF, 0x7FFF7FFF),))
     pending[1 + 2 * pending[0]], pending[2 + 2 * pending[0]] = target, origin * is_inside
     pending[0] += 1
 
@@ -77,8 +77,10 @@ def _finish_copies():
     pending = array_at(PENDING + cuda.threadIdx.x * (8 + 16 * MOST_COPIES), 1 + 2 * MOST_COPIES, np.int64)
     for copy in range(pending[0]):
         target, origin = array_at(pending[1 + 2 * copy], 4, np.uint32), pending[2 + 2 * copy]
-        for k in range(4):
-            target[k] = array_at(origin, 4, np.uint32)[k] if origin else 0
+        if origin:
+            store_runs((target,), 0, 4, load_runs((array_at(origin, 4, np.uint32),), 0, 4, 4))
+        else:
+            store_runs((target,), 0, 4, ((0, 0, 0, 0),))
     pending[0] = 0
 
 

@@ -14,6 +14,7 @@ from llvmlite import ir
 
 from . import machine, standin
 from .machine import I64, WARP
+from .tensor_cores import STATE
 
 SECTOR, BANKS = 32, 32
 MOST_RECORDS = 1 << 23
@@ -45,14 +46,17 @@ def _emit_record(b, pointer, typ, is_store):
     def word(address, index=0):
         return b.gep(b.inttoptr(I64(address), I64.as_pointer()), [index if index else I64(0)])
 
-    count = b.add(_load(b, word(_log.ctypes.data)), I64(1))
-    _store(b, count, word(_log.ctypes.data))
+    address, count = b.ptrtoint(pointer, I64), b.add(_load(b, word(_log.ctypes.data)), I64(1))
+    is_kept = b.icmp_unsigned(
+        ">=", b.sub(address, I64(STATE.ctypes.data)), I64(STATE.nbytes)
+    )  # or overwritten
+    _store(b, b.select(is_kept, count, b.sub(count, I64(1))), word(_log.ctypes.data))
     row = b.shl(b.select(b.icmp_signed("<", count, I64(MOST_RECORDS)), count, I64(MOST_RECORDS)), I64(1))
     block, thread = (
         _load(b, word(machine.state.ctypes.data + 8 * k)) for k in (machine.BLOCK, machine.THREAD)
     )
     who = b.shl(b.or_(b.shl(block, I64(10)), thread), I64(32))
-    _store(b, b.ptrtoint(pointer, I64), word(_log.ctypes.data, row))
+    _store(b, address, word(_log.ctypes.data, row))
     _store(b, b.or_(who, I64(next(_sites) << 8 | is_store << 7 | size)), word(_log.ctypes.data + 8, row))
 
 

@@ -48,8 +48,14 @@ def test_a_long_group_is_shared_among_teams(monkeypatch, offset):
     check(nb.batch_norm, (3, 2, 5, 5 + bool(offset)), (2,), (2,), offset=offset)
 
 
-def test_a_scan_has_several_levels():
-    check(nb.cumsum, (2, 1100, 2), axis=1)
+def test_scans_have_several_levels():
+    check(nb.cumsum, (4200, 2), axis=0)
+    check(nb.logcumsumexp, (2, 1100, 2), axis=1)
+
+
+@pytest.mark.parametrize("shape", [(70, 9), (7, 300)])
+def test_a_team_sums_the_weights_gradient_over_several_rows(shape):
+    check(nb.layer_norm, shape, shape[1:], shape[1:])
 
 
 @pytest.mark.parametrize("size", [0, 256, 700])

@@ -6,10 +6,12 @@ An absent array arrives with size 0.
 import functools
 from typing import Any
 
+from ..._algorithms.reduce import add_states
 from ..._algorithms.reduce.planes import repeated
-from ..._lang import Array, Number, finish, formula, like, scalar_sum, select
+from ..._lang import Array, Number, finish, formula, identity, like, scalar_sum, select
 from ..._runtime import ceil_div, wide_empty
 from ..._runtime.cuda import (
+    BLOCK_TEAM,
     RUN,
     THREAD,
     Team,
@@ -18,6 +20,7 @@ from ..._runtime.cuda import (
     grid_range,
     launch_flat,
     load_runs,
+    parts_to_fill,
     store_runs,
     team_for,
 )
@@ -43,6 +46,11 @@ from .formulas import (
 
 BLOCK_ELEMENTS = 64  # a channel's elements in one partial sum of its gradients, unless a plane has more
 AMPLE_TEAMS, LEAST_PART = 512, 8192
+MOST_ROWS = 16  # that a team sums the parameters' gradients over
+
+ROWS, CHANNELS, ANY = range(3)
+"""A group is a row with a weight for each element, or has one weight of its own, or neither."""
+
 Run = tuple[Number, ...]
 
 _load_stats = cuda.jit(device=True)(formulas.load_stats)
@@ -56,31 +64,10 @@ def _stretch(at: GroupLayout) -> int:
 
 
 @cuda.jit(device=True)
-def _runs(at: GroupLayout, part: int, parts: int) -> tuple[int, int]:
-    """The first of a group's runs that is in this part, and their number. No run leaves its stretch."""
-    count = at.outer * at.inner // _stretch(at) * ((_stretch(at) + RUN - 1) // RUN)
-    return part * count // parts, (part + 1) * count // parts - part * count // parts
-
-
-@cuda.jit(device=True)
-def _locate(at: GroupLayout, group: int, run: int) -> tuple[int, int]:
-    """Where a run starts in the flat input, and its length."""
-    stretch, run = divide(run, (_stretch(at) + RUN - 1) // RUN)
-    (sample, own), (row, k) = divide(group, at.groups), divide(stretch * _stretch(at) + run * RUN, at.inner)
-    return ((sample * at.outer + row) * at.groups + own) * at.inner + k, min(RUN, _stretch(at) - run * RUN)
-
-
-@formula
-def _widened(run: Run) -> Run:
-    return run
-
-
-@cuda.jit(device=True)
-def _parameters(values: Array, at: GroupLayout, position: int, count: int, default: float) -> Run:
+def _parameters(values: Array, at: GroupLayout, channel: int, count: int, default: float) -> Run:
     if not values.size:
         return repeated(like(default, values), RUN)
-    channel = divide(divide(position, at.run)[0], at.channels)[1]
-    return _widened(load_runs((values,), channel, count if at.run == 1 else 1, RUN)[0])
+    return identity(load_runs((values,), channel, count if at.run == 1 else 1, RUN)[0])
 
 
 def _total(terms: list[Number], count: Number) -> Number:
@@ -110,10 +97,48 @@ def _gradients(grads: Run, xs: Run, weights: Run, constants: Standard, slopes: S
     return tuple(input_gradient(dz, standardized(x, constants), slopes, rule) for dz, x in pairs)
 
 
+@formula
+def _parameter_terms(grads: Run, xs: Run, constants: Standard) -> tuple[Run, Run]:
+    return tuple(grad * standardized(x, constants) for grad, x in zip(grads, xs)), grads
+
+
+@cuda.jit(device=True)
+def _add_to_partials(partials: Array, band: int, k: int, count: int, is_first: bool, terms: Any) -> None:
+    lines = partials[0, band], partials[1, band]
+    if not is_first:
+        earlier = load_runs(lines, k, count, RUN)
+        terms = add_states(earlier[0], terms[0]), add_states(earlier[1], terms[1])
+    store_runs(lines, k, count, terms)
+
+
 @functools.cache
-def _group_kernels(team: Team) -> tuple[Any, Any]:
+def _group_kernels(team: Team, form: int) -> tuple[Any, Any]:
     """`sums` is ``(2, groups, parts)``. With several parts, a launch that is not `final` fills it first."""
-    items, share, team_sum, _, _ = team
+    (items, share, team_sum, _, _), by_rows, by_channels = team, form == ROWS, form == CHANNELS
+
+    @cuda.jit(device=True)
+    def runs_of(at: GroupLayout, part: int, parts: int) -> tuple[int, int]:
+        """The first of a group's runs that is in this part, and their number. No run leaves its stretch."""
+        stretches = 1 if by_rows else at.outer if by_channels else at.outer * at.inner // _stretch(at)
+        count = stretches * ((_stretch(at) + RUN - 1) // RUN)
+        first = divide(part * count, parts)[0]
+        return first, divide((part + 1) * count, parts)[0] - first
+
+    @cuda.jit(device=True)
+    def locate(at: GroupLayout, group: int, run: int) -> tuple[int, int, int]:
+        """Where a run starts in the flat input, its length, and its first channel."""
+        if by_rows:
+            return group * at.inner + run * RUN, min(RUN, at.inner - run * RUN), run * RUN
+        stretch, run = divide(run, (_stretch(at) + RUN - 1) // RUN)
+        count = min(RUN, _stretch(at) - run * RUN)
+        if by_channels:
+            return (stretch * at.groups + group) * at.inner + run * RUN, count, group
+        (sample, own), (row, k) = (
+            divide(group, at.groups),
+            divide(stretch * _stretch(at) + run * RUN, at.inner),
+        )
+        position = ((sample * at.outer + row) * at.groups + own) * at.inner + k
+        return position, count, divide(divide(position, at.run)[0], at.channels)[1]
 
     @cuda.jit(device=True)
     def of_parts(sums: Array, group: int) -> Run:
@@ -127,7 +152,7 @@ def _group_kernels(team: Team) -> tuple[Any, Any]:
     def moments(at: GroupLayout, x: Array, stats: Stats, group: int, runs: tuple[int, int]) -> Run:
         total, squares = scalar_sum(x), scalar_sum(x)
         for run in share(runs[1]):
-            e, count = _locate(at, group, runs[0] + run)
+            e, count, _ = locate(at, group, runs[0] + run)
             terms = _moment_terms(load_runs((x,), e, count, RUN)[0], count, stats)
             total += terms[0]
             squares += terms[1]
@@ -140,13 +165,13 @@ def _group_kernels(team: Team) -> tuple[Any, Any]:
         (x, weight, bias, y), (_, groups, parts) = arrays, sums.shape
         for item in items(groups * parts):
             group, part = divide(item, parts)
-            first, runs = _runs(at, part, parts)
+            first, runs = runs_of(at, part, parts)
             stats = _load_stats(saved, group) if rule.fixed else unmeasured(x)
             for attempt in range(0 if rule.fixed else ATTEMPTS):
                 if final and parts > 1 and attempt == 0:
                     own = of_parts(sums, group)
                 else:
-                    own = moments(at, x, stats, group, _runs(at, 0, 1) if final else (first, runs))
+                    own = moments(at, x, stats, group, runs_of(at, 0, 1) if final else (first, runs))
                 total, squares = team_sum(own[0]), team_sum(own[1])
                 for _ in share(not final):
                     sums[0, group, part], sums[1, group, part] = total, squares
@@ -157,40 +182,64 @@ def _group_kernels(team: Team) -> tuple[Any, Any]:
                 _store_stats(saved, group, stats)
             constants = standard(stats, rule)
             for run in share(runs if final and y.size else 0):
-                e, count = _locate(at, group, first + run)
-                weights, biases = _parameters(weight, at, e, count, 1.0), _parameters(bias, at, e, count, 0.0)
+                e, count, channel = locate(at, group, first + run)
+                weights, biases = (
+                    _parameters(weight, at, channel, count, 1.0),
+                    _parameters(bias, at, channel, count, 0.0),
+                )
                 store_runs(
                     (y,), e, count, (_outputs(load_runs((x,), e, count, RUN)[0], weights, biases, constants),)
                 )
 
     @cuda.jit
     def norm_backward(
-        at: GroupLayout, rule: Scaling, final: bool, arrays: Any, saved: Array, sums: Array
+        at: GroupLayout,
+        rule: Scaling,
+        final: bool,
+        arrays: Any,
+        saved: Array,
+        sums: Array,
+        band: int,
+        partials: Array,
     ) -> None:
+        """A team takes a `band` of rows. It also sums the parameters' gradients, if there are `partials`."""
         (grad, x, dx, weight), (_, groups, parts) = arrays, sums.shape
-        for item in items(groups * parts):
-            group, part = divide(item, parts)
-            (first, runs), stats = _runs(at, part, parts), _load_stats(saved, group)
-            constants, dz_sum, dz_z_sum = standard(stats, rule), scalar_sum(x), scalar_sum(x)
-            is_summed = final and parts > 1 and not rule.fixed
-            for run in share(0 if rule.fixed or is_summed else runs):
-                e, count = _locate(at, group, first + run)
-                grads, xs = load_runs((grad, x), e, count, RUN)
-                terms = _slope_terms(grads, xs, _parameters(weight, at, e, count, 1.0), count, constants)
-                dz_sum += terms[0]
-                dz_z_sum += terms[1]
-            own = of_parts(sums, group) if is_summed else (finish(dz_sum), finish(dz_z_sum))
-            totals = team_sum(own[0]), team_sum(own[1])
-            for _ in share(not final):
-                sums[0, group, part], sums[1, group, part] = totals
-            slopes = slope(totals[0], totals[1], stats, rule)
-            for run in share(runs if final else 0):
-                e, count = _locate(at, group, first + run)
-                (grads, xs), weights = (
-                    load_runs((grad, x), e, count, RUN),
-                    _parameters(weight, at, e, count, 1.0),
-                )
-                store_runs((dx,), e, count, (_gradients(grads, xs, weights, constants, slopes, rule),))
+        for item in items((groups + band - 1) // band * parts):
+            number, part = divide(item, parts)
+            first, runs = runs_of(at, part, parts)
+            for group in range(number * band, min(number * band + band, groups)):
+                stats, is_summed = _load_stats(saved, group), final and parts > 1 and not rule.fixed
+                constants = standard(stats, rule)
+                dz_sum = dz_z_sum = dweight = dbias = scalar_sum(x)
+                for run in share(0 if is_summed else runs):
+                    e, count, channel = locate(at, group, first + run)
+                    grads, xs = load_runs((grad, x), e, count, RUN)
+                    terms = _slope_terms(
+                        grads, xs, _parameters(weight, at, channel, count, 1.0), count, constants
+                    )
+                    dz_sum += terms[0]
+                    dz_z_sum += terms[1]
+                    if by_channels:
+                        terms = _slope_terms(grads, xs, repeated(like(1, x), RUN), count, constants)
+                        dbias += terms[0]
+                        dweight += terms[1]
+                own = of_parts(sums, group) if is_summed else (finish(dz_sum), finish(dz_z_sum))
+                totals = team_sum(own[0]), team_sum(own[1])
+                for _ in share(not final):
+                    sums[0, group, part], sums[1, group, part] = totals
+                if by_channels:
+                    found = team_sum(finish(dweight)), team_sum(finish(dbias))
+                    for _ in share(partials.size > 0 and not is_summed):
+                        partials[0, part, group], partials[1, part, group] = found
+                slopes = slope(totals[0], totals[1], stats, rule)
+                for run in share(runs if final else 0):
+                    e, count, channel = locate(at, group, first + run)
+                    grads, xs = load_runs((grad, x), e, count, RUN)
+                    weights = _parameters(weight, at, channel, count, 1.0)
+                    store_runs((dx,), e, count, (_gradients(grads, xs, weights, constants, slopes, rule),))
+                    if by_rows and partials.size:
+                        both = _parameter_terms(grads, xs, constants)
+                        _add_to_partials(partials, number, channel, count, group == number * band, both)
 
     return norm_forward, norm_backward
 
@@ -241,29 +290,52 @@ def _team(at: GroupLayout) -> Team:
     return team_for(size)
 
 
-def _by_groups(which: int, at: GroupLayout, rule: Scaling, arrays: tuple[Array, ...], saved: Array) -> None:
-    team, groups = _team(at), at.batch * at.groups
-    parts = max(1, min(AMPLE_TEAMS // groups, at.outer * at.inner // LEAST_PART))
-    sums, arrays = wide_empty((2, groups, parts), saved), tuple(x.ravel() for x in arrays)
-    for final in (False, True) if parts > 1 and not rule.fixed else (True,):
-        team.launch(_group_kernels(team)[which], groups * parts, at, rule, final, arrays, saved, sums)
+def _form(at: GroupLayout) -> int:
+    if at.outer == at.run == 1 and at.inner == at.channels:
+        return ROWS
+    return CHANNELS if at.batch == 1 and at.groups == at.channels and at.run == at.inner else ANY
+
+
+def _parts(at: GroupLayout) -> int:
+    return max(1, min(AMPLE_TEAMS // (at.batch * at.groups), at.outer * at.inner // LEAST_PART))
+
+
+def _passes(at: GroupLayout, rule: Scaling) -> tuple[bool, ...]:
+    return (False, True) if _parts(at) > 1 and not rule.fixed else (True,)
 
 
 def forward(
     at: GroupLayout, rule: Scaling, x: Array, weight: Array, bias: Array, saved: Array, y: Array
 ) -> None:
-    _by_groups(0, at, rule, (x, weight, bias, y), saved)
+    team, arrays = _team(at), tuple(array.ravel() for array in (x, weight, bias, y))
+    sums = wide_empty((2, at.batch * at.groups, _parts(at)), x)
+    for final in _passes(at, rule):
+        team.launch(_group_kernels(team, _form(at))[0], sums.size // 2, at, rule, final, arrays, saved, sums)
 
 
 def backward(at: GroupLayout, rule: Scaling, known: bool, arrays: tuple[Array, ...], saved: Array) -> Array:
-    grad, x, dx, weight, bias = arrays
+    grad, x, dx, weight, bias = (array.ravel() for array in arrays)
     if not known:
-        forward(at, rule, x, weight, bias, saved, dx.ravel()[:0])
-    _by_groups(1, at, rule, (grad, x, dx, weight), saved)
+        forward(at, rule, x, weight, bias, saved, dx[:0])
+    form, groups, parts, channels = _form(at), at.batch * at.groups, _parts(at), max(weight.size, bias.size)
+    team, band = _team(at), 1
+    if form == ROWS and channels:
+        team = BLOCK_TEAM if at.inner > 256 else team
+        band = max(1, min(MOST_ROWS, groups // parts_to_fill(1) // (1 if team is BLOCK_TEAM else 8)))
+    sums, bands = wide_empty((2, groups, parts), x), ceil_div(groups, band)
+    partials = wide_empty((2, {ROWS: bands, CHANNELS: parts, ANY: 0}[form], channels), x)
+    for final in _passes(at, rule):
+        operands = (grad, x, dx, weight), saved, sums, band, partials
+        team.launch(_group_kernels(team, form)[1], bands * parts, at, rule, final, *operands)
+    return _parameter_partials(at, rule, grad, x, saved, channels) if form == ANY else partials
 
+
+def _parameter_partials(
+    at: GroupLayout, rule: Scaling, grad: Array, x: Array, saved: Array, channels: int
+) -> Array:
     shape = x.size // (at.channels * at.run), at.channels, at.run
     team, block_rows = team_for(at.run), ceil_div(BLOCK_ELEMENTS, at.run)
-    partials = wide_empty((2, ceil_div(shape[0], block_rows), max(weight.size, bias.size)), x)
+    partials = wide_empty((2, ceil_div(shape[0], block_rows), channels), x)
     operands = grad.reshape(shape), x.reshape(shape), saved, partials, block_rows
     team.launch(_parameter_kernel(team), partials.size // 2, at, rule, *operands)
     return partials

@@ -1,7 +1,7 @@
 """Running sums and the gradient of an extreme, on a GPU. The reductions themselves are reducers."""
 
 from ..._lang import Array, like, sign
-from ..._runtime import Shape
+from ..._runtime import Shape, ceil_div, empty
 from ..._runtime.cuda import (
     ALL_LANES,
     THREAD,
@@ -12,9 +12,13 @@ from ..._runtime.cuda import (
     launch_flat,
     launch_warps,
     team_for,
+    unravel,
     warp_range,
 )
 from .formulas import carried, index_within, renormalized
+
+AMPLE_WARPS, LEAST_CHUNK = 2048, 2048
+"""The totals of a line's chunks then make one chunk."""
 
 
 @cuda.jit
@@ -31,12 +35,13 @@ def _accumulate_by_threads(reverse: bool, x: Array, y: Array) -> None:
 
 
 @cuda.jit
-def _accumulate_by_warps(reverse: bool, x: Array, y: Array) -> None:
-    outer, length, inner = x.shape
-    for line in warp_range(outer * inner):
-        o, i = line // inner, line % inner
-        high = low = like(0, x)
-        for start in range(0, length, WARP):
+def _accumulate_by_warps(reverse: bool, chunk: int, x: Array, totals: Array, y: Array) -> None:
+    """A warp for each chunk. With an empty `y` it writes their `totals`, and else reads their running sums."""
+    (_, length, inner), chunks = x.shape, totals.shape[1]
+    for item in warp_range(totals.size):
+        o, part, i = unravel(item, chunks, inner)
+        high, low = totals[o, part - 1, i] if y.size and part else like(0, x), like(0, x)
+        for start in range(part * chunk, min((part + 1) * chunk, length), WARP):
             step = start + lane_id()
             k = length - 1 - step if reverse else step
             total = x[o, k, i] if step < length else like(0, x)
@@ -44,18 +49,25 @@ def _accumulate_by_warps(reverse: bool, x: Array, y: Array) -> None:
                 earlier = cuda.shfl_up_sync(ALL_LANES, total, 1 << level)
                 if lane_id() >= 1 << level:
                     total += earlier
-            if step < length:
+            if step < length and y.size:
                 y[o, k, i] = high + (low + total)
             high, low = carried(high, low, cuda.shfl_sync(ALL_LANES, total, WARP - 1))
             high, low = renormalized(high, low)
+        if lane_id() == 0 and not y.size:
+            totals[o, part, i] = high
 
 
 def accumulate(reverse: bool, x: Array, y: Array) -> None:
     outer, length, inner = x.shape
-    if team_for(length, inner) is THREAD:
-        launch_flat(_accumulate_by_threads, outer * inner, reverse, x, y)
-    else:
-        launch_warps(_accumulate_by_warps, outer * inner, reverse, x, y)
+    most_chunks = max(1, min(AMPLE_WARPS // max(outer * inner, 1), length // LEAST_CHUNK))
+    if team_for(length, inner) is THREAD and most_chunks == 1:
+        return launch_flat(_accumulate_by_threads, outer * inner, reverse, x, y)
+    chunk = ceil_div(length, most_chunks * WARP) * WARP
+    totals = empty((outer, ceil_div(length, chunk), inner), x)
+    if most_chunks > 1:
+        launch_warps(_accumulate_by_warps, totals.size, reverse, chunk, x, totals, y[:0])
+        accumulate(False, totals, totals)
+    launch_warps(_accumulate_by_warps, totals.size, reverse, chunk, x, totals, y)
 
 
 @cuda.jit
