@@ -72,7 +72,7 @@ CALLS = {
     "`topk`": Call("topk", (single(16, 1000), 5), False),
     "`roi_align`": Call("roi_align", (single(1, 8, 24, 24), _rois(), (7, 7)), False),
     "`lstm_cell`": Call("lstm_cell", (MATRIX, single(128, 64))),
-    "`conv2d`": Call("conv2d", (single(1, 8, 8, 8), single(64, 8, 3, 3), None, 1, 1), False),
+    "`conv2d`": Call("conv2d", (single(1, 16, 8, 8), single(32, 16, 3, 3), None, 1, 1), False),
     "`conv2d` in float16": Call("conv2d", (half(8, 8, 4, 4), half(64, 8, 3, 3), None, 1, 1), False),
     "Attention in float16": Call("scaled_dot_product_attention", (half(1, 1, 64, 32),) * 3, False),
 }

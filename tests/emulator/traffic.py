@@ -11,6 +11,7 @@ from unittest import mock
 
 import numpy as np
 from llvmlite import ir
+from numba.core import cgutils
 
 from . import machine, standin
 from .machine import I64, WARP
@@ -18,6 +19,7 @@ from .tensor_cores import STATE
 
 SECTOR, BANKS = 32, 32
 MOST_RECORDS = 1 << 23
+STACK_REACH = 1 << 16
 
 _log = np.zeros((1 + MOST_RECORDS, 2), np.int64)
 """The first row counts the others. Each has an address, and a tag: block, thread, site and size."""
@@ -47,9 +49,11 @@ def _emit_record(b, pointer, typ, is_store):
         return b.gep(b.inttoptr(I64(address), I64.as_pointer()), [index if index else I64(0)])
 
     address, count = b.ptrtoint(pointer, I64), b.add(_load(b, word(_log.ctypes.data)), I64(1))
-    is_kept = b.icmp_unsigned(
-        ">=", b.sub(address, I64(STATE.ctypes.data)), I64(STATE.nbytes)
-    )  # or overwritten
+    near_stack = b.sub(b.ptrtoint(cgutils.alloca_once(b, I64), I64), I64(STACK_REACH))
+    is_kept = b.and_(  # otherwise the next record overwrites it
+        b.icmp_unsigned(">=", b.sub(address, I64(STATE.ctypes.data)), I64(STATE.nbytes)),
+        b.icmp_unsigned(">=", b.sub(address, near_stack), I64(2 * STACK_REACH)),
+    )
     _store(b, b.select(is_kept, count, b.sub(count, I64(1))), word(_log.ctypes.data))
     row = b.shl(b.select(b.icmp_signed("<", count, I64(MOST_RECORDS)), count, I64(MOST_RECORDS)), I64(1))
     block, thread = (

@@ -23,7 +23,7 @@ from ..._algorithms.gemm.cuda_words import (
     right_words,
     word_at,
 )
-from ..._lang import Array, exp_nonpositive, inverse_total, is_finite, larger, like, lowest, view_as
+from ..._lang import Array, exp_nonpositive, inverse_total, is_finite, larger, like, lowest, select, view_as
 from ..._runtime import ceil_div
 from ..._runtime.cuda import (
     FORMATS,
@@ -149,7 +149,24 @@ def _kernel(name: str, role: int, words: int, caps: bool, drops: bool) -> Any:
                 add_product(sums, f, a, b)
 
     @cuda.jit(device=True, forceinline=True)
-    def weight_at(job: Job, mask: Array | None, at: Any, dot: Any, second_dot: Any) -> Any:
+    def placed(head: tuple[int, int], row: int, column: int) -> tuple[Any, ...]:
+        return head + ((np.int64(column), row) if by_keys else (row, np.int64(column)))
+
+    @cuda.jit(device=True)
+    def kept_bits(job: Job, head: tuple[int, int], row: int, left: int) -> int:
+        """Which of this lane's weights dropout keeps. In the other loops it would stop their unrolling."""
+        bits = 0
+        for k in range(4 * eighths):
+            at = placed(head, row + k // 2 % 2 * 8, left + k // 4 * 8 + k % 2)
+            bits |= (keep_at(job.rule, job.stats, job.keys, at) != like(0, job.stats)) << k
+        return bits
+
+    @cuda.jit(device=True, forceinline=True)
+    def keep_of(job: Job, bits: int, k: int) -> Any:
+        return select(bits >> k & 1 != 0, job.rule.keep_scale, 0.0) if drops else like(1, job.stats)
+
+    @cuda.jit(device=True, forceinline=True)
+    def weight_at(job: Job, mask: Array | None, at: Any, dot: Any, second_dot: Any, keep: Any) -> Any:
         """In the forward, the score."""
         (n, h, i, k), score, slope = at, dot * job.rule.scale, like(1, dot)
         if caps:
@@ -160,7 +177,6 @@ def _kernel(name: str, role: int, words: int, caps: bool, drops: bool) -> Any:
         query = (n * job.stats.shape[1] + h) * job.stats.shape[2] + i
         stats = view_as(job.stats, (job.stats.size,))
         weight = exp_nonpositive(score - word_at(stats, 2 * query)) * word_at(stats, 2 * query + 1)
-        keep = keep_at(job.rule, job.stats, job.keys, at) if drops else like(1, dot)
         if not has_second:
             return weight * keep
         return (
@@ -206,21 +222,15 @@ def _kernel(name: str, role: int, words: int, caps: bool, drops: bool) -> Any:
                 multiply(held, tiles, at + added_size, w)
                 if has_second:
                     multiply(second_held, tiles, at + added_size + streamed_size, dots)
+                left = number * width + pair
+                kept = kept_bits(job, (n, h), row, left) if drops else 0
                 for r in range(2):
                     peak, (low, high) = peaks[r], _columns(job, length, by_keys, row + 8 * r)
                     for k in range(2 * eighths):
-                        j, e, column = (
-                            k // 2,
-                            2 * r + k % 2,
-                            np.int32(number * width + k // 2 * 8 + pair + k % 2),
-                        )
+                        j, e, column = k // 2, 2 * r + k % 2, np.int32(left + k // 2 * 8 + k % 2)
                         if row + 8 * r < present and low <= column < high:
-                            place = (
-                                (n, h, np.int64(column), row + 8 * r)
-                                if by_keys
-                                else (n, h, row + 8 * r, np.int64(column))
-                            )
-                            w[j, e] = weight_at(job, mask, place, w[j, e], dots[j, e])
+                            place, keep = placed((n, h), row + 8 * r, column), keep_of(job, kept, 4 * j + e)
+                            w[j, e] = weight_at(job, mask, place, w[j, e], dots[j, e], keep)
                         else:
                             w[j, e] = like(-math.inf if is_forward else 0.0, y)
                         peak = larger(w[j, e] if is_forward else abs(w[j, e]), peak)
@@ -235,11 +245,11 @@ def _kernel(name: str, role: int, words: int, caps: bool, drops: bool) -> Any:
                     for f in range(2 * feature_eighths):
                         sums[f // 2, 2 * r + f % 2] *= shrink
                     for k in range(2 * eighths):
-                        j, e, column = k // 2, 2 * r + k % 2, number * width + k // 2 * 8 + pair + k % 2
+                        j, e = k // 2, 2 * r + k % 2
                         w[j, e] = exp_nonpositive(w[j, e] - peak) if is_forward else w[j, e] * inverse
                         totals[r] += w[j, e]
-                        if is_forward and drops:
-                            w[j, e] *= keep_at(job.rule, job.stats, job.keys, (n, h, row + 8 * r, column))
+                        if is_forward:
+                            w[j, e] *= keep_of(job, kept, 4 * j + e)
                 add_weighted(w, tiles, at, sums)
         cuda.syncthreads()
         exchange[cuda.threadIdx.x], exchange[THREADS + cuda.threadIdx.x] = totals[0], totals[1]

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from ..._lang import BLOCKS, TILE, Array, Formula, Stream, first_element, get, philox
+from ..._lang import BLOCKS, TILE, Array, Formula, Stream, first_element, get, like, philox
 from ..._runtime import ceil_div, reshaped
 from ..._runtime.cuda import cuda, grid_range, launch_flat
 
@@ -16,7 +16,7 @@ def _noise_kernel(draws: Formula, combine: Formula) -> Any:
             i = first_element(block)
             for draw in draws(philox(source, block), y):
                 if i < y.size:
-                    y[i] = combine(draw, get(a, i), get(b, i), options)
+                    y[i] = like(combine(draw, get(a, i), get(b, i), options), y)
                 i += BLOCKS
 
     return noise

@@ -36,7 +36,7 @@ def _accumulate_by_threads(reverse: bool, x: Array, y: Array) -> None:
 
 @cuda.jit
 def _accumulate_by_warps(reverse: bool, chunk: int, x: Array, totals: Array, y: Array) -> None:
-    """A warp for each chunk. With an empty `y` it writes their `totals`, and else reads their running sums."""
+    """A warp for each chunk. It writes their `totals` if `y` is empty, and else reads their running sums."""
     (_, length, inner), chunks = x.shape, totals.shape[1]
     for item in warp_range(totals.size):
         o, part, i = unravel(item, chunks, inner)
