@@ -7,7 +7,7 @@ import pytest
 
 import numbaops
 
-OPTIONAL = {"numba_cuda", "torch", "torchvision", "jax", "optax", "matplotlib", "mypy", "pyright"}
+OPTIONAL = {"numba_cuda", "cuda", "torch", "torchvision", "jax", "optax", "matplotlib", "mypy", "pyright"}
 OPTIONAL |= {"sklearn", "tqdm", "chardet", "PIL", "huggingface_hub", "safetensors", "dask", "distributed"}
 
 

@@ -2,8 +2,6 @@ import sys
 
 import pytest
 
-pytest.importorskip("numba_cuda")
-
 
 @pytest.fixture
 def libcuda(gpu, monkeypatch):

@@ -10,6 +10,8 @@ from numbaops.testing import assert_close
 
 from ..cases import normal
 
+pytestmark = pytest.mark.usefixtures("gpu")
+
 X, W = np.float32(normal(33, 20)), np.float32(normal(7, 20))
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from ..core import scripts
 
+pytest.importorskip("numba_cuda")
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="the idle driver is in C")
 
 SETUP = """

@@ -7,32 +7,47 @@ axis is reduced, and need no barrier.
 import functools
 from typing import Any
 
+from ..._lang import formula
 from ..._runtime.arrays import Shape
-from ..._runtime.cuda import cuda, grid_range, launch_flat
+from ..._runtime.cuda import RUN, cuda, divide, grid_range, launch_flat, load_runs
 from ..._runtime.shapes import ceil_div
 from .planes import Planes, read_state, write_state
 from .reducer import Reducer
 from .stages import Stage, around_run, shortened
 
-RUN, BLOCK = 8, 64
+SHORT, BLOCK = 8, 64
+"""The elements that are added one by one before a merge, and all those of a thread."""
+
+
+@formula
+def _by_element(runs: Any) -> Any:
+    return tuple(zip(*runs))
 
 
 @functools.cache
-def _kernel(reducer: Reducer) -> Any:
+def _kernel(reducer: Reducer, by_runs: bool) -> Any:
+    """`by_runs` suits lines of adjacent elements."""
     (blank, advance), merge, finish = reducer.formulas(), reducer.merge, reducer.finish
+    width = RUN if by_runs else 1
 
     @cuda.jit
     def reduce_stage(stage: Stage, source: Planes, target: Planes, parameter: Any) -> None:
-        line_size, stride = stage.length * stage.inner, stage.blocks * stage.inner
-        for item in grid_range(stage.outer * stride):
-            outer = item // stride
-            first, stop = item + outer * (line_size - stride), (outer + 1) * line_size
-            total = blank(target)
-            for start in range(first, stop, RUN * stride):
-                run, seen = blank(target), 0
-                for position in range(start, min(start + RUN * stride, stop), stride):
-                    run, seen = advance(run, read_state(source, position), seen, position), seen + 1
-                total = merge(total, run)
+        line_size, items = stage.length * stage.inner, stage.blocks * stage.inner
+        stride, reach = items * width, items * SHORT
+        for item in grid_range(stage.outer * items):
+            outer, own = divide(item, items)
+            total, stop = blank(target), (outer + 1) * line_size
+            for start in range(outer * line_size + own * width, stop, reach):
+                state, seen = blank(target), 0
+                for position in range(start, min(start + reach, stop), stride):
+                    if by_runs:
+                        elements = _by_element(load_runs(source, position, min(RUN, stop - position), RUN))
+                        for k in range(RUN):
+                            if position + k < stop:
+                                state, seen = advance(state, elements[k], seen, position + k), seen + 1
+                    else:
+                        state, seen = advance(state, read_state(source, position), seen, position), seen + 1
+                total = merge(total, state)
             if stage.last:
                 write_state(target, item, finish(total, parameter))
             else:
@@ -51,7 +66,8 @@ def plan(shape: Shape, kept: Shape, first: bool) -> tuple[Stage, Shape]:
 
 def reduce_elements(reducer: Reducer, stage: Stage, source: Planes, target: Planes, parameter: Any) -> None:
     source, target = (tuple(plane.ravel() for plane in planes) for planes in (source, target))
-    launch_flat(_kernel(reducer), target[0].size, stage, source, target, parameter)
+    by_runs = stage.inner == 1 and len(source) == 1 and stage.length >= BLOCK
+    launch_flat(_kernel(reducer, by_runs), target[0].size, stage, source, target, parameter)
 
 
 def reduce_states(reducer: Reducer, stage: Stage, source: Planes, target: Planes, parameter: Any) -> None:
