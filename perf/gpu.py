@@ -63,18 +63,18 @@ def _on_host(y: Any) -> Any:
 
 def measure(row: Row, libraries: list[str], dtype: str) -> tuple[dict[str, float], list[str]]:
     """Return each library's time, and what kept any from having one."""
-    calls, results, faults = {}, {}, []
+    calls, results, counts, faults = {}, {}, {}, []
     for library in libraries:
         if getattr(row, library) or (library == "torch_compile" and row.torch and row.mode != "step"):
             try:
                 calls[library] = _prepared(row, library, dtype)
                 results[library] = [summarize(_on_host(y)) for y in leaves(calls[library]())]
                 check_agreement(row if dtype == "float32" else _loosened(row), results)
+                counts[library] = 1 + int(ROUND_SECONDS / seconds_of(calls[library], 3))
             except Exception as error:  # the report names it
                 faults.append(f"{row.name}, {TITLES[library]}: {type(error).__name__}: {str(error)[:200]}")
                 calls.pop(library, None)
                 results.pop(library, None)
-    counts = {library: 1 + int(ROUND_SECONDS / seconds_of(call, 3)) for library, call in calls.items()}
     rounds = [[seconds_of(call, counts[library]) for library, call in calls.items()] for _ in range(ROUNDS)]
     return dict(zip(calls, map(statistics.median, zip(*rounds)))), faults
 

@@ -42,6 +42,7 @@ static int upload(void) { return !++counted.uploads; }
 static int wait_for(void) { return !++counted.waits; }
 static int launch(void) { counted.launches += !capturing; return 0; }
 static int launch_graph(void) { return !++counted.graphs; }
+static int is_capturing(void *stream, int *status) { return zero(status); }
 static int begin_capture(void) { return !++capturing; }
 static int end_capture(void *stream, uintptr_t *graph) { capturing--; return new_handle(graph); }
 static int milliseconds(float *elapsed) { return !(*elapsed = 1); }
@@ -74,6 +75,7 @@ static const struct { const char *name; void *entry; } entries[] = {
     {"cuFuncGetAttribute", of_kernel}, {"cuLaunchKernel", launch}, {"cuLaunchKernelEx", launch},
     {"cuStreamBeginCapture", begin_capture}, {"cuStreamEndCapture", end_capture},
     {"cuGraphInstantiateWithFlags", new_handle}, {"cuGraphLaunch", launch_graph},
+    {"cuStreamIsCapturing", is_capturing},
 };
 
 int cuGetProcAddress_v2(const char *wanted, void **entry, int version, uint64_t flags, int *status) {

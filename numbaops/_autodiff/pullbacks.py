@@ -7,7 +7,9 @@ import numpy as np
 
 from .._compiler.nested import children, map_leaves
 from .._dispatch.convert import is_masked
-from .libraries import NUMPY, library_of
+from .._runtime.arrays import gpu
+from .._runtime.device_array import DeviceArray
+from .libraries import CUDA, NUMPY, library_of
 from .mutable import read_all
 from .sweep import Totals, accumulate, as_value, sweep
 from .tape import Abstract, Tape, full, is_floating
@@ -21,6 +23,8 @@ def as_data(x: Any) -> Any:
         return x
     if type(x) is float:
         return np.float64(x)
+    if library_of(x) is CUDA and not hasattr(x, "__cuda_array_interface__"):  # it has only DLPack
+        return gpu().export(DeviceArray.wrap(x))
     return np.asarray(x) if library_of(x) is NUMPY and hasattr(x, "__array__") else x
 
 

@@ -10,12 +10,14 @@ from .._compiler.errors import Rejected
 from .._compiler.nested import leaves, map_leaves
 from .._runtime.arrays import SKIP, gpu
 from .._runtime.device_array import DeviceArray
+from .._runtime.memory import OTHER_POOLS
 from .._runtime.placeholders import NeedsValues
 
 MOST_CALLS = 2048
 
 _calls: dict[Any, "_Call"] = {}
 _changing = threading.Lock()
+OTHER_POOLS.append(lambda: _calls.clear())  # the plans hold tables and streams
 
 
 class _NoKey(Exception):
@@ -99,14 +101,10 @@ class _Call:
 def replayed(function: Any, arguments: dict[str, Any]) -> tuple[Any] | None:
     """The results of a call of a `Function`, in a tuple. None if it must take the general path."""
     arrays = _Arrays()
-    seeds = function.seeds and {
-        name: arguments[name] for name in function.seeds if arguments[name] is not None
-    }
+    seeds = {name: arguments[name] for name in function.seeds if arguments[name] is not None}
+    keyed = arguments | dict.fromkeys(seeds, 0) if seeds else arguments
     try:
-        key = (
-            function,
-            *map(arrays.key, (arguments | dict.fromkeys(seeds, 0) if seeds else arguments).values()),
-        )
+        key = function, *map(arrays.key, keyed.values())
     except (_NoKey, TypeError, ValueError, RuntimeError):  # the general path names what cannot be read
         return None
     addresses = arrays.addresses
@@ -148,6 +146,34 @@ def _remembered(key: Any, call: _Call) -> _Call:
     return call
 
 
+def _builder(
+    y: Any, recording: Any, views: list[DeviceArray], exports: bool, is_saved: bool = False
+) -> Callable[[_Arrays], Any]:
+    """How a replay makes the result `y`. Its memory joins the operands of the `recording`."""
+    if isinstance(y, tuple):
+        parts, make = (
+            [_builder(x, recording, views, exports, is_saved) for x in y],
+            getattr(type(y), "_make", tuple),
+        )
+        return lambda arrays: make([part(arrays) for part in parts])
+    if isinstance(y, np.ndarray | list | dict) or (type(y) is DeviceArray and y.origin is None):
+        raise NeedsValues
+    if type(y) is not DeviceArray:
+        return lambda arrays: y
+    if y.origin not in recording.operands:
+        recording.operands.append(y.origin)
+    k, offset = recording.operands.index(y.origin), y.size and y.address - y.origin.address
+    if k < len(views) and y is views[k]:
+        return (
+            (lambda arrays: DeviceArray.wrap(arrays.given[k])) if is_saved else lambda arrays: arrays.given[k]
+        )
+    layout, stream = (y.shape, y.strides, y.dtype), recording.place.stream
+    if exports:
+        export = gpu().exporter(recording.place, *layout)
+        return lambda arrays: export(arrays.owners[k], arrays.addresses[k] + offset)
+    return lambda arrays: DeviceArray.at(arrays.addresses[k] + offset, *layout, arrays.owners[k], stream)
+
+
 def _recorded(function: Any, arguments: dict[str, Any], arrays: _Arrays, place: Any) -> _Replay | None:
     cuda = gpu()
     if any(cuda.allocator_for(type(owner)) is not place.allocator for owner in arrays.owners):
@@ -161,42 +187,15 @@ def _recorded(function: Any, arguments: dict[str, Any], arrays: _Arrays, place: 
         views.append(recording.given(DeviceArray.wrap(x)))
         return views[-1]
 
-    def builder(y: Any, exports: bool) -> Callable[[_Arrays], Any]:
-        if isinstance(y, tuple):
-            parts, make = [builder(part, exports) for part in y], getattr(type(y), "_make", tuple)
-            return lambda arrays: make([part(arrays) for part in parts])
-        if type(y) is not DeviceArray:
-            if isinstance(y, np.ndarray | list | dict):
-                raise NeedsValues
-            return lambda arrays: y
-        for position, view in enumerate(views):
-            if y is view:
-                return lambda arrays: arrays.given[position]
-        if y.origin is None:
-            raise NeedsValues
-        if y.origin not in recording.operands:
-            recording.operands.append(y.origin)
-        k, offset = recording.operands.index(y.origin), y.size and y.address - y.origin.address
-        shape, strides, dtype = y.shape, y.strides, y.dtype
-        if exports:
-            export = cuda.exporter(place, shape, strides, dtype)
-            return lambda arrays: export(arrays.owners[k], arrays.addresses[k] + offset)
-        return lambda arrays: DeviceArray.at(
-            arrays.addresses[k] + offset, shape, strides, dtype, arrays.owners[k], place.stream
-        )
-
     exports = not any(type(x) is DeviceArray for name in function.arrays for x in leaves(arguments[name]))
     try:
         given = {name: map_leaves(stand_in, x) for name, x in arguments.items()}
         given |= {name: recording.open_seed() for name in function.seeds if given[name] is not None}
         supplied, results = len(recording.operands), recording.run(function.converting, given)
-        if function.keeps:
-            result, saved = builder(results[0], exports), builder(results[1], False)
-        build = (
-            (lambda arrays: (result(arrays), saved(arrays))) if function.keeps else builder(results, exports)
-        )
+        result = _builder(results[0] if function.keeps else results, recording, views, exports)
+        saved = _builder(results[1] if function.keeps else None, recording, views, False, True)
     except (NeedsValues, Rejected):
         return None
-    plan = cuda.Plan(recording)
-    sizes = [operand.size for operand in recording.operands[supplied:]]
+    plan, sizes = cuda.Plan(recording), [operand.size for operand in recording.operands[supplied:]]
+    build = (lambda arrays: (result(arrays), saved(arrays))) if function.keeps else result
     return _Replay(plan, sizes + [plan.scratch] * bool(plan.scratch), build)

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._compiler.errors import fail
 from .._compiler.signatures import Array
+from .._lang import OpenSeed
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,9 @@ def _integer(name: str, value: Any) -> int:
     return number
 
 
-def _seed(name: str, value: Any) -> int:
+def _seed(name: str, value: Any) -> Any:
+    if type(value) is OpenSeed:  # from the front of another op
+        return value
     number = int(value) if type(value) in (int, np.uint64) else _integer(name, value)
     if not 0 <= number < 2**64:
         fail(ValueError, "{} is {}, but must lie between 0 and 2**64 - 1", name, number)

@@ -145,7 +145,9 @@ class GpuSteps:
                 return self._run_in_turn(steps, frame, place, addresses)
             if self._keep_inputs([step.step for step in steps if step.checks]):
                 return self.run(slots, host_arena, like)
-            if failed := self._launch(steps, graphs, frame, place, addresses):
+            if (failed := self._launch(steps, graphs, frame, place, addresses)) is None:
+                return self._run_in_turn(steps, frame, place, addresses)
+            if failed:
                 frame.run(self.steps[failed - 1])  # it raises the error, from inputs that are still intact
                 self._run_in_turn(steps[failed:], frame, place, addresses)
 
@@ -185,8 +187,8 @@ class GpuSteps:
         self._places.clear()
         return True
 
-    def _launch(self, steps: list[_Recorded], graphs: Any, frame: Frame, place: Any, addresses: Any) -> int:
-        """Gives the mark of the step whose check failed, or 0."""
+    def _launch(self, steps: list[_Recorded], graphs: Any, frame: Frame, place: Any, addresses: Any) -> Any:
+        """Gives the mark of the step whose check failed, or 0. None if no graph could be made."""
         cuda, plans = gpu(), [step.plan for step in steps]
         scratch = cuda.allocate(
             cuda.ALIGNMENT + max(plan.scratch for plan in plans), np.uint8, frame.gpu_arena
@@ -195,9 +197,12 @@ class GpuSteps:
         addresses = *addresses, scratch.address + cuda.ALIGNMENT
         key = addresses, *[step.plan for step in steps if step.numbers or step.pinned]
 
-        def launch() -> int:
-            if key not in graphs:
-                graphs.capture(key, plans, addresses, guard)
+        def launch() -> int | None:
+            try:
+                if key not in graphs:
+                    graphs.capture(key, plans, addresses, guard)
+            except Exception:  # as when another thread waits for the whole GPU. A real fault is raised again
+                return None
             graphs.launch(key, place.stream)
             return guard and cuda.word_at(guard, place.stream)
 

@@ -17,6 +17,7 @@ from .._autodiff.recording import call_on_mutables, record_call
 from .._autodiff.rows import assign_under_mask
 from .._autodiff.rules import Arguments, rule_for
 from .._autodiff.tape import Batched, Traced, base, is_live, newest, plain
+from .._compiler.errors import Rejected
 from .._compiler.halves import is_real
 from .._compiler.nested import leaves, map_leaves
 from .._dispatch.convert import interceptors, register_foreign, uninterceptedly
@@ -61,6 +62,8 @@ class Trace(Recorder):
         interceptors[threading.get_ident()] = self
         try:
             yield
+        except Rejected as rejected:  # from indexing, which no public function is around
+            raise rejected.named(self.name) from None
         except Exception as error:
             if isinstance(error, TypingError) and "Tracer" in str(error):
                 error.add_note(

@@ -75,7 +75,7 @@ def _call_with_autograd(name: str, layout: str, arrays: list[Any]) -> list[Any]:
 
 
 _OPERATORS = torch.library.Library("numbaops", "DEF")
-# A call may upload a table or wait for a check, neither of which a stream that is being captured allows.
+# A call may upload a table or wait for a check, neither of which PyTorch could capture.
 TAGS = torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe
 _OPERATORS.define("call(str name, str arguments, Tensor[] arrays) -> Tensor[]", tags=TAGS)
 _OPERATORS.impl("call", _call, "CompositeExplicitAutograd")

@@ -89,9 +89,6 @@ class LibCuda(threading.local):
     def cuCtxGetDevice(self):
         return *OK, self.contexts[-1] - 1
 
-    def cuCtxSynchronize(self):
-        return OK
-
     # Memory
 
     def cuMemAlloc(self, size):
@@ -172,6 +169,9 @@ class LibCuda(threading.local):
         assert stream > 2, "a default stream cannot be captured"
         self._captures[stream] = []
         return OK
+
+    def cuStreamIsCapturing(self, stream):
+        return *OK, stream in self._captures
 
     def cuStreamEndCapture(self, stream):
         self.calls["capture"] += 1

@@ -125,10 +125,24 @@ def test_a_result_names_the_stream_that_its_work_is_on(libcuda, stream):
         assert view.__cuda_array_interface__["stream"] == (stream or 1)
 
 
-def test_a_result_keeps_numbas_stream_alive(libcuda):
+def test_a_result_keeps_numbas_stream_alive_and_nothing_else_does(libcuda):
     x = on_stream(np.ones(3), 70)
     x.stream = Stream(CUstream(70))
-    assert nb.relu(nb.relu(x)).stream is x.stream
+    y, alive = nb.relu(nb.relu(x)), weakref.ref(x.stream)
+    del x
+    nb.release_memory()
+    assert alive() is not None and y.stream is alive()
+    del y
+    nb.release_memory()
+    assert alive() is None
+
+
+def test_no_upload_goes_into_a_users_graph(libcuda):
+    x = on_stream(np.ones(3), 71)
+    libcuda.cuStreamBeginCapture(71, None)
+    with pytest.raises(RuntimeError, match="being captured"):
+        nb.multiply(x, 2.0)
+    libcuda.cuStreamEndCapture(71)
 
 
 # Several GPUs
@@ -240,6 +254,7 @@ def test_every_entry_takes_dlpack(libcuda):
     nb.tanh(x, out=OnlyDlpack(out))
     for y in nb.tanh(x), nb.jit(nb.tanh)(x), out:
         assert_close(y, np.tanh(normal(3)))
+    assert_close(nb.grad(lambda x: nb.sum(x * x))(x), 2 * normal(3))
     assert_array_equal(nb.relu(OnlyDlpack(np.array([-1.0, 2.0]))), [0, 2])
 
 
@@ -304,6 +319,9 @@ def test_pytorch_allocates_the_results_of_its_tensors(libcuda, torch, monkeypatc
         torch.testing.assert_close(y, (2 * tensor).softmax(-1))
     assert y._base is None and not libcuda.calls["allocation"]
     assert {queued[1] for queued in libcuda.queued} == {5}
+    w = nb.to_device(np.zeros((2, 3), np.float32))
+    nb.jit(lambda grad, w: nb.sgd_step(w, grad, lr=1.0))(x, w)
+    assert_close(w, -tensor.numpy())
 
 
 def test_pytorch_does_not_capture_the_operator(torch):

@@ -71,6 +71,18 @@ def test_a_replay_allows_for_how_out_overlaps_the_inputs(gpu):
         assert_array_equal(nb.to_numpy(x), host)
 
 
+def test_what_is_saved_from_out_serves_a_backward_that_is_not_replayed(gpu, monkeypatch):
+    x, out = nb.to_device(single(3, 4)), nb.to_device(np.zeros((3, 4), np.float32))
+    _, saved = nb.softmax_forward(x, out=out)
+    monkeypatch.setattr("numbaops._dispatch.gpu_calls.replayed", lambda *_: None)
+    assert_close(nb.softmax_backward(x, x, saved=saved), nb.softmax_backward(single(3, 4), single(3, 4)))
+
+
+def test_a_capture_that_is_spoilt_loses_nothing(libcuda, monkeypatch):
+    monkeypatch.setattr(type(libcuda), "cuGraphInstantiate", lambda *_: (901, None))
+    assert_close(nb.jit(nb.softmax)(nb.to_device(single(3, 4))), nb.softmax(single(3, 4)))
+
+
 def test_a_replay_checks_indices_before_it_writes(gpu):
     table, out = nb.to_device(single(4, 3)), nb.to_device(np.zeros((2, 3), np.float32))
     nb.embedding(nb.to_device(np.array([1, 2])), table, out=out)

@@ -376,3 +376,8 @@ def test_it_can_be_pickled():
     f(X)
     assert_same(pickle.loads(pickle.dumps(f))(X, 4), 4 * X)
     assert_same(Model().forward(X), 2 * X)
+
+
+def test_a_list_of_run_time_indices_gets_a_named_error():
+    with pytest.raises(TypeError, match=r"^<lambda>: "):
+        nb.jit(lambda x, i, j: x[[i, j]])(np.ones(3), 0, 1)

@@ -49,6 +49,8 @@ class Recording:
         """Those that the caller supplies. All others are temporaries."""
         self.streams: set[int] = set()
         self.held: list[Any] = []
+        self.owner: Any = None
+        """That of the first operand, which new arrays are allocated like."""
         self._end = _NOWHERE
 
     def run(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
@@ -60,6 +62,7 @@ class Recording:
 
     def given(self, x: DeviceArray) -> DeviceArray:
         """`x` as the next of the `operands`."""
+        self.owner = self.owner if self.operands else x.owner
         self.operands.append(origin := Operand(x.address, x.nbytes))
         self.streams |= other_streams(self.place, [x])
         return DeviceArray(x.geometry, x.owner, x.stream, origin)

@@ -4,18 +4,27 @@ A block that is dropped goes back to the list of its stream. Whatever takes it n
 that still uses it, so neither the host nor the driver is involved.
 """
 
-import collections
+import contextlib
 import threading
 from typing import Any
 
-from .driver import Gpu, call
+from .driver import call
 
-IDLE_SHARE = 0.25
-"""Of a GPU's memory. When idle blocks exceed it, the next miss gives them all back."""
+IDLE_SHARE, MOST_LISTS = 0.25, 4096
+"""When the idle blocks exceed this share of a GPU's memory, or there are more lists, a miss releases them."""
 
 _LEAST = 512
-_idle: dict[tuple[Any, int], list[int]] = collections.defaultdict(list)
-_releasing = threading.Lock()
+
+
+class _Idle(list[int]):
+    """The addresses of the idle blocks of one place and size."""
+
+    total = 0
+    """Those in use count too."""
+
+
+_lists: dict[tuple[Any, int], _Idle] = {}
+_changing = threading.RLock()
 
 
 class Block:
@@ -35,41 +44,35 @@ def take(size: int, place: Any) -> Block:
     if not size:
         return Block(0, [], place.keeper)
     size += -size % max(_LEAST, 1 << size.bit_length() >> 4)
-    home = _idle[place, size]
     try:
+        home = _lists[place, size]
         return Block(home.pop(), home, place.keeper)
-    except IndexError:
-        return Block(_from_driver(size, place.gpu), home, place.keeper)
+    except LookupError:
+        return _from_driver(size, place)
 
 
-def _from_driver(size: int, gpu: Gpu) -> int:
-    idle = sum(size * len(home) for (place, size), home in list(_idle.items()) if place.gpu is gpu)
-    if idle > IDLE_SHARE * gpu.memory:
-        release()
-    with gpu:
+def _from_driver(size: int, place: Any) -> Block:
+    with _changing, place.gpu:
+        idle = sum(size * len(home) for (other, size), home in _lists.items() if other.gpu is place.gpu)
+        if idle > IDLE_SHARE * place.gpu.memory or len(_lists) > MOST_LISTS:
+            release()
         try:
-            return int(call("cuMemAlloc", size))
+            address = int(call("cuMemAlloc", size))
         except MemoryError:
             release()
-            return int(call("cuMemAlloc", size))
+            address = int(call("cuMemAlloc", size))
+        home = _lists.setdefault((place, size), _Idle())
+        home.total += 1
+        return Block(address, home, place.keeper)
 
 
 def release() -> None:
-    """Give the idle blocks back to the driver."""
-    with _releasing:
-        for (place, _), home in list(_idle.items()):
-            with place.gpu:
-                while addresses := _popped(home):
-                    call("cuCtxSynchronize")  # their stream may still use them
-                    for address in addresses:
-                        call("cuMemFree", address)
-
-
-def _popped(home: list[int]) -> list[int]:
-    """All that no other thread takes meanwhile."""
-    found = []
-    try:
-        while True:
-            found.append(home.pop())
-    except IndexError:
-        return found
+    """Give the idle blocks back to the driver, which waits for the work that uses them."""
+    with _changing:
+        for (place, size), home in list(_lists.items()):
+            with place.gpu, contextlib.suppress(IndexError):  # another thread may take the last one
+                while True:
+                    call("cuMemFree", home.pop())
+                    home.total -= 1
+            if not home.total:
+                del _lists[place, size]

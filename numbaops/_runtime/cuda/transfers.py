@@ -33,10 +33,15 @@ def placed_like(like: OnGpu | None) -> Place:
     return recorded.place if (recorded := recording()) else place_of(like)
 
 
+def _owner_like(like: OnGpu | None) -> Any:
+    """That of an array at the place `placed_like`."""
+    return recorded.owner if (recorded := recording()) else getattr(like, "owner", None)
+
+
 def allocate(shape: Any, dtype: Any, like: DeviceArray | None) -> DeviceArray:
     """A new array from the library, device and stream of `like`."""
     shape = tuple(map(int, shape)) if isinstance(shape, tuple | list) else (int(shape),)
-    dtype, owner = np.dtype(dtype), getattr(like, "owner", None)
+    dtype, owner = np.dtype(dtype), _owner_like(like)
     if min(shape, default=0) < 0:
         raise ValueError(f"negative dimensions are not allowed, got {shape}")
     if (size := math.prod(shape) * dtype.itemsize) >= 2**56:
@@ -54,11 +59,13 @@ def _native(host: Any) -> np.ndarray:
 
 
 def _copied_in(host: np.ndarray, place: Place, like: OnGpu | None) -> DeviceArray:
-    array = fresh(host.shape, host.dtype, host.nbytes, place, getattr(like, "owner", None))
+    array = fresh(host.shape, host.dtype, host.nbytes, place, _owner_like(like))
     if host.size:
         # The driver has read pageable memory by the time it returns, but reads pinned memory later.
         source = host.copy() if host.nbytes <= STAGED_BYTES else host
         with place.gpu:
+            if call("cuStreamIsCapturing", place.stream):  # its graph would read `source` at each launch
+                raise RuntimeError("numbaops cannot run on a stream that is being captured: use numbaops.jit")
             call("cuMemcpyHtoDAsync", array.address, source.ctypes.data, host.nbytes, place.stream)
             if source is host:
                 call("cuStreamSynchronize", place.stream)
@@ -120,4 +127,5 @@ def export(array: OnGpu) -> Any:
 def release_memory() -> None:
     with _constants_lock:
         _constants.clear()
+    exporter.cache_clear()
     pool.release()
