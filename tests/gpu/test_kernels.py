@@ -50,6 +50,7 @@ def test_a_long_group_is_shared_among_teams(monkeypatch, offset):
 
 def test_scans_have_several_levels():
     check(nb.cumsum, (4200, 2), axis=0)
+    check(nb.cumsum, (4200, 17), axis=0)
     check(nb.logcumsumexp, (2, 1100, 2), axis=1)
 
 

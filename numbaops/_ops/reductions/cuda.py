@@ -6,37 +6,40 @@ from ..._runtime.cuda import (
     ALL_LANES,
     THREAD,
     WARP,
+    WARP_TEAM,
     cuda,
     grid_range,
     lane_id,
     launch_flat,
-    launch_warps,
     team_for,
     unravel,
     warp_range,
 )
 from .formulas import carried, index_within, renormalized
 
-AMPLE_WARPS, LEAST_CHUNK = 2048, 2048
-"""The totals of a line's chunks then make one chunk."""
+AMPLE = 2048  # warps
+LEAST_CHUNK = 2048  # and the most chunks of a line, so that their totals make one
 
 
 @cuda.jit
-def _accumulate_by_threads(reverse: bool, x: Array, y: Array) -> None:
-    outer, length, inner = x.shape
-    for line in grid_range(outer * inner):
-        o, i = line // inner, line % inner
-        high = low = like(0, x)
-        for step in range(length):
+def _accumulate_by_threads(reverse: bool, chunk: int, x: Array, totals: Array, y: Array) -> None:
+    """One for each chunk. They write their `totals` if `y` is empty, and else read their running sums."""
+    (_, length, inner), chunks = x.shape, totals.shape[1]
+    for item in grid_range(totals.size):
+        o, part, i = unravel(item, chunks, inner)
+        high, low = totals[o, part - 1, i] if y.size and part else like(0, x), like(0, x)
+        for step in range(part * chunk, min((part + 1) * chunk, length)):
             k = length - 1 - step if reverse else step
             high, low = carried(high, low, x[o, k, i])
             high, low = renormalized(high, low)
-            y[o, k, i] = high
+            if y.size:
+                y[o, k, i] = high
+        if not y.size:
+            totals[o, part, i] = high
 
 
 @cuda.jit
 def _accumulate_by_warps(reverse: bool, chunk: int, x: Array, totals: Array, y: Array) -> None:
-    """A warp for each chunk. It writes their `totals` if `y` is empty, and else reads their running sums."""
     (_, length, inner), chunks = x.shape, totals.shape[1]
     for item in warp_range(totals.size):
         o, part, i = unravel(item, chunks, inner)
@@ -59,15 +62,17 @@ def _accumulate_by_warps(reverse: bool, chunk: int, x: Array, totals: Array, y: 
 
 def accumulate(reverse: bool, x: Array, y: Array) -> None:
     outer, length, inner = x.shape
-    most_chunks = max(1, min(AMPLE_WARPS // max(outer * inner, 1), length // LEAST_CHUNK))
-    if team_for(length, inner) is THREAD and most_chunks == 1:
-        return launch_flat(_accumulate_by_threads, outer * inner, reverse, x, y)
-    chunk = ceil_div(length, most_chunks * WARP) * WARP
+    team = THREAD if team_for(length, inner) is THREAD else WARP_TEAM
+    kernel, ample = (
+        (_accumulate_by_threads, AMPLE * WARP) if team is THREAD else (_accumulate_by_warps, AMPLE)
+    )
+    chunks = max(1, min(ample // max(outer * inner, 1), length // LEAST_CHUNK, LEAST_CHUNK))
+    chunk = ceil_div(max(length, 1), chunks * WARP) * WARP
     totals = empty((outer, ceil_div(length, chunk), inner), x)
-    if most_chunks > 1:
-        launch_warps(_accumulate_by_warps, totals.size, reverse, chunk, x, totals, y[:0])
+    if chunks > 1:
+        team.launch(kernel, totals.size, reverse, chunk, x, totals, y[:0])
         accumulate(False, totals, totals)
-    launch_warps(_accumulate_by_warps, totals.size, reverse, chunk, x, totals, y)
+    team.launch(kernel, totals.size, reverse, chunk, x, totals, y)
 
 
 @cuda.jit
