@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import numbaops as nb
 from numbaops import reference
+from numbaops._algorithms.reduce import SUM
 
 from ..cases import integers, normal
 from ..cases.indexing import REDUCTIONS
@@ -32,6 +33,10 @@ def test_an_untouched_element_is_kept_and_an_excluded_one_is_never_read(ops, red
     x = np.float32([-0.0, np.nan, 1e-44, -np.inf, np.nan])
     y = ops.scatter_reduce(x, np.array([4]), np.float32([7]), 0, reduce, False)
     assert_same_bits(y, np.float32([*x[:4], 7]))
+
+
+def test_reducers_that_differ_in_the_sign_of_a_zero_share_no_kernel():
+    assert len({SUM, SUM._replace(), SUM._replace(identity=(-0.0,))}) == 2
 
 
 @WIDTHS

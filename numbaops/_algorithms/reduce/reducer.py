@@ -27,6 +27,16 @@ class Reducer(NamedTuple):
     They fit in the first-level cache. It gives False for data that needs the care of `step`.
     """
 
+    def __eq__(self, other: object) -> bool:
+        """Kernels are cached by their reducer, and an identity of -0.0 gives other bits than one of 0.0."""
+        return type(other) is Reducer and self[:] == other[:] and repr(self[0]) == repr(other[0])
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self[:])
+
     def of_states(self) -> "Reducer":
         """The reducer that carries on from this one's partial states."""
         return self._replace(step=None, shortcut=None)

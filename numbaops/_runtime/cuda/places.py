@@ -96,7 +96,7 @@ class Place(NamedTuple):
     keeper: Any
     """Numba's object for the stream, which destroys it with its last reference. Otherwise None."""
     thread: int
-    """Tells the streams apart that share the handle of the per-thread one."""
+    """Tells the pool's lists apart for one handle, as those of the per-thread stream must be."""
 
 
 def place_at(owner: Any, address: int, named: int | None) -> Place:

@@ -87,7 +87,8 @@ def constant(host: Any, like: OnGpu) -> DeviceArray:
     key = place, host.dtype, host.shape, host.tobytes()
     with _constants_lock:
         if key not in _constants:
-            _constants[key] = _copied_in(host, place, like)
+            # In a list of its own, it cannot displace the temporaries whose addresses a table may hold.
+            _constants[key] = _copied_in(host, place._replace(thread=~place.thread), like)
             if len(_constants) > MOST_CONSTANTS:
                 _constants.popitem(last=False)
         _constants.move_to_end(key)
