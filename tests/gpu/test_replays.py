@@ -27,7 +27,7 @@ def test_in_steady_state_a_call_allocates_and_uploads_nothing(libcuda, monkeypat
     monkeypatch.setattr("tests.emulator.kernels.Launch._in_both_orders", lambda self, arrays, run: run())
     arguments = on_device(cast(case.example, np.float32))
     grad = on_device(case.gradient_for(cast(case.example, np.float32))) if case.backward else None
-    for _ in range(3):
+    for _ in range(8 if case.updates else 3):  # a table holds addresses, which take a few calls to settle
         libcuda.reset()
         case.op(**arguments), case.backward and case.backward(grad, **arguments)
     assert libcuda.calls["allocation"] == libcuda.calls["upload"] == 0
