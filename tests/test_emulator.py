@@ -158,12 +158,12 @@ def test_spills_and_oversized_shared_memory_are_rejected(with_cubins):
 def test_an_array_on_the_stack_is_rejected(with_cubins):
     @cuda.jit
     def stacked(x):
-        held = cuda.local.array(16, x.dtype)
+        held = cuda.local.array(256, x.dtype)
         for k in range(x.size):
             held[k] = x[k]
         x[0] = held[x.size // 2]
 
-    with pytest.raises(KernelError, match="64 bytes on the stack"):
+    with pytest.raises(KernelError, match="1024 bytes on the stack"):
         launch(stacked, 1, 1, device(range(4)))
 
 

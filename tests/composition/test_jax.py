@@ -118,8 +118,8 @@ def test_what_is_not_supported_is_named(jax):
         nb.axpy(1.0, x, x)
     with pytest.raises(NotImplementedError, match="box_iou: there is no second derivative"):
         jax.jvp(lambda a: nb.box_iou(a, X), [x], [x])
-    with pytest.raises(TypeError, match="no gradient for target"):
-        jax.grad(lambda target: nb.cross_entropy(X, target))(x)
+    with pytest.raises(TypeError, match="no gradient for weight"):
+        jax.grad(lambda weight: nb.cross_entropy(X, X * X, weight))(x[0] ** 2)
 
 
 @pytest.mark.parametrize("wide", [np.int64(2**32 + 5), np.array(2**40), np.uint64(2**64 - 1), 2**63 + 1])

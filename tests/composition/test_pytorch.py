@@ -194,5 +194,5 @@ def test_what_is_not_supported_is_named(torch):
         nb.softmax(x.to(torch.float8_e5m2))
     with pytest.raises(TypeError, match="softmax: out cannot"):
         nb.softmax(x, out=torch.empty_like(x))
-    with pytest.raises(TypeError, match="no gradient for target"):
-        nb.cross_entropy(X, x.softmax(1)).backward()
+    with pytest.raises(TypeError, match="no gradient for weight"):
+        nb.cross_entropy(X, X * X, x[0].exp()).backward()

@@ -194,7 +194,7 @@ def test_torch_func_refuses_what_has_no_gradient(torch):
     x = torch.tensor(X)
     for f, message in [
         (lambda x: nb.leaky_relu(x, x[0, 0]), "no gradient for negative_slope|negative_slope must be"),
-        (lambda x: nb.cross_entropy(X, x), "no gradient for target"),
+        (lambda x: nb.cross_entropy(X, X * X, x[0].exp()), "no gradient for weight"),
         (lambda x: nb.exp(x, out=x * 1), "exp: under torch.func it cannot write to out"),
         (lambda x: nb.axpy(1.0, x, x * 1), "axpy: under torch.func it cannot write to y"),
     ]:

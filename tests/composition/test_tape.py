@@ -94,7 +94,7 @@ def _add_into(x):
         (_add_into, r"np.zeros_like\(x\)"),
         (lambda x: nb.exp(x, out=np.empty((3, 4))), "exp: out"),
         (lambda x: nb.axpy(1.0, X, x), "axpy: y"),
-        (lambda x: nb.cross_entropy(X, nb.softmax(x)), "cross_entropy: there is no gradient for target"),
+        (lambda x: nb.cross_entropy(X, [0, 1, 2], x[0]), "cross_entropy: there is no gradient for weight"),
         (lambda x: nb.r2_score(x, X), "r2_score: there is no gradient for pred"),
         (lambda x: x, "scalar"),
     ],

@@ -7,6 +7,7 @@ from ..._runtime.cuda import cuda, grid_range, launch_flat, unravel
 from .formulas import Rotation, cosine_and_sine, default_frequency, rotated
 
 FLOAT64_REASONS = {"_rotate": "a float32 angle is off by 1e-3 at position 100,000"}
+STACK_REASONS = {"_rotate": "libdevice's float64 sine reduces a huge angle there"}
 
 
 @cuda.jit
