@@ -6,6 +6,7 @@ some 50 ns to check. If all are clean, the front is called directly. Other calls
 
 import builtins
 import functools
+import numbers
 import threading
 import types
 from typing import Any
@@ -124,6 +125,7 @@ def _body(function: Any) -> Any:
         **{name: getattr(float_mode, name) for name in ("SUBNORMAL", "in_default_mode")},
         "_has_no_array": _has_no_array,
         "_is_array": _is_array,
+        "_is_true": _is_true,
         "this_function": function,
         "get_ident": threading.get_ident,
         "Rejected": Rejected,
@@ -135,7 +137,7 @@ def _body(function: Any) -> Any:
             scope[f"convert_{key}"] = kind.convert
             clean = f"{key} is None or " * kind.optional + kind.clean.format(key)
             options.append(f"if not ({clean}): {key} = convert_{key}({key!r}, {key})")
-    numbers = [f"if type({key}) is not ndarray: {key} = array({key}, common)" for key in _data(function)[1:]]
+    scalars = [f"if type({key}) is not ndarray: {key} = array({key}, common)" for key in _data(function)[1:]]
     source = _TEMPLATE.format(
         **_parameter_lists(function),
         unusual_mode=float_mode.IS_UNUSUAL,
@@ -146,7 +148,7 @@ def _body(function: Any) -> Any:
         arrays=", ".join(function.arrays),
         named="{" + ", ".join(f"{key!r}: {key}" for key in function.kinds) + "}",
         options="\n        ".join(options),
-        numbers="\n            ".join(numbers),
+        numbers="\n            ".join(scalars),
         call="results, kept" if function.saves else "results",
         kept=", kept" * function.keeps,
     )
@@ -173,13 +175,18 @@ def _is_clean(function: Any, key: str) -> str:
 
 def _variant(function: Any) -> str:
     tests = [
-        f"{key} is not False and convert_{key}({key!r}, {key})"
+        f"{key} is not False and _is_true({key})"
         if function.kinds[key].static
         else f"type({key}) is not float and _is_array({key})"
         for key in function.variant.options
     ]
     arguments = _parameter_lists(function)["arguments"]
     return f"if {' or '.join(tests)}: return this_function.variant.function.public({arguments})"
+
+
+def _is_true(flag: Any) -> bool:
+    """What is no flag is refused later, by a bridge if it is a framework's."""
+    return isinstance(flag, numbers.Integral | np.bool_) and bool(flag)
 
 
 def _is_array(option: Any) -> bool:

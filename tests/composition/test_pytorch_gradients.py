@@ -100,7 +100,8 @@ def holding_data(torch, function, arguments):
 def test_no_option_takes_a_tensor_that_requires_a_gradient(torch):
     slope, refused = torch.nn.Parameter(torch.tensor(0.25)), set()
     for function, arguments in calls(torch):
-        for name in options(function) if function.arrays else ():
+        with_gradients = function.variant.function.arrays.keys() if function.variant else ()  # clip's bounds
+        for name in options(function).difference(with_gradients) if function.arrays else ():
             anchor = {next(iter(function.arrays)): torch.tensor(X)}
             for value in slope, (1.0, slope):
                 with pytest.raises(TypeError, match=f"{function.name}: {name} requires grad.*option.*detach"):
