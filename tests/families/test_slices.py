@@ -1,5 +1,7 @@
 """Ops that compare all pairs return to the interpreter between slices of their work."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -15,15 +17,15 @@ from numbaops.testing import assert_close
 from ..cases import normal
 from ..scenes import scattered
 
-BOXES, POINTS, MASKS = np.float32(scattered(300)), np.float32(normal(300, 5)), normal(20, 9, 9) > 0
+BOXES, POINTS, MASKS = np.float32(scattered(300)), np.float32(normal(4000, 5)), normal(20, 9, 9) > 0
 CALLS = {
     "box_iou": (boxes, "_iou_rows", (BOXES, BOXES[:70])),
     "mask_iou": (masks, "_iou_pairs", (MASKS, MASKS[:7])),
-    "squared_distances": (linalg, "_squared_distances", (POINTS, POINTS[::-1])),
+    "squared_distances": (linalg, "_tiles", (POINTS, POINTS[:70])),
     "squared_distances_backward": (
         linalg,
-        "_weighted_differences",
-        (np.float32(normal(300, 70)), POINTS, POINTS[:70]),
+        "_tiles",
+        (np.float32(normal(4000, 70)), POINTS, POINTS[:70]),
     ),
 }
 
@@ -33,12 +35,13 @@ def test_all_pairs_are_compared_in_bounded_slices(name, monkeypatch):
     (module, kernel_name, arguments), sizes = CALLS[name], []
     kernel, expected = getattr(module, kernel_name), getattr(nb, name)(*arguments)
 
-    class Counted:
-        def over(items, *args):
-            sizes.append(items)
-            kernel.over(items, *args)
+    def counted(kernel):
+        return SimpleNamespace(over=lambda items, *args: sizes.append(items) or kernel.over(items, *args))
 
-    monkeypatch.setattr(module, kernel_name, Counted)
+    is_factory = kernel_name == "_tiles"
+    monkeypatch.setattr(
+        module, kernel_name, (lambda *key: counted(kernel(*key))) if is_factory else counted(kernel)
+    )
     monkeypatch.setattr(slices, "SLICE_WORK", 1)
     assert_close(getattr(nb, name)(*arguments), expected, 0, 0)
     assert len(sizes) > 1
