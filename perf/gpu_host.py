@@ -66,6 +66,7 @@ def calls(driver: IdleDriver) -> dict[str, Callable[[], Any]]:
 
     shapes = (32, 32), (32, 32), (32,), (2, 4, 8, 8)
     x, y, row, image = (nb.to_device(np.zeros(shape, np.float32)) for shape in shapes)
+    m, v = nb.relu(x), nb.relu(x)
     labels, seeds = nb.to_device(np.zeros(32, np.int64)), itertools.count()
     return {
         "A bare launch by numba-cuda, of two arrays": lambda: bare[1, 32](x, y),
@@ -80,6 +81,7 @@ def calls(driver: IdleDriver) -> dict[str, Callable[[], Any]]:
         "`cross_entropy`": checked(32, nb.cross_entropy, x, labels),
         "`dropout` with a new seed each time": lambda: nb.dropout(x, 0.5, next(seeds)),
         "`sgd_step`": lambda: nb.sgd_step(x, y, None, 0.1),
+        "`adam_step` with a new step each time": lambda: nb.adam_step(x, y, m, v, 1 + next(seeds)),
         "A training step under `jit`": checked(0, step, y, x, labels),
     }
 

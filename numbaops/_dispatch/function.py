@@ -75,6 +75,7 @@ class Function:
         self.seeds = [key for key, kind in self.kinds.items() if kind is kind_of(Seed)]
         """The options that change with each step, and never change a shape."""
         self.is_recordable = all(kind.holds != "group" for kind in self.arrays.values())
+        self._converts_nothing = not self.is_recordable and signature.return_annotation is None
         self.public: Any = functools.wraps(front)(from_python.public_function(self))
         self.public.__name__ = self.public.__qualname__ = name
         self.public.__module__ = "numbaops"  # where pickle looks for it
@@ -91,6 +92,8 @@ class Function:
 
     def general(self, *args: Any, **keywords: Any) -> Any:
         """Call the front with arrays of any layout, dtype and device, and checked options."""
+        if self._converts_nothing:
+            return self.front(*args, **keywords)
         arguments = dict(zip(self.kinds, args), **keywords)
         if self.is_recordable and (found := gpu_calls.replayed(self, arguments)):
             return found[0]

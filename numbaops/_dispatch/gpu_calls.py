@@ -1,7 +1,7 @@
 """Calls on GPU arrays. The first with given layouts and options is recorded, and later ones replay that."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,20 +98,30 @@ class _Call:
         return tuple(found)
 
 
-def replayed(function: Any, arguments: dict[str, Any]) -> tuple[Any] | None:
-    """The results of a call of a `Function`, in a tuple. None if it must take the general path."""
+def identify(values: Iterable[Any]) -> tuple[Any, _Arrays, Any] | None:
+    """A key for all but the addresses in these arguments, their arrays, and where work on them goes.
+
+    None if they must take the general path, which names what cannot be read.
+    """
     arrays = _Arrays()
-    seeds = {name: arguments[name] for name in function.seeds if arguments[name] is not None}
-    keyed = arguments | dict.fromkeys(seeds, 0) if seeds else arguments
     try:
-        key = function, *map(arrays.key, keyed.values())
-    except (_NoKey, TypeError, ValueError, RuntimeError):  # the general path names what cannot be read
+        key = tuple(map(arrays.key, values))
+    except (_NoKey, TypeError, ValueError, RuntimeError):
         return None
     addresses = arrays.addresses
     if not addresses or not addresses[0] or (cuda := gpu()).recording():
         return None
     place = cuda.place_at(arrays.owners[0], addresses[0], arrays.streams[0])
-    key = key, place, cuda.gpu_count() > 1 and tuple(map(cuda.gpu_holding, addresses))
+    return (key, place, cuda.gpu_count() > 1 and tuple(map(cuda.gpu_holding, addresses))), arrays, place
+
+
+def replayed(function: Any, arguments: dict[str, Any]) -> tuple[Any] | None:
+    """The results of a call of a `Function`, in a tuple. None if it must take the general path."""
+    seeds = {name: arguments[name] for name in function.seeds if arguments[name] is not None}
+    if (found := identify((arguments | dict.fromkeys(seeds, 0) if seeds else arguments).values())) is None:
+        return None
+    key, arrays, place = (function, found[0]), found[1], found[2]
+    addresses = arrays.addresses
     if (call := _calls.get(key)) is None:
         try:
             call = _remembered(key, _Call(function, arguments, arrays))
@@ -129,7 +139,7 @@ def replayed(function: Any, arguments: dict[str, Any]) -> tuple[Any] | None:
         owner, address = place.allocator.allocate(size, place, arrays.owners[0])
         arrays.owners.append(owner)
         addresses.append(address)
-    if not cuda.in_order(place, replay.plan.streams, replay.plan.queue, addresses, place.stream):
+    if not gpu().in_order(place, replay.plan.streams, replay.plan.queue, addresses, place.stream):
         return None
     return (replay.build(arrays),)
 

@@ -50,11 +50,10 @@ def backends(module: str) -> Callable[[Array], Any]:
     """
     family = cast(ModuleSpec, sys.modules[module].__spec__).parent
     cpu = importlib.import_module(f"{family}.cpu")
+    cuda = functools.cache(lambda: importlib.import_module(f"{family}.cuda"))
 
     def device(x: Array) -> Any:
-        return (
-            cpu if type(x) is ndarray or type(x) is Placeholder else importlib.import_module(f"{family}.cuda")
-        )
+        return cpu if type(x) is ndarray or type(x) is Placeholder else cuda()
 
     compiles(device)(lambda x: (Static(cpu), nothing))
     return device

@@ -84,7 +84,7 @@ def logging(is_on):
 
 class Traffic(NamedTuple):
     moved: int = 0
-    """Bytes in the distinct sectors that are read, and in those that are written."""
+    """Bytes in the distinct sectors that are read before they are written, and in those that are written."""
     asked: int = 0
     """Bytes in the sectors of all accesses, which the caches must serve."""
     sectors: int = 0
@@ -134,7 +134,8 @@ def measured(run, spans):
     traffic = Traffic()
     if (chosen := _within(addresses, spans)).any():
         own, own_tags = addresses[chosen], tags[chosen]
-        moved = SECTOR * len(np.unique(own // SECTOR << 1 | own_tags >> 7 & 1))
+        is_store, firsts = own_tags >> 7 & 1 == 1, np.unique(own // SECTOR, return_index=True)[1]
+        moved = SECTOR * (len(np.unique(own[is_store] // SECTOR)) + int((~is_store[firsts]).sum()))
         accesses, _ = _units(own, own_tags, SECTOR)
         least = -(-np.bincount(_units(own, own_tags, 2)[0]) * 2 // SECTOR)
         traffic += Traffic(moved, SECTOR * len(accesses), len(accesses), int(least.sum()), len(least))

@@ -11,9 +11,10 @@ from numba import types
 
 from numbaops._compiler.extend import primitive
 from numbaops._compiler.halves import Half
-from numbaops._runtime.cuda import cuda
+from numbaops._runtime.cuda import cuda, relays
 
 from . import standin, traffic
+from .errors import KernelError
 from .standin import next_thread
 from .tensor_cores import MODELS
 
@@ -103,11 +104,17 @@ def _names(code):
     return set(code.co_names).union(*(_names(item) for item in code.co_consts if inspect.iscode(item)))
 
 
+def _waits_for_ever():
+    raise KernelError("waits for a turn that has not been drawn")  # earlier ones have run to their end
+
+
 def _source(value):
     """The Python function behind a device function, or an `inline` one.
 
     The latter is cloned too, since it would otherwise compile without bounds checks.
     """
+    if value is relays.keep_waiting:
+        return _waits_for_ever
     if inspect.isfunction(value):
         value = MODELS.get(value, value)
     if isinstance(value, cuda.dispatcher.CUDADispatcher):

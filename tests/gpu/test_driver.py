@@ -137,12 +137,13 @@ def test_a_result_keeps_numbas_stream_alive_and_nothing_else_does(libcuda):
     assert alive() is None
 
 
-def test_no_upload_goes_into_a_users_graph(libcuda):
+def test_nothing_goes_into_a_users_graph(libcuda):
     x = on_stream(np.ones(3), 71)
     libcuda.cuStreamBeginCapture(71, None)
-    with pytest.raises(RuntimeError, match="being captured"):
-        nb.multiply(x, 2.0)
-    libcuda.cuStreamEndCapture(71)
+    for call in (lambda: nb.multiply(x, 2.0)), (lambda: nb.relu(x)), lambda: nb.jit(nb.relu)(x):
+        with pytest.raises(RuntimeError, match="being captured"):
+            call()
+    assert not libcuda._graphs[libcuda.cuStreamEndCapture(71)[1]]
 
 
 # Several GPUs

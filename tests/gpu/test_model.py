@@ -6,7 +6,8 @@ import pytest
 from numbaops._runtime.cuda import allocate, cuda, launch
 from perf.rows import Op, all_rows
 
-from ..emulator import kernels, model, traffic
+from ..cases import all_cases
+from ..emulator import kernels, model, modelled, traffic
 
 pytestmark = pytest.mark.usefixtures("libcuda")
 
@@ -29,14 +30,25 @@ def test_sectors_and_bank_conflicts_are_counted(monkeypatch, step, pitch, sector
     assert found == [(32 * (sectors + 4), 32 * (sectors + 4), sectors + 4, 8, 2, 2 * passes, 2)]
 
 
-@pytest.mark.parametrize("name", ["`gelu` in float16", "`multiply` by a row", "`softmax`"])
+@pytest.mark.parametrize("name", ["`gelu` in float16", "`multiply` by a row", "`softmax`", "`cumsum`"])
 def test_these_move_little_more_than_the_least_in_whole_sectors(name):
-    for least, total, _ in model.figures(model.CALLS[name]):
+    for least, total, _ in model.figures(modelled.CALLS[name]):
         assert least <= total.moved <= 1.25 * least and total.sectors <= 1.1 * total.least_sectors
 
 
-GROUPS = "core", "vision", "sequence", "detection", "training", "more ops", "attention"
-ROWS = {name: row for name, row in all_rows().items() if row.group in GROUPS and isinstance(row.numbaops, Op)}
+def test_each_family_is_modelled():
+    families = {case.name: case.family for case in all_cases() if not case.own}
+    assert {families.get(call.op) for call in modelled.CALLS.values()} >= set(families.values())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name, call in modelled.CALLS.items() if call.is_bound_by_memory])
+def test_what_is_bound_by_memory_moves_little_more_than_the_least(name):
+    assert all(total.moved <= 1.25 * least for least, total, _ in model.figures(modelled.CALLS[name]))
+
+
+ROWS = {name: row for name, row in all_rows().items() if isinstance(row.numbaops, Op)}
+del ROWS["softmax (300007,3) over 0"]  # a line has at most one block
 
 
 @pytest.mark.parametrize("row", ROWS.values(), ids=ROWS)

@@ -26,7 +26,13 @@ def test_steady_calls_only_launch():
     """
     counts = json.loads(scripts.run(SETUP + source))
     assert all(allocations == uploads == 0 for allocations, uploads, *_ in counts.values())
-    assert counts["`relu`"] == counts["`avg_pool2d`"] == counts["`matmul`"] == [0, 0, 0, 1, 0]
+    assert (
+        counts["`relu`"]
+        == counts["`avg_pool2d`"]
+        == counts["`matmul`"]
+        == counts["`sgd_step`"]
+        == [0, 0, 0, 1, 0]
+    )
     assert counts["A training step under `jit`"] == [0, 0, 1, 0, 1]
 
 

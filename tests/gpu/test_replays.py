@@ -1,5 +1,7 @@
 """A call is recorded once and then replayed, and a jitted function is one graph."""
 
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -50,6 +52,27 @@ def test_a_new_seed_needs_no_new_recording(gpu, monkeypatch):
     monkeypatch.setattr("numbaops._runtime.cuda.Recording", None)
     assert_close([nb.dropout(x, 0.5, *pair) for pair in seeds], expected, 0, 0)
     assert_close([jitted(x, 0.5, *pair) for pair in seeds[:2]], expected[:2], 0, 0)
+
+
+def test_an_optimizer_checks_its_arrays_once_and_keeps_none_alive(gpu, monkeypatch):
+    host = [{"w": single(5, 3, seed=k) ** 2, "b": single(6, seed=k) ** 2} for k in range(4)]
+    arrays = [{name: nb.to_device(x) for name, x in group.items()} for group in host]
+    for count in range(1, 5):
+        nb.adam_step(*host, count, 0.1 / count), nb.lamb_step(*host, count)
+    for count in range(1, 5):
+        nb.adam_step(*arrays, count, 0.1 / count), nb.lamb_step(*arrays, count)
+        monkeypatch.setattr("numbaops._ops.optimizers.arguments._described", None)
+    assert_close([list(group.values()) for group in arrays], [list(group.values()) for group in host])
+    alive = weakref.ref(arrays.pop()["w"])
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_gradient_that_is_copied_is_copied_at_each_step(gpu):
+    x = nb.to_device(np.ones(3, np.float32))
+    for _ in range(3):
+        nb.sgd_step(x, x, None, 0.5)
+    assert nb.to_numpy(x).tolist() == [0.125] * 3
 
 
 def test_equal_numbers_that_differ_are_not_confused(gpu):
@@ -132,6 +155,7 @@ def test_a_training_step_is_one_graph_and_one_wait_after_it(libcuda):
 
 def test_a_graph_is_not_captured_again_while_nothing_changes(libcuda):
     f, x = nb.jit(lambda x, scale: nb.softmax(x @ x.T * scale)), nb.to_device(single(3, 4))
+    gc.collect()  # blocks that came back to the pool later would change the addresses
     for _ in range(4):
         libcuda.reset()
         y = f(x, 2.0)

@@ -53,7 +53,7 @@ def map_elements(function: Formula, shape: Shape, inputs: Any, parameters: Any, 
     elif layout.same_shape:
         _device(inputs[0]).map_same_shape(function, layout.size, inputs, parameters, outputs)
     elif layout.sums:
-        totals = each(widened, (outputs,))
+        layout, totals = _device(inputs[0]).for_summing(layout), each(widened, (outputs,))
         partials = each(_partial, (totals, layout.outputs), layout.lengths)
         _device(inputs[0]).map_broadcast(function, layout, inputs, parameters, partials)
         each(_sum_down, (totals, partials, layout.outputs), layout.lengths)

@@ -249,6 +249,11 @@ def _broadcast_kernel(function: Formula) -> Any:
 
 
 @inline
+def for_summing(layout: BroadcastLayout) -> BroadcastLayout:
+    return layout
+
+
+@inline
 def plane_size(mask: int, length: int, rows: int) -> int:
     """How many values `map_broadcast` leaves of the two innermost axes, in an output with this `mask`."""
     if narrow.suits(length, rows):

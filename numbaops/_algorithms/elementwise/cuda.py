@@ -9,11 +9,22 @@ import numpy as np
 from ..._compiler.nested import leaves, map_leaves
 from ..._lang import Formula, Number, formula, select
 from ..._runtime import ceil_div
-from ..._runtime.cuda import RUN, cuda, divide, grid_range, launch_flat, load_runs, store_runs
-from .layout import ALONG_COLUMNS, ALONG_ROW, BroadcastLayout, positions, tupled
+from ..._runtime.cuda import (
+    RUN,
+    WARP,
+    by_element,
+    cuda,
+    divide,
+    grid_range,
+    launch_flat,
+    load_runs,
+    store_runs,
+)
+from .layout import ALONG_BOTH, ALONG_COLUMNS, ALONG_ROW, BroadcastLayout, positions, tupled
 
 ROWS = 8
 """That one thread adds up, for an output that is summed down the columns."""
+FOLDS = 4
 
 Runs = tuple[tuple[Number, ...] | None, ...]
 
@@ -24,8 +35,7 @@ def _on_runs(function: Formula) -> Formula:
 
     @formula
     def apply_to_runs(runs: Runs, parameters: tuple[Any, ...]) -> Runs:
-        elements = [tuple(run and run[k] for run in runs) for k in range(len(runs[0] or ()))]
-        return tuple(zip(*[apply(values, parameters) for values in elements]))
+        return tuple(zip(*[apply(values, parameters) for values in by_element(runs)]))
 
     return apply_to_runs
 
@@ -129,6 +139,23 @@ def map_same_shape(function: Formula, size: int, inputs: Any, parameters: Any, o
     width = 2 * RUN if all(x is None or x.itemsize == 2 for x in leaves(inputs)) else RUN
     kernel = _same_shape_kernel(function, width)
     launch_flat(kernel, ceil_div(size, width), size, _flat(inputs), parameters, _flat(outputs))
+
+
+def for_summing(layout: BroadcastLayout) -> BroadcastLayout:
+    """A thread sums only a run of a row, but several rows. So fold a row that is summed into a few."""
+    (length, rows, *_), sorts = layout.lengths, {mask & ALONG_BOTH for mask in layout.outputs}
+    if (
+        length % (FOLDS * RUN)
+        or length < FOLDS * WARP
+        or (rows > 1 and not sorts <= {ALONG_COLUMNS, ALONG_BOTH})
+    ):
+        return layout
+    inputs, outputs = (
+        tuple(m << 1 | m & ALONG_ROW for m in masks) for masks in (layout.inputs, layout.outputs)
+    )
+    return layout._replace(
+        lengths=(length // FOLDS, FOLDS, *layout.lengths[1:]), inputs=inputs, outputs=outputs
+    )
 
 
 def plane_size(mask: int, length: int, rows: int) -> int:

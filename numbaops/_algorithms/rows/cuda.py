@@ -84,7 +84,7 @@ def map_rows(
     (outer, length, inner), inputs = lines, 1 if b is None else 2
     size = SHARED_BYTES // max(y.itemsize, 4)
     if inner > 1 or team_for(length) is THREAD or length * inputs > size:
-        team, wide = team_for(length, inner), widened(y)
+        team, wide = team_for(length, inner, outer), widened(y)
         team.launch(_kernel(function, team), outer * inner, *(reshaped(x, lines) for x in (a, b, wide)))
         return round_into(wide, y)
     team, teams = (WARP_TEAM, BLOCK // WARP) if length * inputs * BLOCK // WARP <= size else (BLOCK_TEAM, 1)

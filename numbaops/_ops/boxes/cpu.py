@@ -1,8 +1,10 @@
 """Pairwise IoU on the CPU: one box against a vector of others."""
 
+from ..._algorithms.items import each
 from ..._lang import Array, inline, lanes, scratch
 from ..._runtime import items_per_slice, kernel
 from .._shared.boxes import box_at, iou
+from .items import iou_gradient
 
 COLUMNS = 1024  # their coordinates stay in the first-level cache
 
@@ -26,3 +28,9 @@ def pairwise_iou(a: Array, b: Array, overlaps: Array) -> None:
     step = items_per_slice(cost)
     for first in range(0, count, step):
         _iou_rows.over(min(step, count - first), cost, first, a, b, overlaps)
+
+
+@inline
+def iou_gradients(grad: Array, a: Array, b: Array, da: Array, db: Array) -> None:
+    each(iou_gradient, len(a), 32 * len(b), (grad, False, a, b, da))
+    each(iou_gradient, len(b), 32 * len(a), (grad, True, b, a, db))

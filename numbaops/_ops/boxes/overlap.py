@@ -63,8 +63,7 @@ def box_iou_backward(grad: Floats, a: Floats, b: Floats, *, out: Out = None) -> 
     check_shape("grad", grad, (a.shape[0], b.shape[0]))
     out_a, out_b = several(out, 2)
     da, db = result(out_a, a.shape, a), result(out_b, b.shape, b)
-    each(items.iou_gradient, a.shape[0], 32 * b.shape[0], (grad, False, a, b, da))
-    each(items.iou_gradient, b.shape[0], 32 * a.shape[0], (grad, True, b, a, db))
+    device(a).iou_gradients(grad, a, b, da, db)
     return da, db
 
 

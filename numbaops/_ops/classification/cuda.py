@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._algorithms.reduce import SCALED_SUM, reduce
+from ..._algorithms.reduce import SCALED_SUM, add_states, reduce
 from ..._lang import (
     Array,
     Number,
     finish,
+    formula,
     get,
     larger,
     like,
@@ -20,8 +21,21 @@ from ..._lang import (
     shifted,
     split_exp,
 )
-from ..._runtime import empty, fill, reshaped
-from ..._runtime.cuda import Team, assign, cuda, grid_range, launch_flat, team_for, unravel
+from ..._runtime import ceil_div, empty, fill
+from ..._runtime.cuda import (
+    RUN,
+    Team,
+    assign,
+    by_element,
+    cuda,
+    divide,
+    grid_range,
+    launch_flat,
+    load_runs,
+    store_runs,
+    team_for,
+    unravel,
+)
 from .formulas import (
     COUNT,
     MASS,
@@ -30,6 +44,7 @@ from .formulas import (
     REST,
     TERM,
     Lines,
+    Mix,
     Target,
     class_mass,
     counts,
@@ -44,35 +59,69 @@ from .formulas import (
 )
 
 
-def _shaped(target: Target, lines: Lines) -> Target:
+def _flat(x: Array, target: Target) -> tuple[Any, Target]:
+    """The arrays that have an element for each class, and the target."""
     labels, probabilities, weight, ignore_index, mix = target
-    return reshaped(labels, (lines[0] * lines[2],)), reshaped(probabilities, lines), weight, ignore_index, mix
+    labels, probabilities = (y if y is None else y.ravel() for y in (labels, probabilities))
+    return (x.ravel(), probabilities, weight), (labels, None, None, ignore_index, mix)
+
+
+def _width(lines: Lines) -> int:
+    """How many classes a thread takes at once."""
+    return RUN if lines[2] == 1 else 1
 
 
 @functools.cache
-def _measure_kernel(team: Team) -> Any:
-    items, share, team_sum, team_max, _ = team
+def _reader(width: int) -> Any:
+    @cuda.jit(device=True, forceinline=True)
+    def read(arrays: Any, lines: Lines, o: int, run: int, i: int) -> tuple[int, int, Any]:
+        """Where a run of classes lies, its length, and each one's logit, probability and weight."""
+        at, count = (o * lines[1] + run * width) * lines[2] + i, min(width, lines[1] - run * width)
+        return at, count, by_element(load_runs(arrays, (at, at, run * width), count, width))
+
+    return read
+
+
+@formula
+def _highest(peak: Number, elements: Any) -> Number:
+    return functools.reduce(lambda peak, element: larger(element[0], peak), elements, peak)
+
+
+@formula
+def _terms(elements: Any, first: Number, count: Number, label: Any, peak: Number, mix: Mix) -> Any:
+    """What a run adds to the exponentials below the peak, its ties, MASS, MINOR and the penalty."""
+
+    def of_class(k: int, x: Number, *others: Any) -> Any:
+        mass = class_mass(x, first + k, label, *others, mix)
+        terms = *split_exp(x, peak), *split_mass(mass, x, peak), penalty(mass, shifted(x, peak))
+        return tuple(select(count > k, term, 0.0) for term in terms)
+
+    return functools.reduce(add_states, [of_class(k, *element) for k, element in enumerate(elements)])
+
+
+@functools.cache
+def _measure_kernel(team: Team, width: int) -> Any:
+    (items, share, team_sum, team_max, _), read = team, _reader(width)
 
     @cuda.jit
-    def measure_positions(x: Array, target: Target, table: Array) -> None:
-        labels, probabilities, weight, ignore_index, mix = target
-        outer, classes, inner = x.shape
-        for at in items(outer * inner):
-            o, i, label = at // inner, at % inner, get(labels, at)
+    def measure_positions(lines: Lines, arrays: Any, target: Target, table: Array) -> None:
+        (x, _, weight), (labels, _, _, ignore_index, mix) = arrays, target
+        runs = (lines[1] + width - 1) // width
+        for at in items(table.shape[1]):
+            (o, i), label = divide(at, lines[2]), get(labels, at)
             peak, ties, count = lowest(x), x.dtype.type(0), x.dtype.type(0)
-            for c in share(classes):
-                peak = larger(x[o, c, i], peak)
+            for run in share(runs):
+                peak = _highest(peak, read(arrays, lines, o, run, i)[2])
             peak = team_max(peak)
             below = masses = minors = penalties = scalar_sum(x)
-            for c in share(classes):
-                term, tie = split_exp(x[o, c, i], peak)
-                mass = class_mass(x, c, label, get(probabilities, (o, c, i)), get(weight, c), mix)
-                below += term
-                ties += tie
-                major, minor = split_mass(mass, x[o, c, i], peak)
-                masses += major
-                minors += minor
-                penalties += penalty(mass, shifted(x[o, c, i], peak))
+            for run in share(runs):
+                _, length, elements = read(arrays, lines, o, run, i)
+                terms = _terms(elements, run * width, length, label, peak, mix)
+                below += terms[0]
+                ties += terms[1]
+                masses += terms[2]
+                minors += terms[3]
+                penalties += terms[4]
             rest = rest_of(team_sum(finish(below)), team_sum(ties))
             major, minor = team_sum(finish(masses)), team_sum(finish(minors))
             total_penalty = team_sum(finish(penalties))
@@ -80,10 +129,8 @@ def _measure_kernel(team: Team) -> Any:
                 counted = counts(label, ignore_index)
                 if counted:
                     count = weight_or_one(_of_label(weight, label), x)
-                table[TERM, at], table[COUNT, at] = (
-                    position_loss(counted, major + minor, rest, total_penalty),
-                    count,
-                )
+                table[TERM, at] = position_loss(counted, major + minor, rest, total_penalty)
+                table[COUNT, at] = count
                 table[PEAK, at], table[REST, at], table[MASS, at], table[MINOR, at] = peak, rest, major, minor
 
     return measure_positions
@@ -95,8 +142,8 @@ def _of_label(weight: Array | None, label: int | None) -> Any:
 
 
 def measure(x: Array, target: Target, lines: Lines, table: Array) -> None:
-    team = team_for(lines[1], lines[2])
-    team.launch(_measure_kernel(team), table.shape[1], x.reshape(lines), _shaped(target, lines), table)
+    team = team_for(lines[1], lines[2], lines[0])
+    team.launch(_measure_kernel(team, _width(lines)), table.shape[1], lines, *_flat(x, target), table)
 
 
 Totals = tuple[Array, Array]
@@ -131,26 +178,42 @@ def reduce_terms(table: Array, mean: bool, loss: Array) -> None:
         assign(loss.ravel(), table[TERM])
 
 
-@cuda.jit
-def _differentiate(grad: Array, x: Array, target: Target, table: Array, totals: Totals, dx: Array) -> None:
-    labels, probabilities, weight, ignore_index, mix = target
-    _, classes, inner = x.shape
-    scale = _over_count(like(1, x), like(1, x), totals)
-    for element in grid_range(x.size):
-        o, c, i = unravel(element, classes, inner)
-        at = o * inner + i
-        label, rest = get(labels, at), table[REST, at]
-        mass = class_mass(x, c, label, get(probabilities, (o, c, i)), get(weight, c), mix)
-        slope = logit_gradient(x[o, c, i], mass, table[PEAK, at], rest, (table[MASS, at], table[MINOR, at]))
-        gain = position_gain(grad[min(at, grad.size - 1)], scale, rest)
-        dx[o, c, i] = select(counts(label, ignore_index), gain * slope, 0.0)
+@formula
+def _slopes(elements: Any, first: Number, label: Any, measured: Any, gain: Number, options: Any) -> Any:
+    (peak, rest, *masses), (ignore_index, mix) = measured, options
+
+    def of_class(k: int, x: Number, *others: Any) -> Number:
+        slope = logit_gradient(x, class_mass(x, first + k, label, *others, mix), peak, rest, tuple(masses))
+        return select(counts(label, ignore_index), gain * slope, 0.0)
+
+    return tuple(of_class(k, *element) for k, element in enumerate(elements))
+
+
+@functools.cache
+def _gradient_kernel(width: int) -> Any:
+    read = _reader(width)
+
+    @cuda.jit
+    def differentiate_runs(
+        grad: Array, lines: Lines, arrays: Any, target: Target, table: Array, totals: Totals, dx: Array
+    ) -> None:
+        runs, scale = (lines[1] + width - 1) // width, _over_count(like(1, dx), like(1, dx), totals)
+        for item in grid_range(table.shape[1] * runs):
+            o, run, i = unravel(item, runs, lines[2])
+            at, (place, count, elements) = o * lines[2] + i, read(arrays, lines, o, run, i)
+            measured = table[PEAK, at], table[REST, at], table[MASS, at], table[MINOR, at]
+            gain = position_gain(grad[min(at, grad.size - 1)], scale, measured[1])
+            slopes = _slopes(elements, run * width, get(target[0], at), measured, gain, target[3:])
+            store_runs((dx,), place, count, (slopes,))
+
+    return differentiate_runs
 
 
 def differentiate(
     grad: Array, x: Array, target: Target, lines: Lines, table: Array, mean: bool, dx: Array
 ) -> None:
-    inputs = grad.ravel(), x.reshape(lines), _shaped(target, lines), table, _totals(table, mean)
-    launch_flat(_differentiate, x.size, *inputs, dx.reshape(lines))
+    inputs, width = (grad.ravel(), lines, *_flat(x, target), table, _totals(table, mean)), _width(lines)
+    launch_flat(_gradient_kernel(width), table.shape[1] * ceil_div(lines[1], width), *inputs, dx.ravel())
 
 
 @cuda.jit

@@ -1,7 +1,6 @@
 """Convolution on a GPU: matrix products in shared-memory tiles, whose operands are gathered in place."""
 
 import functools
-import itertools
 from typing import Any, NamedTuple
 
 from ..._algorithms.gemm.cuda_words import as_words
@@ -25,11 +24,12 @@ from ..._runtime.cuda import (
 )
 from . import cuda_tensor_cores
 from .cuda_patches import fold, unfold  # noqa: F401
-from .geometry import Sweep, Window, phase_count, sweep_of
+from .cuda_phases import Phases, count_of, phases_of, sweeps_in
+from .geometry import Sweep, Window, sweep_of
 
 DEPTH = 16  # of a tile in shared memory
 BLOCKS = 1024  # a weight gradient is cut into parts until it has about this many, to fill the GPU
-LEAST_PIXELS = 256  # per part
+LEAST_PIXELS = 256  # per part, unless multiprocessors would be idle
 LEAST_CHANNELS = 32  # inputs times outputs of a group, for the tensor cores
 
 
@@ -43,7 +43,7 @@ class Tile(NamedTuple):
 
 
 SQUARE = Tile(64, 64, 4, 4)
-SMALL = Tile(32, 32, 2, 2)  # where the others would be too few
+SMALL, TINY = Tile(32, 32, 2, 2), Tile(16, 16, 1, 1)  # where the others would be too few
 FLAT = Tile(4, BLOCK, 4, 1)  # for groups with few output channels
 
 
@@ -107,6 +107,15 @@ def _store_part(job: Job, partial: Array, bias: None, part: int, channel: int, t
     partial[part, channel, tap] = total
 
 
+@cuda.jit(device=True)
+def _in_phase(job: Job, phases: Phases, phase: int, filters: Array, y: Array) -> Job:
+    if phases is None:
+        return job
+    down, across = sweeps_in((job.down, job.across), phases, phase)
+    pixels, depth = len(y) * down.length * across.length, filters.shape[2] * down.taps * across.taps
+    return Job(down, across, job.groups, job.rows, pixels, depth, 1)
+
+
 @functools.cache
 def _product_kernel(tile: Tile, for_weights: bool) -> Any:
     """Filters times patches, or `for_weights` the upstream gradient times the transposed patches."""
@@ -122,17 +131,20 @@ def _product_kernel(tile: Tile, for_weights: bool) -> Any:
     )
 
     @cuda.jit
-    def convolution_product(job: Job, a: Array, b: Array, c: Array, bias: Array | None) -> None:
+    def convolution_product(
+        items: int, first: Job, phases: Phases, a: Array, b: Array, c: Array, bias: Array | None
+    ) -> None:
         zero = like(0, c)
         # The spare column puts the threads that write along the depth on different banks.
         a_tile = cuda.shared.array((DEPTH, padded_rows), type(zero))
         b_tile = cuda.shared.array((DEPTH, padded_columns), type(zero))
         sums = cuda.local.array((own_rows, own_columns), type(zero))
         own_row, own_column = cuda.threadIdx.x // thread_columns, cuda.threadIdx.x % thread_columns
-        tiles_down, tiles_across = (job.rows + rows - 1) // rows, (job.columns + columns - 1) // columns
-        for item in block_range(job.parts * job.groups * tiles_across * tiles_down):
+        tiles_down, tiles_across = (first.rows + rows - 1) // rows, (first.columns + columns - 1) // columns
+        for item in block_range(items):
             batch, across, down = unravel(item, tiles_across, tiles_down)
-            part, group, top, left = batch // job.groups, batch % job.groups, down * rows, across * columns
+            phase, part, group = unravel(batch, first.parts, first.groups)
+            job, top, left = _in_phase(first, phases, phase, a, c), down * rows, across * columns
             for i in range(own_rows):
                 for j in range(own_columns):
                     sums[i, j] = zero
@@ -192,22 +204,25 @@ def convolve(window: Window, transposed: bool, x: Array, weight: Array, bias: Ar
     if transposed:
         filters = filters.transpose((0, 2, 1, 3, 4))
     groups, outputs, inputs = filters.shape[:3]
-    sweeps = (
-        [sweep_of(axis, transposed, phase, size) for phase in range(phase_count(axis, transposed, size))]
-        for axis, size in zip(window[:2], y.shape[2:])
-    )
+    if not y.size:
+        return
+    (down, across), phases = phases_of(window, transposed, y)
     if inputs * outputs >= LEAST_CHANNELS and (name := format_for(x, weight)):
         taps = as_words(name, filters.transpose((0, 1, 3, 4, 2)))
         images = as_words(name, _by_groups(x, groups).transpose((0, 1, 3, 4, 2)))
-        for down, across in itertools.product(*sweeps):
-            cuda_tensor_cores.convolve(name, down, across, taps, images, bias, _by_groups(y, groups)[None])
-        return
-    for down, across in itertools.product(*sweeps):
-        pixels, depth = y.shape[0] * down.length * across.length, inputs * down.taps * across.taps
-        job = Job(down, across, groups, outputs, pixels, depth, 1)
-        tile = SQUARE if parts_to_fill(_tile_count(job, SQUARE)) == 1 else SMALL
-        tile = FLAT if outputs <= 2 * FLAT.rows else tile
-        launch_blocks(_product_kernel(tile, False), _tile_count(job, tile), job, filters, x, y, bias)
+        return cuda_tensor_cores.convolve(
+            name, (down, across), phases, taps, images, bias, _by_groups(y, groups)[None]
+        )
+    pixels, depth = y.shape[0] * down.length * across.length, inputs * down.taps * across.taps
+    job = Job(down, across, groups, outputs, pixels, depth, 1)
+    tile = SQUARE if parts_to_fill(count_of(phases) * _tile_count(job, SQUARE)) == 1 else SMALL
+    tile = tile if parts_to_fill(2 * count_of(phases) * _tile_count(job, tile)) == 1 else TINY
+    _multiply(FLAT if outputs <= 2 * FLAT.rows else tile, False, job, phases, filters, x, y, bias)
+
+
+def _multiply(tile: Tile, for_weights: bool, job: Job, phases: Phases, *arrays: Any) -> None:
+    items = count_of(phases) * _tile_count(job, tile)
+    launch_blocks(_product_kernel(tile, for_weights), items, items, job, phases, *arrays)
 
 
 def _gradient_on_tensor_cores(name: str, job: Job, x: Array, grad: Array, partial: Array) -> None:
@@ -218,7 +233,7 @@ def _gradient_on_tensor_cores(name: str, job: Job, x: Array, grad: Array, partia
         for sweep in (job.down, job.across)
     )
     y = partial.reshape((job.parts, job.groups, job.rows, *partial.shape[2:])).transpose((0, 1, 3, 2, 4, 5))
-    cuda_tensor_cores.convolve(name, down, across, taps, images, None, y)
+    cuda_tensor_cores.convolve(name, (down, across), None, taps, images, None, y)
 
 
 def weight_gradient(window: Window, x: Array, grad: Array, dweight: Array) -> None:
@@ -232,7 +247,8 @@ def weight_gradient(window: Window, x: Array, grad: Array, dweight: Array) -> No
     blocks = ceil_div(dweight.size, 8) if by_dots else _tile_count(job, SQUARE)
     if name := job.rows * dweight.shape[1] >= LEAST_CHANNELS and format_for(x, grad):
         blocks = cuda_tensor_cores.tile_count(job.groups, job.rows, taps)
-    job = job._replace(parts=max(1, min(BLOCKS // blocks, pixels // LEAST_PIXELS)))
+    needed = min(parts_to_fill(blocks), 4 * pixels // LEAST_PIXELS)
+    job = job._replace(parts=max(1, needed, min(BLOCKS // blocks, pixels // LEAST_PIXELS)))
     shape = job.parts, channels, taps
     partial = wide_empty(shape, x) if job.parts > 1 else dweight.reshape(shape)
     if name:
@@ -240,6 +256,6 @@ def weight_gradient(window: Window, x: Array, grad: Array, dweight: Array) -> No
     elif by_dots:
         launch_warps(_weight_dots, partial.size, job, grad, x, partial)
     else:
-        launch_blocks(_product_kernel(SQUARE, True), _tile_count(job, SQUARE), job, grad, x, partial, None)
+        _multiply(SQUARE, True, job, None, grad, x, partial, None)
     if job.parts > 1:
         sum_axis(partial.reshape((1, job.parts, -1)), dweight.reshape((1, -1)))

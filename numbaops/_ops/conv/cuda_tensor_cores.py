@@ -13,17 +13,18 @@ from ..._algorithms.gemm.cuda_words import accumulator, clear, lane_offset, left
 from ..._lang import Array, like
 from ..._runtime import ceil_div
 from ..._runtime.cuda import (
+    BLOCK,
     QUAD,
     STEP,
     WARP,
     block_range,
     cuda,
-    divide,
     finish_copies,
     launch_blocks,
     start_copy,
     unravel,
 )
+from .cuda_phases import Phases, Sweeps, count_of, sweeps_in
 from .geometry import Sweep
 
 ROWS, COLUMNS = 64, 128
@@ -62,24 +63,34 @@ def _start_slice(tiles: Array, number: int, sweeps: Any, taps: Array, images: Ar
 
 
 @functools.cache
-def _kernel(name: str) -> Any:
+def _kernel(name: str, resident: int) -> Any:
+    """Registers are held to what lets so many blocks be `resident` on a multiprocessor."""
     add_product = accumulator(name)
 
-    @cuda.jit
-    def convolve_words(sweeps: Any, filters: Array, images: Array, bias: Array | None, y: Array) -> None:
+    @cuda.jit(launch_bounds=(BLOCK, resident))
+    def convolve_words(
+        items: int,
+        longest: Sweeps,
+        phases: Phases,
+        filters: Array,
+        images: Array,
+        bias: Array | None,
+        y: Array,
+    ) -> None:
         tiles, sums = cuda.shared.array(BUFFERS, np.uint32, 16), cuda.local.array((8, 4), np.float32)
-        (down, across), (parts, groups, count, outputs, _, _) = sweeps, y.shape
-        pixels, warp, line = (
-            count * down.length * across.length,
-            cuda.threadIdx.x // WARP,
-            cuda.threadIdx.x // QUADS,
-        )
-        slices = (down.taps * across.taps * filters.shape[4] // QUAD + QUADS - 1) // QUADS
+        parts, groups, count, outputs, _, _ = y.shape
+        warp, line = cuda.threadIdx.x // WARP, cuda.threadIdx.x // QUADS
         own_top, own_left = warp % 2 * OWN, warp // 2 * OWN
-        tiles_down, tiles_across = (outputs + ROWS - 1) // ROWS, (pixels + COLUMNS - 1) // COLUMNS
-        for item in block_range(parts * groups * tiles_across * tiles_down):
-            batch, tile_across, tile_down = unravel(item, tiles_across, tiles_down)
-            (part, group), top, left = divide(batch, groups), tile_down * ROWS, tile_across * COLUMNS
+        tiles_across = (count * longest[0].length * longest[1].length + COLUMNS - 1) // COLUMNS
+        for item in block_range(items):
+            batch, tile_across, tile_down = unravel(item, tiles_across, (outputs + ROWS - 1) // ROWS)
+            (phase, part, group), top, left = (
+                unravel(batch, parts, groups),
+                tile_down * ROWS,
+                tile_across * COLUMNS,
+            )
+            down, across = sweeps = sweeps_in(longest, phases, phase)
+            slices = (down.taps * across.taps * filters.shape[4] // QUAD + QUADS - 1) // QUADS
             taps, own_images = filters[group, min(top + line, outputs - 1)], images[group]
             corners = (
                 _corner(down, across, own_images, left + line),
@@ -102,6 +113,7 @@ def _kernel(name: str) -> Any:
                         b = right_words(tiles, front + (ROWS + own_left + 8 * j) * PITCH)
                         add_product(sums, 2 * j, upper, b)
                         add_product(sums, 2 * j + 1, lower, b)
+            pixels = count * down.length * across.length
             for k in range(8):
                 pixel = left + own_left + k // 2 * 8 + cuda.laneid % 4 * 2 + k % 2
                 n, i, j = unravel(pixel, down.length, across.length)
@@ -122,12 +134,15 @@ def tile_count(groups: int, outputs: int, pixels: int) -> int:
 
 
 def convolve(
-    name: str, down: Sweep, across: Sweep, filters: Array, images: Array, bias: Array, y: Array
+    name: str, sweeps: Sweeps, phases: Phases, filters: Array, images: Array, bias: Array, y: Array
 ) -> None:
     """`filters` and `images` are words, ``(groups, outputs or N, H, W, channels)``.
 
     `y` is ``(parts, groups, N, outputs, H, W)``. Each part gets the sum over a part of the depth.
     """
     parts, groups, count, outputs, _, _ = y.shape
-    blocks = parts * tile_count(groups, outputs, count * down.length * across.length)
-    launch_blocks(_kernel(name), blocks, (down, across), filters, images, bias, y)
+    items = (
+        count_of(phases) * parts * tile_count(groups, outputs, count * sweeps[0].length * sweeps[1].length)
+    )
+    kernel = _kernel(name, 2 if phases is None else 1)  # a phase's sweeps take registers
+    launch_blocks(kernel, items, items, sweeps, phases, filters, images, bias, y)

@@ -25,13 +25,22 @@ from ..._lang import (
     shrunk,
     split_exp,
 )
+from ..._runtime import empty
 from ..._runtime.cuda import (
+    BLOCK,
+    BLOCK_TEAM,
+    WARP,
+    Stages,
     Team,
+    block_range,
     block_sum,
     cuda,
     grid_range,
     launch_blocks,
     launch_flat,
+    new_stages,
+    signal,
+    start_stage,
     team_for,
     thread_range,
 )
@@ -153,22 +162,6 @@ def scale(source: Array, factor: Array, target: Array) -> None:
     launch_flat(_scale, source.size, source, factor, target)
 
 
-@functools.cache
-def _normalizers_kernel(team: Team) -> Any:
-    items, share, normalizer = team.items, team.share, _normalizer_for(team)
-
-    @cuda.jit
-    def find_normalizers(logits: Array, prior: Array, normalizers: Array) -> None:
-        rows, components = prior.shape
-        for item in items(rows * (components + 1)):
-            n, k = item // (components + 1), item % (components + 1)
-            pair = normalizer(logits[n, k] if k < components else prior[n])
-            for _ in share(1):
-                normalizers[n, k, 0], normalizers[n, k, 1] = pair
-
-    return find_normalizers
-
-
 @cuda.jit(device=True)
 def _pair(normalizers: Array, n: int, k: int) -> Normalizer:
     return normalizers[n, k, 0], normalizers[n, k, 1]
@@ -180,29 +173,48 @@ def _log_part(logits: Array, prior: Array, normalizers: Array, n: int, k: int, j
     return log_prior + log_probability(logits[n, k, j], _pair(normalizers, n, k))
 
 
+@cuda.jit(device=True)
+def _mixed(logits: Array, prior: Array, normalizers: Array, n: int, j: int) -> Number:
+    peak, total = lowest(logits), scalar_sum(logits)
+    for k in range(prior.shape[1]):
+        peak = larger(_log_part(logits, prior, normalizers, n, k, j), peak)
+    for k in range(prior.shape[1]):
+        total += exp_nonpositive(_log_part(logits, prior, normalizers, n, k, j) - peak)
+    value = peak + log(finish(total))
+    if is_dominant(value):
+        missed = scalar_sum(logits)
+        for k in range(prior.shape[1]):
+            share = probability(prior[n, k], _pair(normalizers, n, prior.shape[1]))
+            missed += missed_share(share, log_probability(logits[n, k, j], _pair(normalizers, n, k)))
+        value = refined(value, finish(missed))
+    return value
+
+
+_block_normalizer = _normalizer_for(BLOCK_TEAM)
+
+
 @cuda.jit
-def _mix(logits: Array, prior: Array, normalizers: Array, y: Array) -> None:
-    for item in grid_range(y.size):
-        n, j = item // y.shape[1], item % y.shape[1]
-        peak, total = lowest(y), scalar_sum(y)
-        for k in range(prior.shape[1]):
-            peak = larger(_log_part(logits, prior, normalizers, n, k, j), peak)
-        for k in range(prior.shape[1]):
-            total += exp_nonpositive(_log_part(logits, prior, normalizers, n, k, j) - peak)
-        value = peak + log(finish(total))
-        if is_dominant(value):
-            missed = scalar_sum(y)
-            for k in range(prior.shape[1]):
-                share = probability(prior[n, k], _pair(normalizers, n, prior.shape[1]))
-                missed += missed_share(share, log_probability(logits[n, k, j], _pair(normalizers, n, k)))
-            value = refined(value, finish(missed))
-        y[n, j] = value
+def _mix(stages: Stages, logits: Array, prior: Array, normalizers: Array, y: Array) -> None:
+    """A block for each normalizer of a row, and then as many that share out its classes."""
+    for item in block_range(stages.turns):
+        stage, n, part = start_stage(stages, item)
+        if stage == 0:
+            pair = _block_normalizer(logits[n, part] if part < prior.shape[1] else prior[n])
+            if cuda.threadIdx.x == 0:
+                normalizers[n, part, 0], normalizers[n, part, 1] = pair
+                signal(stages.relay, n)
+        if stage == 1:
+            first, stop = part * y.shape[1] // stages.parts, (part + 1) * y.shape[1] // stages.parts
+            for j in thread_range(stop - first):
+                y[n, first + j] = _mixed(logits, prior, normalizers, n, first + j)
 
 
 def mix(logits: Array, prior: Array, normalizers: Array, y: Array) -> None:
-    team = team_for(logits.shape[2])
-    team.launch(_normalizers_kernel(team), normalizers.size // 2, logits, prior, normalizers)
-    launch_flat(_mix, y.size, logits, prior, normalizers, y)
+    stages, threads = (
+        new_stages(2, *normalizers.shape[:2], y),
+        BLOCK if team_for(y.shape[1]) is BLOCK_TEAM else WARP,
+    )
+    launch_blocks(_mix, stages.turns, stages, logits, prior, normalizers, y, threads=threads)
 
 
 @functools.cache
@@ -264,31 +276,42 @@ def _cache_kernel(team: Team) -> Any:
     items, share, team_sum, normalizer = team.items, team.share, team.sum, _normalizer_for(team)
 
     @cuda.jit
-    def score_with_cache(
-        logits: Array, scores: Array, words: Array, window: int, keep: float, mix: float, loss: Array
-    ) -> None:
-        for t in items(loss.size):
-            here = words.size - loss.size + t
+    def measure_with_cache(logits: Array, scores: Array, words: Array, window: int, table: Array) -> None:
+        """Each token has one team for the model, and one for the cache."""
+        for item in items(2 * len(logits)):
+            t, here = item // 2, words.size - len(logits) + item // 2
             first, word = max(here - window, 0), words[here]
-            log_model = log_probability(logits[t, word], normalizer(logits[t]))
+            if item % 2:
+                log_model = log_probability(logits[t, word], normalizer(logits[t]))
+                for _ in share(1):
+                    table[0, t] = log_model
+                continue
             votes = scores[t, first:here]
             peak, others = normalizer(votes)[0], scalar_sum(votes)
             for j in share(votes.size):  # each thread changes only what it reads itself
                 matches = words[first + j] == word
                 others += select(matches, 0.0, exp_nonpositive(shifted(votes[j], peak)))
                 votes[j] = select(matches, votes[j], -np.inf)
-            mixed = cached_loss(log_model, peak, normalizer(votes), team_sum(finish(others)), keep, mix)
+            found = (peak, team_sum(finish(others))) + normalizer(votes)
             for _ in share(1):
-                loss[t] = mixed if votes.size else -log_model
+                table[1, t], table[2, t], table[3, t], table[4, t] = found
 
-    return score_with_cache
+    return measure_with_cache
+
+
+@cuda.jit
+def _mix_with_cache(table: Array, earlier: int, window: int, keep: float, mix: float, loss: Array) -> None:
+    for t in grid_range(loss.size):
+        mixed = cached_loss(table[0, t], table[1, t], (table[3, t], table[4, t]), table[2, t], keep, mix)
+        loss[t] = mixed if min(window, earlier + t) else -table[0, t]
 
 
 def score_with_cache(
     logits: Array, scores: Array, words: Array, window: int, mix: float, loss: Array
 ) -> None:
-    team = team_for(max(logits.shape[1], window))
-    team.launch(_cache_kernel(team), loss.size, logits, scores, words, window, 1 - mix, mix, loss)
+    team, table = team_for(max(logits.shape[1], window)), empty((5, loss.size), loss)
+    team.launch(_cache_kernel(team), 2 * loss.size, logits, scores, words, window, table)
+    launch_flat(_mix_with_cache, loss.size, table, words.size - loss.size, window, 1 - mix, mix, loss)
 
 
 def least_rows(classes: int) -> int:

@@ -6,6 +6,8 @@ An absent array arrives with size 0.
 import functools
 from typing import Any
 
+import numpy as np
+
 from ..._algorithms.reduce import add_states
 from ..._algorithms.reduce.planes import repeated
 from ..._lang import Array, Number, finish, formula, identity, like, scalar_sum, select
@@ -14,13 +16,17 @@ from ..._runtime.cuda import (
     BLOCK_TEAM,
     RUN,
     THREAD,
+    Stages,
     Team,
     cuda,
     divide,
     grid_range,
     launch_flat,
     load_runs,
+    new_stages,
     parts_to_fill,
+    signal,
+    start_stage,
     store_runs,
     team_for,
 )
@@ -45,7 +51,8 @@ from .formulas import (
 )
 
 BLOCK_ELEMENTS = 64  # a channel's elements in one partial sum of its gradients, unless a plane has more
-AMPLE_TEAMS, LEAST_PART = 512, 8192
+AMPLE_TEAMS, LEAST_PART, MOST_PARTS = 512, 8192, 512
+SHARED_ATTEMPTS = 2  # at measuring a group that is in parts. After those, each part measures all of it
 MOST_ROWS = 16  # that a team sums the parameters' gradients over
 
 ROWS, CHANNELS, ANY = range(3)
@@ -111,10 +118,16 @@ def _add_to_partials(partials: Array, band: int, k: int, count: int, is_first: b
     store_runs(lines, k, count, terms)
 
 
+@cuda.jit(device=True)
+def _only_stage(stages: Stages, item: int) -> tuple[int, int, int]:
+    return np.int64(0), item, np.int64(0)
+
+
 @functools.cache
 def _group_kernels(team: Team, form: int) -> tuple[Any, Any]:
-    """`sums` is ``(2, groups, parts)``. With several parts, a launch that is not `final` fills it first."""
+    """`sums` is ``(stages - 1, 2, groups, parts)``: what each stage but the last has measured."""
     (items, share, team_sum, _, _), by_rows, by_channels = team, form == ROWS, form == CHANNELS
+    start = start_stage if team is BLOCK_TEAM else _only_stage
 
     @cuda.jit(device=True)
     def runs_of(at: GroupLayout, part: int, parts: int) -> tuple[int, int]:
@@ -160,24 +173,29 @@ def _group_kernels(team: Team, form: int) -> tuple[Any, Any]:
 
     @cuda.jit
     def norm_forward(
-        at: GroupLayout, rule: Scaling, final: bool, arrays: Any, saved: Array, sums: Array
+        at: GroupLayout, rule: Scaling, stages: Stages, arrays: Any, saved: Array, sums: Array
     ) -> None:
-        (x, weight, bias, y), (_, groups, parts) = arrays, sums.shape
-        for item in items(groups * parts):
-            group, part = divide(item, parts)
-            first, runs = runs_of(at, part, parts)
+        x, weight, bias, y = arrays
+        for item in items(stages.turns):
+            stage, group, part = start(stages, item)
+            if stage < 0:
+                continue
+            (first, runs), final = runs_of(at, part, stages.parts), stage == len(sums)
             stats = _load_stats(saved, group) if rule.fixed else unmeasured(x)
             for attempt in range(0 if rule.fixed else ATTEMPTS):
-                if final and parts > 1 and attempt == 0:
-                    own = of_parts(sums, group)
+                if attempt < stage:
+                    own = of_parts(sums[attempt], group)
                 else:
                     own = moments(at, x, stats, group, runs_of(at, 0, 1) if final else (first, runs))
                 total, squares = team_sum(own[0]), team_sum(own[1])
-                for _ in share(not final):
-                    sums[0, group, part], sums[1, group, part] = total, squares
+                passes_on = attempt == stage and not final
+                for _ in share(passes_on):
+                    sums[stage, 0, group, part], sums[stage, 1, group, part] = total, squares
                 stats, again = refined(stats, total, squares, attempt == 0, rule)
-                if not (final and again):  # the whole team agrees
+                if passes_on or not again:  # the whole team agrees
                     break
+            for _ in share(not final):
+                signal(stages.relay, group)
             for _ in share(final and part == 0 and not rule.fixed):
                 _store_stats(saved, group, stats)
             constants = standard(stats, rule)
@@ -195,7 +213,7 @@ def _group_kernels(team: Team, form: int) -> tuple[Any, Any]:
     def norm_backward(
         at: GroupLayout,
         rule: Scaling,
-        final: bool,
+        stages: Stages,
         arrays: Any,
         saved: Array,
         sums: Array,
@@ -203,12 +221,14 @@ def _group_kernels(team: Team, form: int) -> tuple[Any, Any]:
         partials: Array,
     ) -> None:
         """A team takes a `band` of rows. It also sums the parameters' gradients, if there are `partials`."""
-        (grad, x, dx, weight), (_, groups, parts) = arrays, sums.shape
-        for item in items((groups + band - 1) // band * parts):
-            number, part = divide(item, parts)
-            first, runs = runs_of(at, part, parts)
+        (grad, x, dx, weight), groups = arrays, at.batch * at.groups
+        for item in items(stages.turns):
+            stage, number, part = start(stages, item)
+            if stage < 0:
+                continue
+            (first, runs), final = runs_of(at, part, stages.parts), stage == len(sums)
             for group in range(number * band, min(number * band + band, groups)):
-                stats, is_summed = _load_stats(saved, group), final and parts > 1 and not rule.fixed
+                stats, is_summed = _load_stats(saved, group), stage > 0
                 constants = standard(stats, rule)
                 dz_sum = dz_z_sum = dweight = dbias = scalar_sum(x)
                 for run in share(0 if is_summed else runs):
@@ -223,10 +243,11 @@ def _group_kernels(team: Team, form: int) -> tuple[Any, Any]:
                         terms = _slope_terms(grads, xs, repeated(like(1, x), RUN), count, constants)
                         dbias += terms[0]
                         dweight += terms[1]
-                own = of_parts(sums, group) if is_summed else (finish(dz_sum), finish(dz_z_sum))
+                own = of_parts(sums[0], group) if is_summed else (finish(dz_sum), finish(dz_z_sum))
                 totals = team_sum(own[0]), team_sum(own[1])
                 for _ in share(not final):
-                    sums[0, group, part], sums[1, group, part] = totals
+                    sums[0, 0, group, part], sums[0, 1, group, part] = totals
+                    signal(stages.relay, group)
                 if by_channels:
                     found = team_sum(finish(dweight)), team_sum(finish(dbias))
                     for _ in share(partials.size > 0 and not is_summed):
@@ -285,6 +306,8 @@ def _update(mean: Array, var: Array, saved: Array, momentum: float, unbias: floa
 def _team(at: GroupLayout) -> Team:
     """A thread per column coalesces, but a few long columns would leave most of the GPU idle."""
     size = at.outer * at.inner
+    if _parts(at) > 1:
+        return BLOCK_TEAM
     if at.inner == 1 and (size <= 64 or at.batch * at.groups >= 4096):
         return THREAD
     return team_for(size)
@@ -297,20 +320,23 @@ def _form(at: GroupLayout) -> int:
 
 
 def _parts(at: GroupLayout) -> int:
-    return max(1, min(AMPLE_TEAMS // (at.batch * at.groups), at.outer * at.inner // LEAST_PART))
+    """Channels are cut up even if they are many, so that those in progress fit in the cache."""
+    most = MOST_PARTS if _form(at) == CHANNELS and at.inner > 1 else AMPLE_TEAMS // (at.batch * at.groups)
+    return max(1, min(most, at.outer * at.inner // LEAST_PART))
 
 
-def _passes(at: GroupLayout, rule: Scaling) -> tuple[bool, ...]:
-    return (False, True) if _parts(at) > 1 and not rule.fixed else (True,)
+def _staged(at: GroupLayout, rule: Scaling, measures: int, bands: int, x: Array) -> tuple[Stages, Array]:
+    """With the `sums` of the stages that measure. Only a group in parts has those."""
+    measures *= _parts(at) > 1 and not rule.fixed
+    return new_stages(measures + 1, bands, _parts(at), x), wide_empty((measures, 2, bands, _parts(at)), x)
 
 
 def forward(
     at: GroupLayout, rule: Scaling, x: Array, weight: Array, bias: Array, saved: Array, y: Array
 ) -> None:
     team, arrays = _team(at), tuple(array.ravel() for array in (x, weight, bias, y))
-    sums = wide_empty((2, at.batch * at.groups, _parts(at)), x)
-    for final in _passes(at, rule):
-        team.launch(_group_kernels(team, _form(at))[0], sums.size // 2, at, rule, final, arrays, saved, sums)
+    stages, sums = _staged(at, rule, SHARED_ATTEMPTS, at.batch * at.groups, x)
+    team.launch(_group_kernels(team, _form(at))[0], stages.turns, at, rule, stages, arrays, saved, sums)
 
 
 def backward(at: GroupLayout, rule: Scaling, known: bool, arrays: tuple[Array, ...], saved: Array) -> Array:
@@ -319,14 +345,13 @@ def backward(at: GroupLayout, rule: Scaling, known: bool, arrays: tuple[Array, .
         forward(at, rule, x, weight, bias, saved, dx[:0])
     form, groups, parts, channels = _form(at), at.batch * at.groups, _parts(at), max(weight.size, bias.size)
     team, band = _team(at), 1
-    if form == ROWS and channels:
+    if form == ROWS and channels and parts == 1:
         team = BLOCK_TEAM if at.inner > 256 else team
         band = max(1, min(MOST_ROWS, groups // parts_to_fill(1) // (1 if team is BLOCK_TEAM else 8)))
-    sums, bands = wide_empty((2, groups, parts), x), ceil_div(groups, band)
-    partials = wide_empty((2, {ROWS: bands, CHANNELS: parts, ANY: 0}[form], channels), x)
-    for final in _passes(at, rule):
-        operands = (grad, x, dx, weight), saved, sums, band, partials
-        team.launch(_group_kernels(team, form)[1], bands * parts, at, rule, final, *operands)
+    stages, sums = _staged(at, rule, 1, ceil_div(groups, band), x)
+    partials = wide_empty((2, {ROWS: stages.groups, CHANNELS: parts, ANY: 0}[form], channels), x)
+    operands = stages, (grad, x, dx, weight), saved, sums, band, partials
+    team.launch(_group_kernels(team, form)[1], stages.turns, at, rule, *operands)
     return _parameter_partials(at, rule, grad, x, saved, channels) if form == ANY else partials
 
 

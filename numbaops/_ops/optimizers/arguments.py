@@ -16,6 +16,7 @@ from .entries import blank_entries, check_gradient, check_state, enter, enter_ro
 from .half_state import saturate
 from .overlaps import overlapping_pair, suspects
 from .scan import scan
+from .steady import steady_table
 from .table import BLOCK, DETAILS, FIRST_BLOCK, GRAD, PARAM, Staged, Table
 
 _SEQUENCES = list, tuple
@@ -23,15 +24,24 @@ _SEQUENCES = list, tuple
 
 def tabulate(names: tuple[str, ...], arguments: tuple[Any, ...], rows: Any) -> Table:
     """Check the `arguments`, which are in the order of their roles, and describe them. See `release`."""
-    if rows is None and (table := _scanned(_as_columns(arguments))):
-        return table
+    if rows is not None:
+        return _from_containers(names, arguments, rows)
+    columns = _as_columns(arguments)
+    return _scanned(columns) or steady_table(columns, lambda: _from_containers(names, arguments, None))
+
+
+def _from_containers(names: tuple[str, ...], arguments: tuple[Any, ...], rows: Any) -> Table:
     paths, columns = flattened(dict(zip(names, arguments), **({} if rows is None else {"rows": rows})))
-    if rows is None and (table := _scanned(tuple(map(tuple, columns.values())))):
-        return table
     each_rows = columns.pop("rows", [None] * len(paths))
-    return _described(
-        [_checked(names, *group) for group in zip(zip(*columns.values()), each_rows, paths)], len(names)
-    )
+
+    def describe() -> Table:
+        groups = zip(zip(*columns.values()), each_rows, paths)
+        return _described([_checked(names, *group) for group in groups], len(names))
+
+    if rows is not None:
+        return describe()
+    flat = tuple(map(tuple, columns.values()))
+    return _scanned(flat) or steady_table(flat, describe)
 
 
 def _as_columns(arguments: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -1,14 +1,26 @@
 """Sweeps on a GPU: one launch for all arrays, with a block of threads for each block of the table."""
 
 import functools
+import math
 from typing import Any
 
-from ..._algorithms.reduce import add_states
-from ..._algorithms.reduce.planes import repeated, write_state
-from ..._lang import Array, Number, array_at, finish, like, scalar_sum
+from ..._algorithms.reduce.planes import repeated
+from ..._lang import Array, Number, array_at, finish, formula, like, scalar_sum, select
 from ..._runtime import empty, replaced
-from ..._runtime.cuda import block_range, block_sum, cuda, launch_blocks, thread_range
+from ..._runtime.cuda import (
+    RUN,
+    block_range,
+    block_sum,
+    by_element,
+    cuda,
+    in_order,
+    launch_blocks,
+    load_runs,
+    store_runs,
+    thread_range,
+)
 from .formulas import CLIP, UpdatePass
+from .steady import Steady
 from .table import (
     ADDRESS,
     CONTIGUOUS,
@@ -53,45 +65,58 @@ def _value(entry: Array, index: int, model: Array) -> Number:
 
 
 @cuda.jit(device=True)
-def _nothing(entries: Array, index: int, model: Array) -> tuple[Any, Any]:
+def _nothing(entries: Array, index: int, count: int, model: Array) -> tuple[Any, Any]:
     return (), ()
 
 
 @functools.cache
-def _reader(roles: tuple[int, ...]) -> Any:
-    """Make the function that gives an element's values in these roles, and views of them.
+def _reader(roles: tuple[int, ...], width: int) -> Any:
+    """Make the function that gives a run in each of these roles, and views of them.
 
     A loop over the roles would be too long to be unrolled, and would keep both on the stack.
     """
-    role, read_rest = roles[0], _reader(roles[1:]) if roles[1:] else _nothing
+    role, read_rest = roles[0], _reader(roles[1:], width) if roles[1:] else _nothing
 
     @cuda.jit(device=True, forceinline=True)
-    def read(entries: Array, index: int, model: Array) -> tuple[Any, Any]:
-        values, views = read_rest(entries, index, model)
-        view = array_at(_address(entries[role], index, model), 1, model)
-        return (_value(entries[role], index, model),) + values, (view,) + views
+    def read_run(entries: Array, index: int, count: int, model: Array) -> tuple[Any, Any]:
+        runs, views = read_rest(entries, index, count, model)
+        view = array_at(entries[role, ADDRESS] + index * model.itemsize, count, model)
+        return load_runs((view,), 0, count, RUN) + runs, (view,) + views
 
-    return read
+    @cuda.jit(device=True, forceinline=True)
+    def read_one(entries: Array, index: int, count: int, model: Array) -> tuple[Any, Any]:
+        runs, views = read_rest(entries, index, count, model)
+        view = array_at(_address(entries[role], index, model), 1, model)
+        return ((_value(entries[role], index, model),),) + runs, (view,) + views
+
+    return read_one if width == 1 else read_run
 
 
 @functools.cache
-def _sweeper(sweep: UpdatePass) -> Any:
+def _sweeper(sweep: UpdatePass, width: int) -> Any:
     roles, apply, sums, _ = sweep
-    read = _reader(roles)
+    read = _reader(roles, width)
+
+    @formula
+    def apply_to_runs(runs: Any, count: Number, totals: Any, scale: Any, settings: Any) -> Any:
+        values, terms = zip(*[apply(old, scale, settings) for old in by_element(runs)])
+        for k, own in enumerate(terms):
+            totals = tuple(select(count > k, total + term, total) for total, term in zip(totals, own))
+        return tuple(None if run[0] is None else run for run in zip(*values)), totals
 
     @cuda.jit
     def sweep_blocks(
-        blocks: int, entries: Array, model: Array, scales: Array | None, settings: Any, partials: Array | None
+        blocks: int, entries: Array, model: Array, scales: Array | None, partials: Array | None, settings: Any
     ) -> None:
         zero = like(0, model)
         for block in block_range(blocks):
-            a, start, count = locate(entries, block)
+            a, start, size = locate(entries, block)
             scale, totals = scale_of(scales, a), repeated(zero, sums)
-            for i in thread_range(count):
-                old, views = read(entries[a], start + i, model)
-                values, terms = apply(old, scale, settings)
-                write_state(views, 0, values)
-                totals = add_states(totals, terms)
+            for run in thread_range((size + width - 1) // width):
+                count = min(width, size - run * width)
+                old, views = read(entries[a], start + run * width, count, model)
+                runs, totals = apply_to_runs(old, count, totals, scale, settings)
+                store_runs(views, 0, count, runs)
             if partials is not None:
                 for k in range(sums):
                     total = block_sum(totals[k])
@@ -126,21 +151,31 @@ def _measurer(sweep: UpdatePass) -> Any:
     return measure_each
 
 
-def _launch(kernel: Any, blocks: int, table: Table, *args: Any) -> None:
-    launch_blocks(kernel, blocks, *args, reaches=table.arrays)
+def _launch(kernel: Any, blocks: int, table: Table, *args: Any) -> Any:
+    return launch_blocks(kernel, blocks, *args, reaches=table.arrays)
 
 
-def _sweep(sweep: UpdatePass, table: Table, *args: Any) -> None:
-    _launch(_sweeper(sweep), table.blocks, table, table.blocks, table.entries, table.like, *args)
+def _sweep(sweep: UpdatePass, table: Table, *args: Any) -> Any:
+    is_dense = len(table.arrays) == math.prod(table.entries.shape[:2])
+    width = RUN if is_dense and all(x.flags.c_contiguous for x in table.arrays) else 1
+    return _launch(
+        _sweeper(sweep, width), table.blocks, table, table.blocks, table.entries, table.like, *args
+    )
 
 
 def update(sweep: UpdatePass, table: Table, scales: Array | None, settings: Any) -> None:
-    _sweep(sweep, table, scales, settings, None)
+    if scales is not None or type(steady := table.arrays) is not Steady:
+        _sweep(sweep, table, scales, None, settings)
+    elif launch := steady.launches.get(sweep):
+        launch.replace_last(settings)
+        in_order(steady.place, (), launch.queue, steady.place.gpu, steady.place.stream, 0)
+    else:
+        steady.launches[sweep] = _sweep(sweep, table, None, None, settings)
 
 
 def measure(sweep: UpdatePass, table: Table, scales: Array, settings: Any) -> None:
     scales, partials = scales.ravel(), empty((sweep.sums, table.blocks), scales, scales.dtype)
-    _sweep(sweep, table, None, settings, partials)
+    _sweep(sweep, table, None, partials, settings)
     _launch(_measurer(sweep), scales.size, table, table.entries, partials, settings, scales)
 
 

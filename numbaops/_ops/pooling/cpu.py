@@ -11,7 +11,6 @@ from ..._lang import (
     broadcast,
     deinterleave,
     end_streaming,
-    formula,
     gather,
     inline,
     lane,
@@ -22,7 +21,6 @@ from ..._lang import (
     mask_of,
     prefetch,
     scratch,
-    select,
     smaller,
     span,
     stream_store,
@@ -33,7 +31,7 @@ from ..._lang import (
     within,
 )
 from ..._runtime import ceil_div, kernel
-from .formulas import covered, window_maximum, with_earlier
+from .formulas import covered, first_of_best, window_maximum, with_earlier
 from .windows import Windows, taps_inside
 
 FEWEST_LANES = 4  # a row with fewer windows takes them one at a time
@@ -191,15 +189,8 @@ def _adaptive_max_pool(lo: int, hi: int, x: Array, y: Array, places: Array) -> N
         for k in range(columns):
             peak, place = like(-np.inf, x), height * width
             for column in covered(k, columns, width):
-                peak, place = _first_of_best(peak, place, peaks[np.uint64(column)], found[np.uint64(column)])
+                peak, place = first_of_best(peak, place, peaks[np.uint64(column)], found[np.uint64(column)])
             y[plane, i, k], places[plane, i, k] = peak, place
-
-
-@formula
-def _first_of_best(best: Number, place: Number, value: Number, own: Number) -> tuple[Number, Number]:
-    beats, ties = ~(value <= best) & (best == best), (value == best) | ((value != value) & (best != best))
-    wins = beats | (ties & (own < place))
-    return select(wins, value, best), select(wins, own, place)
 
 
 @kernel

@@ -1,44 +1,112 @@
 """Max pooling on a GPU. In the backward each input gathers from the windows that it won."""
 
 import math
+from typing import Any
 
-from ..._lang import Array, like, update_argmax
-from ..._runtime.cuda import cuda, grid_range, launch_flat, unravel
-from .formulas import covered, window_maximum, winning_pixel
-from .windows import PoolAxis, Windows
+import numpy as np
+
+from ..._lang import Array, Number, formula, like, select, update_argmax
+from ..._runtime import ceil_div
+from ..._runtime.cuda import (
+    RUN,
+    block_range,
+    cuda,
+    divide,
+    grid_range,
+    launch_bands,
+    launch_flat,
+    load_runs,
+    store_runs,
+    thread_range,
+    unravel,
+)
+from .formulas import covered, first_of_best, window_maximum, winning_pixel, with_earlier
+from .windows import PoolAxis, Windows, taps_inside
+
+STAGED = 2048  # columns
 
 _window_maximum = cuda.jit(device=True)(window_maximum)
 
 
 @cuda.jit(device=True)
-def _covering(axis: PoolAxis, position: int) -> range:
-    """The windows that reach over `position`."""
-    padded, reach = position + axis.padding, axis.dilation * (axis.kernel - 1) + 1
-    return range(max((padded - reach) // axis.stride + 1, 0), min(padded // axis.stride + 1, axis.windows))
+def _covering(axis: PoolAxis, first: int, last: int) -> range:
+    """The windows that reach over any of these positions."""
+    reach = axis.dilation * (axis.kernel - 1) + 1
+    start = max((first + axis.padding - reach) // axis.stride + 1, 0)
+    return range(start, min((last + axis.padding) // axis.stride + 1, axis.windows))
+
+
+@cuda.jit(device=True)
+def _store(y: Array, codes: Array, line: int, j: int, found: tuple[Number, int]) -> None:
+    y[line * codes.shape[2] + j] = found[0]
+    for digit in range(len(codes)):
+        codes[digit, line, j] = found[1] >> 8 * digit
 
 
 @cuda.jit
 def _max_pool(x: Array, y: Array, codes: Array, windows: Windows) -> None:
-    height, width = windows.down.windows, windows.across.windows
     for item in grid_range(y.size):
-        line, j = item // width, item % width
-        y[item], winner = _window_maximum(x[line // height], windows, line % height, j)
-        for digit in range(windows.digits):
-            codes[digit, line, j] = winner >> 8 * digit
+        plane, i, j = unravel(item, windows.down.windows, windows.across.windows)
+        _store(y, codes, plane * windows.down.windows + i, j, _window_maximum(x[plane], windows, i, j))
+
+
+@formula
+def _no_winners(model: Number, code: Number) -> Any:
+    return (model.constant(-math.inf),) * RUN, (code,) * RUN
+
+
+@formula
+def _with_earlier_row(found: Any, run: Any, code: Number) -> Any:
+    return tuple(zip(*[with_earlier(*each, code, code == code) for each in zip(*found, run)]))
 
 
 @cuda.jit
-def _max_pool_backward(grad: Array, codes: Array, dx: Array, windows: Windows) -> None:
-    down, across, _, _ = windows
-    for item in grid_range(dx.size):
-        plane, row, column = unravel(item, down.size, across.size)
-        total = like(0.0, grad)
-        for i in _covering(down, row):
+def _max_pool_bands(band: int, x: Array, y: Array, codes: Array, windows: Windows) -> None:
+    """A block finds each column's maximum for a band of rows of windows, and then the best of those."""
+    (down, across, shift, _), runs = windows, (windows.across.size + RUN - 1) // RUN
+    peaks, rows = cuda.shared.array(STAGED, type(like(0, x)), 16), cuda.shared.array(STAGED, np.int32, 16)
+    for item in block_range((codes.shape[1] + band - 1) // band):
+        lines = min(band, codes.shape[1] - item * band)
+        for k in thread_range(lines * runs):
+            line, run = divide(k, runs)
+            plane, i = divide(item * band + line, down.windows)
+            top, found = i * down.stride - down.padding, _no_winners(x, np.int32(0))
+            first, stop = taps_inside(down, top)
+            for row in range(stop - 1, first - 1, -1):
+                at = (plane * down.size + top + row * down.dilation) * across.size + run * RUN
+                values = load_runs((x,), at, min(RUN, across.size - run * RUN), RUN)[0]
+                found = _with_earlier_row(found, values, np.int32(row << shift))
+            store_runs((peaks, rows), k * RUN, RUN, found)
+        cuda.syncthreads()
+        for k in thread_range(lines * across.windows):
+            line, j = divide(k, across.windows)
+            left, best, winner = j * across.stride - across.padding, like(-math.inf, x), 2**31
+            first, stop = taps_inside(across, left)
+            for column in range(first, stop):
+                at = line * runs * RUN + left + column * across.dilation
+                best, winner = first_of_best(best, winner, peaks[at], rows[at] + column)
+            _store(y, codes, item * band + line, j, (best, winner))
+        cuda.syncthreads()
+
+
+@formula
+def _added_at(totals: Any, place: Number, value: Number) -> Any:
+    return tuple(select(place == k, total + value, total) for k, total in enumerate(totals))
+
+
+@cuda.jit
+def _max_pool_backward(items: int, grad: Array, codes: Array, dx: Array, windows: Windows) -> None:
+    (down, across, _, _), zero = windows, like(0, grad)
+    for item in grid_range(items):
+        plane, row, run = unravel(item, down.size, (across.size + RUN - 1) // RUN)
+        left, count, totals = run * RUN, min(RUN, across.size - run * RUN), (zero, zero, zero, zero)
+        for i in _covering(down, row, row):
             line = plane * down.windows + i
-            for j in _covering(across, column):
-                if winning_pixel(windows, codes, line, j) == (row, column):
-                    total += grad[line, j]
-        dx[item] = total
+            for j in _covering(across, left, left + count - 1):
+                pixel = winning_pixel(windows, codes, line, j)
+                if pixel[0] == row:
+                    totals = _added_at(totals, pixel[1] - left, grad[line, j])
+        store_runs((dx,), (plane * down.size + row) * across.size + left, count, (totals,))
 
 
 @cuda.jit
@@ -80,12 +148,15 @@ def adaptive_max_pool_backward(grad: Array, places: Array, dx: Array) -> None:
 
 
 def max_pool(windows: Windows, x: Array, y: Array, codes: Array) -> None:
+    if most := STAGED // RUN // ceil_div(windows.across.size, RUN):
+        return launch_bands(_max_pool_bands, codes.shape[1], most, x.ravel(), y.ravel(), codes, windows)
     planes = x.reshape(x.shape[0] * x.shape[1], *x.shape[2:])
     launch_flat(_max_pool, y.size, planes, y.ravel(), codes, windows)
 
 
 def max_pool_backward(windows: Windows, grad: Array, codes: Array, dx: Array) -> None:
-    launch_flat(_max_pool_backward, dx.size, grad.reshape(codes.shape[1:]), codes, dx.ravel(), windows)
+    items = dx.size // windows.across.size * ceil_div(windows.across.size, RUN)
+    launch_flat(_max_pool_backward, items, items, grad.reshape(codes.shape[1:]), codes, dx.ravel(), windows)
 
 
 def share_out(grad: Array, dx: Array, area: int) -> None:

@@ -18,6 +18,13 @@ def with_earlier(
     return select(wins, value, best), select(wins, code, winner)
 
 
+@formula
+def first_of_best(best: Number, place: Number, value: Number, own: Number) -> tuple[Number, Number]:
+    beats, ties = ~(value <= best) & (best == best), (value == best) | ((value != value) & (best != best))
+    wins = beats | (ties & (own < place))
+    return select(wins, value, best), select(wins, own, place)
+
+
 @inline
 def window_maximum(plane: Array, windows: Windows, i: int, j: int) -> tuple[Number, int]:
     """The maximum of window ``(i, j)``, and the code of its place."""

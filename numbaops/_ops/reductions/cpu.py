@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..._algorithms.scan.compensated import carried, renormalized
 from ..._algorithms.short_axes import (
     LEAST_SIZE,
     NARROW,
@@ -30,7 +31,7 @@ from ..._lang import (
     view_as,
 )
 from ..._runtime import Shape, ceil_div, kernel
-from .formulas import carried, index_within, renormalized
+from .formulas import index_within
 
 TILE = 512  # columns whose running totals stay in the first-level cache
 PERIOD = 16  # terms between renormalizations of a running total, which would otherwise lengthen every step

@@ -55,19 +55,6 @@ def magnitudes_gradient(x: Number, grad: Number) -> Number:
 SQUARES, MAGNITUDES = SUM._replace(step=_add_square), SUM._replace(step=_add_magnitude)
 
 
-@formula
-def carried(high: Number, low: Number, term: Number) -> State:
-    """A compensated running total, ``high + low``, after one more term."""
-    high, error = two_sum(high, term)
-    return high, select(is_finite(high), low + error, 0.0)
-
-
-@formula
-def renormalized(high: Number, low: Number) -> State:
-    """The same total with `low` moved into `high`. Left to grow, `low` would be rounded in its turn."""
-    return carried(high, low.constant(0), low)
-
-
 # The weighted average. `weight` and `scale` are the `SCALED_SUM` of the weights.
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._algorithms.reduce import sum_axis
 from ..._algorithms.sorting import argsort
 from ..._algorithms.sorting.cuda import find_starts
 from ..._lang import Array, Number, finish, like, scalar_sum
@@ -17,9 +18,11 @@ from ..._runtime.cuda import (
     block_range,
     block_sum,
     cuda,
+    divide,
     grid_range,
     launch_blocks,
     launch_flat,
+    parts_to_fill,
     thread_range,
     unravel,
 )
@@ -43,19 +46,20 @@ def _affine_grid(theta: Array, grid: Array, frame: Frame) -> None:
 
 
 @cuda.jit
-def _affine_grid_backward(grad: Array, dtheta: Array, frame: Frame) -> None:
-    for item in block_range(2 * len(dtheta)):
-        n, which = item // 2, item % 2
+def _affine_grid_backward(grad: Array, partials: Array, frame: Frame) -> None:
+    (parts, samples, _, _), area = partials.shape, frame.height * frame.width
+    for item in block_range(parts * samples * 2):
+        part, n, which = unravel(item, samples, 2)
         by_u, by_v, by_one = scalar_sum(grad), scalar_sum(grad), scalar_sum(grad)
-        for point in thread_range(frame.height * frame.width):
-            row, column = point // frame.width, point % frame.width
+        for point in thread_range((part + 1) * area // parts - part * area // parts):
+            row, column = divide(part * area // parts + point, frame.width)
             g = grad[n * frame.height + row, 2 * column + which]
             by_u += g * coordinate(column, frame.width, frame, grad)
             by_v += g * coordinate(row, frame.height, frame, grad)
             by_one += g
         totals = block_sum(finish(by_u)), block_sum(finish(by_v)), block_sum(finish(by_one))
         for column in thread_range(3):
-            dtheta[n, which, column] = totals[column]
+            partials[part, n, which, column] = totals[column]
 
 
 @cuda.jit(device=True)
@@ -129,7 +133,9 @@ def affine_grid(frame: Frame, theta: Array, grid: Array) -> None:
 
 
 def affine_grid_backward(frame: Frame, grad: Array, dtheta: Array) -> None:
-    launch_blocks(_affine_grid_backward, 2 * len(dtheta), grad, dtheta, frame)
+    partials = empty((parts_to_fill(2 * len(dtheta)), *dtheta.shape), dtheta)
+    launch_blocks(_affine_grid_backward, partials.size // 3, grad, partials, frame)
+    sum_axis(partials.reshape((1, len(partials), dtheta.size)), dtheta.reshape((1, dtheta.size)))
 
 
 def sample(mode: str, padding: str, frame: Frame, x: Array, grid: Array, y: Array) -> None:

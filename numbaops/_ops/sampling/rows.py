@@ -41,7 +41,7 @@ class Filters(NamedTuple):
 
 
 @formula
-def _weight(logit: Number, peak: Number, temperature: Number) -> Number:
+def weight_of(logit: Number, peak: Number, temperature: Number) -> Number:
     """Halves cannot overflow when they are subtracted."""
     gap = shifted(0.5 * logit, 0.5 * peak)
     return select(gap == 0, 1.0, select(gap == -math.inf, 0.0, exp_nonpositive(2 * (gap / temperature))))
@@ -138,6 +138,12 @@ def _keep_likeliest(
 
 
 @inline
+def draw_for(source: Stream, number: int, model: Array) -> Number:
+    """Element `number` of `uniform`."""
+    return uniforms(philox(source, number // TILE * BLOCKS + number % BLOCKS), model)[number % TILE // BLOCKS]
+
+
+@inline
 def sample_row(row: Row, logits: Array, weights: Array, filters: Filters, source: Stream, number: int) -> int:
     """The class that is drawn for row `number`, or else `HAS_NAN` or `HAS_NONE`. `weights` is scratch."""
     peaks, nans = like(-math.inf, row.zero), row.zero
@@ -148,7 +154,7 @@ def sample_row(row: Row, logits: Array, weights: Array, filters: Filters, source
     if has_nan or peak == like(-math.inf, logits):
         return HAS_NAN if has_nan else HAS_NONE
     for j in row.positions(logits.size):
-        weights[j] = _weight(logits[j], peak, filters.temperature)
+        weights[j] = weight_of(logits[j], peak, filters.temperature)
     row.sum(row.zero)  # on a GPU, each thread goes on to read the others' weights
     for counts in True, False:
         if filters.top_k < logits.size if counts else like(filters.top_p, logits) < like(1, logits):
@@ -159,6 +165,5 @@ def sample_row(row: Row, logits: Array, weights: Array, filters: Filters, source
     for j in row.positions(logits.size if filters.min_p else 0):
         weights[j] = select(weights[j] < like(filters.min_p, logits), 0.0, weights[j])
     row.sum(row.zero)
-    draws = uniforms(philox(source, number // TILE * BLOCKS + number % BLOCKS), logits)
-    goal = draws[number % TILE // BLOCKS] * _total(row, logits, weights, peak, False)
+    goal = draw_for(source, number, logits) * _total(row, logits, weights, peak, False)
     return _first_beyond(row, logits, weights, peak, False, goal)

@@ -1,8 +1,22 @@
-"""Suppression on a GPU: a band of rows of the bitmask of all pairs, then one block's sweep over it."""
+"""Suppression on a GPU: a band of the bitmask of all pairs, then a relay of warps along its words."""
 
-from ..._lang import Array
-from ..._runtime import empty, fill, host
-from ..._runtime.cuda import cuda, grid_range, launch_blocks, launch_flat, thread_range
+from ..._lang import Array, Number, formula
+from ..._runtime import empty, host, zeros
+from ..._runtime.cuda import (
+    cuda,
+    divide,
+    grid_range,
+    lane_id,
+    lane_range,
+    launch_flat,
+    launch_warps,
+    new_relay,
+    signal,
+    wait,
+    warp_range,
+    warp_reducer,
+    warp_turn,
+)
 from .._shared.boxes import box_at
 from .items import suppresses
 
@@ -15,43 +29,54 @@ ROUND_PAIRS = 1 << 30
 def _overlap_bits(
     boxes: Array, order: Array, classes: Array | None, threshold: float, top: int, mask: Array
 ) -> None:
-    """Bit `q` of row ``p - top``: whether the box at position `p` would suppress the later one at `q`."""
+    """Bit `q` of column ``p - top``: whether the box at position `p` would suppress the later one at `q`."""
     for item in grid_range(mask.size):
-        word, p = item // len(mask), top + item % len(mask)  # so a warp reads one other box at a time
-        box, bits = box_at(boxes, order[p]), 0
+        word, column = divide(item, mask.shape[1])  # so a warp reads one other box at a time
+        p, bits = top + column, 0
+        box = box_at(boxes, order[p])
         for q in range(max(word * WORD, p + 1), min((word + 1) * WORD, order.size)):
             if classes is not None and classes[order[q]] != classes[order[p]]:
                 break
             if suppresses(box, box_at(boxes, order[q]), threshold):
                 bits |= 1 << (q - word * WORD)
-        mask[p - top, word] = bits
+        mask[word, column] = bits
+
+
+@formula
+def _either(a: Number, b: Number) -> Number:
+    return a | b
+
+
+_warp_or = warp_reducer(_either)
 
 
 @cuda.jit
-def _sweep(
-    order: Array, top: int, mask: Array, limit: int, removed: Array, total: Array, kept: Array
-) -> None:
-    """Every thread settles a word's boxes alike, and then they share out the later words."""
-    count = total[0]
-    for word in range(top // WORD, (top + len(mask) + WORD - 1) // WORD):
-        first, gone, survivors = word * WORD, removed[word], 0
-        length = min(WORD, order.size - first)
+def _sweep(order: Array, top: int, mask: Array, limit: int, relay: Array, state: Array, kept: Array) -> None:
+    """A warp for each word, which applies the survivors of each earlier one as soon as they are known.
+
+    `state` has each word's removed boxes, and the count of survivors up to its end.
+    """
+    (removed, counts), first, settled = (state[0], state[1]), top // WORD, (mask.shape[1] + WORD - 1) // WORD
+    for item in warp_range(removed.size - first):
+        own = warp_turn(relay, item)
+        word, bits, gone = first + own, mask[first + own], removed[first + own]
+        for earlier in range(min(own, settled)):
+            if lane_id() == 0:
+                wait(relay, earlier, 1)
+            cuda.syncwarp()
+            for bit in lane_range(WORD):
+                gone |= 0 if removed[first + earlier] >> bit & 1 else bits[earlier * WORD + bit]
+        gone, length = _warp_or(gone), min(WORD, order.size - word * WORD) if own < settled else 0
+        count = counts[word - 1] if word and length else 0
         for bit in range(length):
-            if count < limit and not gone >> bit & 1:
-                gone |= mask[first - top + bit, word]
-                survivors |= 1 << bit
-                count += 1
-        for bit in thread_range(length):
-            kept[order[first + bit]] = survivors >> bit & 1
-        for later in thread_range(removed.size - word - 1):
-            gone = removed[word + 1 + later]
-            for bit in range(length):
-                if survivors >> bit & 1:
-                    gone |= mask[first - top + bit, word + 1 + later]
-            removed[word + 1 + later] = gone
-        cuda.syncthreads()
-    if cuda.threadIdx.x == 0:
-        total[0] = count
+            suppressed = bits[own * WORD + bit]
+            survives = count < limit and not gone >> bit & 1
+            gone, count = gone | (suppressed if survives else 1 << bit), count + survives
+        if lane_id() == 0:
+            removed[word], counts[word] = gone, count
+            signal(relay, own)
+        for bit in lane_range(length):
+            kept[order[word * WORD + bit]] = not gone >> bit & 1
 
 
 def suppress(
@@ -59,12 +84,10 @@ def suppress(
 ) -> None:
     words = -(-order.size // WORD)
     rows = max(ROUND_PAIRS // (max(order.size, 1) * WORD), 1) * WORD
-    band, state = empty((min(rows, order.size), words), order), empty((words + 1,), order)
-    fill(state, 0)
-    removed, total = state[:words], state[words:]
+    band, state = empty((words, min(rows, order.size)), order), zeros((2, words), order)
     for top in range(0, order.size, rows):
         if top:
-            host(total)
-        mask = band[: order.size - top]
+            host(state[1, :1])
+        mask, left = band[:, : order.size - top], words - top // WORD
         launch_flat(_overlap_bits, mask.size, boxes, order, classes, threshold, top, mask)
-        launch_blocks(_sweep, 1, order, top, mask, limit, removed, total, kept)
+        launch_warps(_sweep, left, order, top, mask, limit, new_relay(left, order), state, kept)

@@ -20,6 +20,7 @@ from .collectives import (
     warp_max,
     warp_min,
     warp_range,
+    warp_reducer,
     warp_sum,
 )
 from .compiler import cuda
@@ -31,6 +32,7 @@ from .launching import (
     WARP,
     Check,
     launch,
+    launch_bands,
     launch_blocks,
     launch_flat,
     launch_warps,
@@ -40,7 +42,8 @@ from .launching import (
 )
 from .places import allocator_for, place_at, place_of
 from .plans import ALIGNMENT, NeedsAddresses, Plan, Recording, in_order, other_streams, recording
-from .runs import RUN, load_runs, store_runs
+from .relays import Stages, new_relay, new_stages, signal, start_stage, sum_before, wait, warp_turn
+from .runs import RUN, by_element, load_runs, store_runs
 from .teams import BLOCK_TEAM, THREAD, WARP_TEAM, Team, team_for
 from .tensor_cores import FORMATS, QUAD, STEP, allows_tf32, finish_copies, format_for, start_copy
 from .transfers import allocate, constant, export, exporter, release_memory, to_device, upload, wait_for

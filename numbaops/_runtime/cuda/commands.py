@@ -40,12 +40,19 @@ class Launch(Command):
     """Its first word is the guard. The others are the parameters that Numba flattens the arguments to."""
 
     def __init__(self, kernel: Any, grid: tuple[int, ...], block: tuple[int, ...], args: Any) -> None:
-        packing = _Packing(kernel, args)
+        packing = _Packing(kernel, _real_for(args))
         self.kernel, self.extents, self.signature = kernel, grid + block, _type(packing.add(args)).types
         super().__init__(packing.words, packing.arrays)
+        self._real = packing.real
         self.seeds, first = packing.seeds, ctypes.addressof(self.words)
         self._pointers = (ctypes.c_void_p * len(self.words))(*range(first, first + 8 * len(self.words), 8))
         self._parameters, self._function = ctypes.addressof(self._pointers), None
+
+    def replace_last(self, numbers: tuple[Any, ...]) -> None:
+        """Give the last argument, a tuple of numbers, other values of the same types."""
+        packing = _Packing(self.kernel, self._real)
+        packing.add(numbers)
+        self.words[1 - len(packing.words) :] = packing.words[1:]
 
     def load(self, gpu: Gpu) -> Any:
         self._function = self._function or function_of(self.kernel, self.signature, gpu)
@@ -69,18 +76,24 @@ def function_of(kernel: Any, signature: Signature, gpu: Gpu) -> Any:
     return uninterrupted(load)
 
 
-class _Packing:
+def _real_for(args: Any) -> Any:
     """Python floats take the dtype that the first floating array is computed in."""
+    floating = (x.dtype for x in leaves(args) if type(x) is DeviceArray and is_float(x.dtype))
+    return working(next(floating, np.dtype(np.float64))).type
 
-    def __init__(self, kernel: Any, args: Any) -> None:
-        self.name, self.words = kernel.__name__, [0]
+
+class _Packing:
+    def __init__(self, kernel: Any, real: Any) -> None:
+        self.kernel, self.real, self.words = kernel, real, [0]
         self.arrays: dict[int, DeviceArray] = {}
         self.seeds: dict[int, OpenSeed] = {}
-        floating = (x.dtype for x in leaves(args) if type(x) is DeviceArray and is_float(x.dtype))
-        self.real = working(next(floating, np.dtype(np.float64))).type
 
     def add(self, x: Any) -> Any:
         """Append the words of `x`, and give a key for its type."""
+        if type(x) is float:
+            number = ctypes.c_float(x) if self.real is np.float32 else ctypes.c_double(x)
+            self.words.append(int.from_bytes(number, "little", signed=True))
+            return self.real
         if type(x) is DeviceArray:
             self.arrays[len(self.words) + 4] = x
             self.words += 0, 0, x.size, x.itemsize, x.address, *x.shape, *x.strides
@@ -89,15 +102,12 @@ class _Packing:
             return type(x), *map(self.add, x)
         if type(x) is OpenSeed:
             self.seeds[len(self.words)], x = x, 0
-        if type(x) is float:
-            with np.errstate(over="ignore"):
-                x = self.real(x)
         if isinstance(x, np.floating):
             self.words += struct.unpack("q", x.tobytes().ljust(8, b"\0"))
         elif x is None or isinstance(x, int | np.integer | np.bool_):
             self.words.append(int(x or 0))
         else:
-            raise TypeError(f"{self.name} cannot take a {type(x).__name__}: a host array must be uploaded")
+            raise TypeError(f"{self.kernel.__name__} cannot take a {type(x).__name__}: upload a host array")
         return np.uint64 if type(x) is int and x >= 2**63 else type(x)
 
 

@@ -83,6 +83,12 @@ def describe_device() -> str:
     return "{}, compute capability {}.{}".format(gpu.name, *gpu.capability)
 
 
+def check_not_captured(stream: int) -> None:
+    """A user's graph would go on using scratch, tables and uploads after they are gone."""
+    if stream != DEFAULT_STREAM and call("cuStreamIsCapturing", stream):
+        raise RuntimeError("numbaops cannot run on a stream that is being captured: use numbaops.jit")
+
+
 def order(earlier: int, later: int) -> None:
     """Make the stream `later` wait for what `earlier` holds now. The host does not wait."""
     event = call("cuEventCreate", int(CUevent_flags.CU_EVENT_DISABLE_TIMING))

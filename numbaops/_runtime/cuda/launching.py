@@ -35,14 +35,16 @@ def submit(command: Command, reaches: Collection[DeviceArray] = ()) -> None:
     in_order(place, other_streams(place, arrays), command.queue, place.gpu, place.stream, 0)
 
 
-def launch(kernel: Any, grid: Any, block: Any, *args: Any, reaches: tuple[Any, ...] = ()) -> None:
-    """Queue `kernel`. Does nothing if the grid is empty.
+def launch(kernel: Any, grid: Any, block: Any, *args: Any, reaches: tuple[Any, ...] = ()) -> Launch | None:
+    """Queue `kernel`, and give its command. Does nothing if the grid is empty.
 
     Python floats take the dtype of the first floating array; `numpy.float64` scalars keep theirs.
     `reaches` lists the arrays that the kernel finds by address.
     """
-    if 0 not in (grid := _three(grid)):
-        submit(Launch(kernel, grid, _three(block), args), reaches)
+    if 0 in (grid := _three(grid)):
+        return None
+    submit(command := Launch(kernel, grid, _three(block), args), reaches)
+    return command
 
 
 def launch_flat(kernel: Any, n: int, *args: Any) -> None:
@@ -58,9 +60,15 @@ def launch_warps(kernel: Any, n: int, *args: Any) -> None:
 
 def launch_blocks(
     kernel: Any, n: int, *args: Any, threads: int = BLOCK, reaches: tuple[Any, ...] = ()
-) -> None:
+) -> Launch | None:
     """Launch a kernel that loops over ``block_range(n)``: one block per item."""
-    launch(kernel, min(n, MAX_BLOCKS), threads, *args, reaches=reaches)
+    return launch(kernel, min(n, MAX_BLOCKS), threads, *args, reaches=reaches)
+
+
+def launch_bands(kernel: Any, lines: int, most: int, *args: Any) -> None:
+    """Launch ``kernel(band, *args)``, with a block for each band of up to `most` lines."""
+    band = max(1, min(most, lines // MULTIPROCESSORS))
+    launch_blocks(kernel, -(-lines // band), band, *args)
 
 
 def parts_to_fill(blocks: int) -> int:

@@ -14,7 +14,7 @@ from ..arena import fitted
 from ..device_array import DeviceArray
 from ..placeholders import NeedsValues
 from .commands import Command
-from .driver import order
+from .driver import check_not_captured, gpu_count, order
 from .places import Place, place_of
 
 ALIGNMENT = 256
@@ -88,6 +88,8 @@ class Recording:
 
 def other_streams(place: Place, arrays: Collection[DeviceArray]) -> set[int]:
     """Those of the `arrays` that work at `place` must be ordered against."""
+    if gpu_count() == 1:  # an optimizer has hundreds, which lie alike
+        arrays = {(type(x.owner), x.stream): x for x in arrays if x.size}.values()
     places = [place_of(x) for x in arrays if x.size]
     for other in places:
         if other.gpu is not place.gpu:
@@ -99,6 +101,7 @@ def other_streams(place: Place, arrays: Collection[DeviceArray]) -> set[int]:
 def in_order(place: Place, others: Collection[int], queue: Callable[..., Any], *args: Any) -> Any:
     """Call `queue` on the GPU of `place`. Its work is ordered both ways against the `others`."""
     with place.gpu:
+        check_not_captured(place.stream)
         for other in others:
             order(other, place.stream)
         result = queue(*args)

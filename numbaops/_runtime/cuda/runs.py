@@ -1,6 +1,6 @@
 """A thread's *run* of adjacent elements, which moves in 128-bit accesses where it is whole and aligned.
 
-Both functions take a tuple of contiguous 1-D arrays, in which None is skipped, and a position in each.
+Loads and stores take a tuple of contiguous 1-D arrays, in which None is skipped, and a position in each.
 """
 
 import operator
@@ -11,11 +11,18 @@ from numba import types
 
 from ..._compiler.extend import Resolved, primitive
 from ..._compiler.numba_compat import cgutils, signature
+from ..._lang.tracing import formula
 
 RUN = 4
 """The elements of one access, for float32."""
 
 _I64, _I32 = ir.IntType(64), ir.IntType(32)
+
+
+@formula
+def by_element(runs: Any) -> Any:
+    """For each place in these runs, the tuple of their elements. The first run is not None."""
+    return tuple(tuple(run and run[k] for run in runs) for k in range(len(runs[0])))
 
 
 class _Access:
@@ -115,7 +122,7 @@ def load_runs(arrays: Any, positions: Any, counts: Any, width: Any) -> Resolved:
 
 @primitive
 def store_runs(arrays: Any, positions: Any, counts: Any, runs: Any) -> Resolved:
-    """Store the first elements of each run, as many as its count, which may be 0."""
+    """Store the first elements of each run, as many as its count, which may be 0. A run may be None."""
 
     def emit(context: Any, builder: Any, values: list[Any]) -> None:
         numbers = [
@@ -123,7 +130,7 @@ def store_runs(arrays: Any, positions: Any, counts: Any, runs: Any) -> Resolved:
         ]
         parts = [cgutils.unpack_tuple(builder, value) for value in values[::3]]
         for array_type, run_type, array, run, position, count in zip(arrays, runs, *parts, *numbers):
-            if array_type == types.none:
+            if types.none in (array_type, run_type):
                 continue
             given = zip(cgutils.unpack_tuple(builder, run), run_type)
             elements = [context.cast(builder, *pair, array_type.dtype) for pair in given]

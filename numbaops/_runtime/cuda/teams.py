@@ -11,7 +11,7 @@ import numpy as np
 from ..._lang.tracing import Number
 from . import collectives
 from .compiler import cuda
-from .launching import launch_blocks, launch_flat, launch_warps
+from .launching import WARP, launch_blocks, launch_flat, launch_warps, parts_to_fill
 
 
 class Team(NamedTuple):
@@ -21,7 +21,7 @@ class Team(NamedTuple):
     """``for k in share(n)``: this thread's part of a line. One thread's part of ``share(1)`` is not empty."""
     sum: Any
     max: Any
-    launch: Callable[..., None]
+    launch: Callable[..., Any]
 
 
 @cuda.jit(device=True)
@@ -47,8 +47,12 @@ BLOCK_TEAM = Team(
 )
 
 
-def team_for(length: int, inner: int = 1) -> Team:
-    """The team whose loads coalesce: neighbouring threads take neighbouring lines, or share one."""
-    if inner >= 16 or length <= 8:
+def team_for(length: int, inner: int = 1, outer: int | None = None) -> Team:
+    """The team whose loads coalesce: neighbouring threads take neighbouring lines, or share one.
+
+    Given `outer`, lines that are long and few are shared in any case, and neighbouring teams share sectors.
+    """
+    are_few = outer is not None and length >= 4 * WARP and parts_to_fill(outer * inner // (2 * WARP)) > 1
+    if length <= 8 or (inner >= 16 and not are_few):
         return THREAD
     return WARP_TEAM if length <= 2048 else BLOCK_TEAM

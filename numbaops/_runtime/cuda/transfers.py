@@ -12,7 +12,7 @@ from ..._compiler.halves import is_real
 from ..device_array import DeviceArray, OnGpu
 from ..placeholders import NeedsValues
 from . import pool
-from .driver import call
+from .driver import call, check_not_captured
 from .places import Exporter, Place, fresh, place_of
 from .plans import recording
 
@@ -64,8 +64,7 @@ def _copied_in(host: np.ndarray, place: Place, like: OnGpu | None) -> DeviceArra
         # The driver has read pageable memory by the time it returns, but reads pinned memory later.
         source = host.copy() if host.nbytes <= STAGED_BYTES else host
         with place.gpu:
-            if call("cuStreamIsCapturing", place.stream):  # its graph would read `source` at each launch
-                raise RuntimeError("numbaops cannot run on a stream that is being captured: use numbaops.jit")
+            check_not_captured(place.stream)
             call("cuMemcpyHtoDAsync", array.address, source.ctypes.data, host.nbytes, place.stream)
             if source is host:
                 call("cuStreamSynchronize", place.stream)
