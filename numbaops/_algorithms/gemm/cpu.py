@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from numba import types
 
 from ..._compiler.halves import Half
+from ..._compiler.host import LEVEL2_BYTES
 from ..._compiler.inline import compiled_as
 from ..._lang import (
     LANES,
@@ -33,6 +34,7 @@ from ..._lang import (
 from ..._runtime.kernels import kernel
 from ..._runtime.shapes import ceil_div
 from ..._runtime.threads import SHARE_WORK, thread_count
+from .narrow import by_moments, by_rows, is_narrow
 from .panels import (
     BLOCK_BYTES,
     as_panels,
@@ -54,6 +56,7 @@ SLICE = 2048  # the least depth of a slice, where the depth is shared among thre
 PACKED_ROWS = 96
 COLUMN, STREAMS = 640, 8  # of `_columns`: the most results of an item, and the columns that it reads at once
 LARGE_SIDE = 384  # a block this long pays little for packing its other operand
+SMALL_BLOCK_BYTES = 1 << 17
 COMPACT_BYTES = 1 << 15  # an operand that spans no more than this needs no packing
 TINY_ELEMENTS = 112  # in the three matrices of a product that costs less than setting up its tiles
 FLOPS_PER_WORK = 8  # multiply-adds in the time that one element takes to stream
@@ -194,6 +197,11 @@ def _flipped(x: Strided) -> Strided:
 
 
 @inline
+def _transposed(job: Product) -> Product:
+    return Product(_flipped(job.b), _flipped(job.a), _flipped(job.c), job.bias, job.alpha, job.beta)
+
+
+@inline
 def _partition(batch: int, m: int, n: int, k: int, width: int, block_bytes: int) -> tuple[int, int]:
     """The numbers of parts into which the rows and the columns are split among threads.
 
@@ -226,8 +234,7 @@ def _by_dots(job: Strided) -> None:
     (batch, m, n), k = job.c.shape, job.a.shape[2]
     items, cost = batch * ceil_div(max(m, n), 4), 2 * k * min(m, n)
     if n < m:
-        transposed = Product(_flipped(job.b), _flipped(job.a), _flipped(job.c), job.bias, job.alpha, job.beta)
-        _dots.over(items, cost, transposed, True)
+        _dots.over(items, cost, _transposed(job), True)
     else:
         _dots.over(items, cost, job, False)
 
@@ -250,6 +257,11 @@ def _columns(lo: int, hi: int, job: Strided) -> None:
                 sums[0, j], sums[1, j] = plus_run(sums[0, j], sums[1, j], run)
         for i in range(rows):
             _store(job, batch, top + i, 0, sums[0, i], 0)
+
+
+@compiled
+def _by_narrow_rows(job: Strided) -> None:
+    by_rows(job)
 
 
 @compiled
@@ -276,7 +288,11 @@ def _by_blocks(job: Strided) -> None:
     if batch == 1 and k <= DEPTH and (m + n) * k * size <= COMPACT_BYTES and m * n * (k + 4) <= SERIAL_WORK:
         _at_once(job)
         return
-    block_bytes = BLOCK_BYTES * (2 if job.a.strides[1] == size else 1)  # each block packs such an A again
+    block_bytes = BLOCK_BYTES
+    if job.a.strides[1] == size:  # each block packs such an A again
+        block_bytes *= 2
+    elif 2 * m * k * size <= LEVEL2_BYTES:  # this one stays in cache, and small blocks even out the threads
+        block_bytes = SMALL_BLOCK_BYTES
     row_parts, column_parts = _partition(batch, m, n, k, panel_width(job.c), block_bytes)
     work = (m + 4) * n * (k + 4) // (FLOPS_PER_WORK * row_parts * column_parts)
     _blocks.over(batch * row_parts * column_parts, work + 64, job, row_parts, column_parts)
@@ -333,6 +349,15 @@ def _compiled_by_any_blocks(job: Any) -> Any:
 
 @compiled
 def _by_slices(job: Strided) -> None:
+    """Vectors run along a row of results. So if that is short, and A's columns are adjacent, transpose."""
+    if job.a.strides[1] == job.a.itemsize and job.c.shape[2] < min(job.c.shape[1], LANES):
+        _add_slices(_transposed(job), True)
+    else:
+        _add_slices(job, False)
+
+
+@compiled
+def _add_slices(job: Strided, swapped: bool) -> None:
     """Split-k, for a small result: multiply fixed slices of the depth, which may be 0, and add them."""
     (batch, m, n), k = job.c.shape, job.a.shape[2]
     parts = max(1, min(k // SLICE, (1 << 19) // (m * n)))
@@ -356,7 +381,9 @@ def _by_slices(job: Strided) -> None:
             )
             if depth:
                 sums = strided_at(address_of(partial[first]), (count, m, n), partial.strides, partial)
-                if _suits_dots(slices_a, slices_b, sums):
+                if is_narrow(_flipped(slices_a)) and is_narrow(slices_b):
+                    by_moments(_flipped(slices_a), slices_b, sums)
+                elif _suits_dots(slices_a, slices_b, sums):
                     _by_dots(Product(slices_a, slices_b, sums, none, 1.0, 0.0))
                 else:
                     _by_any_blocks(Product(slices_a, slices_b, sums, none, 1.0, 0.0))
@@ -367,7 +394,7 @@ def _by_slices(job: Strided) -> None:
                     total += partial[part, i, j]
                 partial[0, i, j] = lane_totals(total)
             for column in range(n):
-                _store(job, index, i, column, partial[0, i, column], column)
+                _store(job, index, i, column, partial[0, i, column], i if swapped else column)
 
 
 def _with_rank(x: Any, like: Array) -> Strided:
@@ -404,6 +431,8 @@ def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float, bias: Arra
         _on_arrays(_by_slices)(a, b, c, alpha, beta, bias)
     elif c.ndim == 3 and len(c) >= 4 * LANES and m * n + (m + n) * depth <= TINY_ELEMENTS:
         _on_arrays(_by_lanes)(a, b, c, alpha, beta, bias)
+    elif beta == 0 and is_narrow(a) and is_narrow(c):
+        _on_arrays(_by_narrow_rows)(a, b, c, alpha, beta, bias)
     elif _suits_dots(a, b, c):
         _on_arrays(_by_dots)(a, b, c, alpha, beta, bias)
     elif n == 1 and m >= COLUMN and a.strides[-2] == a.itemsize:

@@ -148,7 +148,7 @@ def _map_as_laid(
         _rows(function, lane_sum).over(outer, cost * (length + 4 * LANES), length, a, b, y)
     elif y.size:
         # Even long rows take a few cache lines at each step, while the second-level cache holds them.
-        strips = max(ceil_div(TILE_ELEMENTS, length * LANES), min(4, LEVEL2_BYTES // (8 * length * LANES)))
+        strips = max(ceil_div(TILE_ELEMENTS, length * LANES), min(8, LEVEL2_BYTES // (8 * length * LANES)))
         width = LANES * min(ceil_div(inner, LANES), strips)
         _columns(function).over(outer * ceil_div(inner, width), cost * length * width, lines, width, a, b, y)
 

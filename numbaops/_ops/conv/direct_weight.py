@@ -31,7 +31,7 @@ from .geometry import Sweep, Window, sweep_of
 from .partial_sums import add_parts, part_count, parts_or_total, parts_shape
 
 FILTERS = 64  # output channels per item
-TAPS = 1152  # weights of each filter per item: their sums stay in the second-level cache
+TAPS = 576  # weights of each filter per item: their sums stay in the second-level cache
 BLOCK, DOT_BLOCK = 512, 4096  # pixels
 DEPTH = 128  # pixels whose transposed gradient stays in the first-level cache
 DOTS = 9 if REGISTER_BYTES == 64 else 3  # taps whose sums fit in the registers

@@ -7,8 +7,9 @@ a few pixels, and strides so long that a `band` would be all gathers.
 import numpy as np
 
 from ..._algorithms.gemm import matrix_product
+from ..._algorithms.gemm.panels import window as submatrix
 from ..._dispatch.front import Shape, empty
-from ..._lang import Array, inline, lanes, view_as
+from ..._lang import LANES, Array, inline, lanes, scratch, transpose_into, view_as
 from ..._runtime import ceil_div, kernel
 from .geometry import POINT, Window
 
@@ -54,6 +55,42 @@ def _fold(lo: int, hi: int, window: Window, places: Shape, first: int, images: A
 
 
 @kernel
+def _transpose_pixels(lo: int, hi: int, folds: bool, first: int, images: Array, rows: Array) -> None:
+    """`_unfold` or `_fold` for a window of one pixel. An item is `LANES` channels."""
+    (count, channels, height, width), area = images.shape, images.shape[2] * images.shape[3]
+    planes, turned = (
+        view_as(images, (count, channels, height * width)),
+        scratch((LANES, min(area, len(rows))), images),
+    )
+    for n in range(first // area, ceil_div(first + len(rows), area)):
+        start, stop = max(first, n * area), min(first + len(rows), n * area + area)
+        for c in range(lo * LANES, hi * LANES, LANES):
+            pixels = submatrix(planes[n], c, min(LANES, channels - c), start - n * area, stop - start)
+            own = submatrix(rows, start - first, stop - start, c, len(pixels))
+            if not folds:
+                transpose_into(pixels, own)
+                continue
+            transpose_into(own, submatrix(turned, 0, len(pixels), 0, stop - start))
+            for i in range(len(pixels)):
+                for j in lanes(stop - start):
+                    planes[n, c + i, j + (start - n * area)] += turned[i, j]
+
+
+@inline
+def _transfer(folds: bool, window: Window, places: Shape, first: int, images: Array, rows: Array) -> None:
+    """Unfold the `images` into `rows`, from the place `first` on, or add those back."""
+    is_point = window.down[:3] == (1, 1, 0) and window.across[:3] == (1, 1, 0) and places == images.shape[2:]
+    if is_point and 2 * places[0] * places[1] >= LANES:
+        _transpose_pixels.over(
+            ceil_div(images.shape[1], LANES), 2 * LANES * len(rows), folds, first, images, rows
+        )
+    elif folds:
+        _fold.over(images.shape[1], 4 * rows.size // images.shape[1], window, places, first, images, rows)
+    else:
+        _unfold.over(len(rows), 4 * rows.shape[1], window, places, first, images, rows)
+
+
+@kernel
 def _start(lo: int, hi: int, bias: Array, planes: Array) -> None:
     for plane in range(lo, hi):
         value = bias[plane % bias.size] if bias.size else 0
@@ -64,7 +101,7 @@ def _start(lo: int, hi: int, bias: Array, planes: Array) -> None:
 @inline
 def _rows(window: Window, places: Shape, first: int, count: int, images: Array) -> Array:
     rows = empty((count, images.shape[1] * window.down.taps * window.across.taps), images)
-    _unfold.over(count, 4 * rows.shape[1], window, places, first, images, rows)
+    _transfer(False, window, places, first, images, rows)
     return rows
 
 
@@ -89,7 +126,7 @@ def convolve(window: Window, transposed: bool, x: Array, weight: Array, bias: Ar
             matrix_product(rows, matrix, products)
         else:
             matrix_product(rows, matrix.T, products)
-        _fold.over(y.shape[1], 4 * products.size // y.shape[1], writing, places, first, y, products)
+        _transfer(True, writing, places, first, y, products)
 
 
 @inline

@@ -22,6 +22,7 @@ from ..._lang import (
     like,
     masked,
     scratch,
+    span,
     specialized,
     vector_sum,
     wide,
@@ -135,11 +136,15 @@ def _sweeper(sweep: UpdatePass) -> Any:
             views, totals, written = repeated(model, width), zeros, 0
             for k in range(width):
                 views = replaced(views, k, _open(entries[a, roles[k]], start, count, buffers[k]))
+            # Loads run a vector ahead of stores. Arrays that were allocated in turn often lie a few bytes
+            # apart modulo a megabyte, and a load then waits for the store before it, at twice the cost.
+            ahead = read_state(views, span(0, count))
             for first in range(0, count, RUN):
                 run = zeros
                 for j in lanes(first, min(first + RUN, count)):
                     prefetch_aligned_span(views, j.start + AHEAD)
-                    values, terms = apply(read_state(views, j), scale, settings)
+                    values, terms = apply(ahead, scale, settings)
+                    ahead = read_state(views, span(j.start + LANES, count - j.start - LANES))
                     write_state(views, j, values)
                     run, written = add_states(run, _active_terms(j, terms)), written_bits(values, block)
                 totals = add_states(totals, run)

@@ -1,10 +1,14 @@
 """Recurrent cells on the CPU.
 
 A layer packs `w_hh` once, into blocks of columns. In each step a thread multiplies the state by
-its own blocks, which stay in its cache, and applies the cell to the sums while they are at hand.
+its own blocks, which stay in its cache, and applies the cell to the sums while they are at hand. If all
+the blocks fit in one cache, a thread takes some samples through every step instead, and never waits.
 """
 
+from typing import Any
+
 from ..._algorithms.gemm.panels import as_panels, multiply_panels
+from ..._compiler.host import LEVEL2_BYTES
 from ..._lang import (
     LANES,
     Array,
@@ -15,17 +19,22 @@ from ..._lang import (
     scratch,
     select,
     span,
+    specialized,
     transpose_square,
     view_as,
 )
-from ..._runtime import ceil_div, kernel
+from ..._runtime import ceil_div, kernel, thread_count
 from .formulas import Gates, gated_gradients, gated_state, next_state, pool_gradients, pooled, step_gradients
 from .traces import GruTrace, Trace
 
 BLOCK_COLUMNS = 4 * LANES
 BLOCK_ROWS = 48  # a larger batch is shared among threads too
+LEAST_ROWS = 4  # of a thread that reads all the weights
 BLOCK_DEPTH = 256  # every tile of rows finds this much of a block in a near cache
 CHANNELS = 1024  # of one item of `lstm_cell` or `qrnn_pool`: a page of each array
+
+Samples = tuple[int, int]
+"""A start and a stop."""
 
 
 @inline
@@ -80,20 +89,36 @@ def cell_backward(dnext: tuple[Array, Array], gates: Array, c: Array, dgates: Ar
 
 
 @inline
-def _rows(item: int, batch: int) -> tuple[int, int, int]:
+def _rows(item: int, samples: Samples) -> tuple[int, int, int]:
     """The block of weights of a step's item, and the start and stop of its samples."""
-    parts = ceil_div(batch, BLOCK_ROWS)
-    top = item % parts * BLOCK_ROWS
-    return item // parts, top, min(top + BLOCK_ROWS, batch)
+    block, part = divmod(item, ceil_div(samples[1] - samples[0], BLOCK_ROWS))
+    top = samples[0] + part * BLOCK_ROWS
+    return block, top, min(top + BLOCK_ROWS, samples[1])
 
 
-@inline
-def _step_work(packed: Array, batch: int) -> tuple[int, int]:
-    """The number of a step's items, and the cost of each."""
-    blocks, depth, _ = packed.shape
-    return blocks * ceil_div(batch, BLOCK_ROWS), (min(batch, BLOCK_ROWS) + 2) * (
-        depth + 32
-    ) * BLOCK_COLUMNS // 8
+@specialized
+def _through_time(step: Any) -> Any:
+    """Make what runs the kernel ``step(lo, hi, t, samples, packed, arrays)`` for each `t` in a range."""
+
+    @kernel
+    def run_parts(lo: int, hi: int, parts: int, batch: int, times: Any, packed: Array, arrays: Any) -> None:
+        for part in range(lo, hi):
+            first, stop = part * batch // parts, (part + 1) * batch // parts
+            items = len(packed) * ceil_div(stop - first, BLOCK_ROWS)
+            cost = (min(stop - first, BLOCK_ROWS) + 2) * (packed.shape[1] + 32) * BLOCK_COLUMNS // 8
+            for t in range(*times):
+                step.over(
+                    items, cost, t, (first, stop), packed, arrays
+                )  # on threads if this is the only part
+
+    @inline
+    def run(batch: int, times: tuple[int, int, int], packed: Array, arrays: Any) -> None:
+        shares = 2 * packed.size * packed.itemsize <= LEVEL2_BYTES and batch >= LEAST_ROWS * thread_count()
+        parts = thread_count() if shares else 1
+        cost = abs(times[1] - times[0]) * packed.size * batch // (8 * parts)
+        run_parts.over(parts, cost, parts, batch, times, packed, arrays)
+
+    return run
 
 
 @inline
@@ -116,13 +141,14 @@ def _pack_by_gate(lo: int, hi: int, w_hh: Array, packed: Array) -> None:
 
 
 @kernel
-def _step(lo: int, hi: int, t: int, packed: Array, lengths: Array, trace: Trace, output: Array) -> None:
+def _step(lo: int, hi: int, t: int, samples: Samples, packed: Array, arrays: Any) -> None:
+    lengths, trace, output = arrays
     gates, (_, batch, units) = trace.gates[t], output.shape
     h, c, h_next, c_next = trace.hidden[t], trace.cells[t], trace.hidden[t + 1], trace.cells[t + 1]
     sums = scratch((min(batch, BLOCK_ROWS), BLOCK_COLUMNS), output)
     recurrent, whole = view_as(sums, (sums.shape[0], 4, LANES)), span(0, LANES)
     for item in range(lo, hi):
-        block, top, bottom = _rows(item, batch)
+        block, top, bottom = _rows(item, samples)
         _multiply(h[top:bottom], packed[block], sums[: bottom - top])
         j = span(block * LANES, units - block * LANES)
         for n in range(top, bottom):
@@ -141,9 +167,7 @@ def recur(w_hh: Array, lengths: Array, trace: Trace, output: Array) -> None:
     steps, batch, units = output.shape
     packed = scratch((ceil_div(units, LANES), units, BLOCK_COLUMNS), output)
     _pack_by_gate.over(packed.shape[0], 2 * units * BLOCK_COLUMNS, w_hh, packed)
-    items, cost = _step_work(packed, batch)
-    for t in range(steps):
-        _step.over(items, cost, t, packed, lengths, trace, output)
+    _through_time(_step)(batch, (0, steps, 1), packed, (lengths, trace, output))
 
 
 @inline
@@ -165,22 +189,13 @@ def _pack_by_unit(lo: int, hi: int, w_hh: Array, packed: Array) -> None:
 
 
 @kernel
-def _step_backward(
-    lo: int,
-    hi: int,
-    t: int,
-    grad: Array,
-    packed: Array,
-    lengths: Array,
-    trace: Trace,
-    dgates: Array,
-    dstate: tuple[Array, Array],
-) -> None:
+def _step_backward(lo: int, hi: int, t: int, samples: Samples, packed: Array, arrays: Any) -> None:
     """Take ``dgates[t + 1]`` back to ``dh``, and that to ``dgates[t]``. Step -1 does only the first."""
-    (steps, batch, units), (dh, dc) = grad.shape, dstate
+    grad, lengths, trace, dgates, dh, dc = arrays
+    steps, batch, units = grad.shape
     sums = scratch((min(batch, BLOCK_ROWS), BLOCK_COLUMNS), grad)
     for item in range(lo, hi):
-        block, top, bottom = _rows(item, batch)
+        block, top, bottom = _rows(item, samples)
         start, stop = _units(block, packed.shape[0], units)
         if t + 1 < steps:
             later = view_as(dgates[t + 1], (batch, 4 * units))
@@ -206,20 +221,17 @@ def recur_backward(
     steps, batch, units = grad.shape
     packed = scratch((ceil_div(units, BLOCK_COLUMNS), 4 * units, BLOCK_COLUMNS), grad)
     _pack_by_unit.over(4 * units, 2 * units, w_hh, packed)
-    items, cost = _step_work(packed, batch)
-    for t in range(steps - 1, -2, -1):
-        _step_backward.over(items, cost, t, grad, packed, lengths, trace, dgates, (dh, dc))
+    _through_time(_step_backward)(batch, (steps - 1, -2, -1), packed, (grad, lengths, trace, dgates, dh, dc))
 
 
 @kernel
-def _gated_step(
-    lo: int, hi: int, t: int, packed: Array, bias: Array, lengths: Array, trace: GruTrace, output: Array
-) -> None:
+def _gated_step(lo: int, hi: int, t: int, samples: Samples, packed: Array, arrays: Any) -> None:
+    bias, lengths, trace, output = arrays
     gates, h, h_next, (_, batch, units) = trace.gates[t], trace.hidden[t], trace.hidden[t + 1], output.shape
     sums = scratch((min(batch, BLOCK_ROWS), 3 * LANES), output)
     products, whole = view_as(sums, (sums.shape[0], 3, LANES)), span(0, LANES)
     for item in range(lo, hi):
-        block, top, bottom = _rows(item, batch)
+        block, top, bottom = _rows(item, samples)
         _multiply(h[top:bottom], packed[block], sums[: bottom - top])
         j = span(block * LANES, units - block * LANES)
         for n in range(top, bottom):
@@ -238,27 +250,17 @@ def recur_gated(w_hh: Array, bias: Array, lengths: Array, trace: GruTrace, outpu
     steps, batch, units = output.shape
     packed = scratch((ceil_div(units, LANES), units, 3 * LANES), output)
     _pack_by_gate.over(packed.shape[0], 2 * units * BLOCK_COLUMNS, w_hh, packed)
-    items, cost = _step_work(packed, batch)
-    for t in range(steps):
-        _gated_step.over(items, cost, t, packed, bias, lengths, trace, output)
+    _through_time(_gated_step)(batch, (0, steps, 1), packed, (bias, lengths, trace, output))
 
 
 @kernel
-def _gated_step_backward(
-    lo: int,
-    hi: int,
-    t: int,
-    grad: Array,
-    packed: Array,
-    lengths: Array,
-    trace: GruTrace,
-    targets: tuple[Array, Array, Array],
-) -> None:
+def _gated_step_backward(lo: int, hi: int, t: int, samples: Samples, packed: Array, arrays: Any) -> None:
     """As `_step_backward`. Between steps, ``dh`` holds the part of its gradient that needs no product."""
-    (steps, batch, units), (da, db, dh) = grad.shape, targets
+    grad, lengths, trace, da, db, dh = arrays
+    steps, batch, units = grad.shape
     sums = scratch((min(batch, BLOCK_ROWS), BLOCK_COLUMNS), grad)
     for item in range(lo, hi):
-        block, top, bottom = _rows(item, batch)
+        block, top, bottom = _rows(item, samples)
         start, stop = _units(block, packed.shape[0], units)
         if t + 1 < steps:
             later = view_as(db[t + 1], (batch, 3 * units))
@@ -286,9 +288,8 @@ def recur_gated_backward(
     steps, batch, units = grad.shape
     packed = scratch((ceil_div(units, BLOCK_COLUMNS), 3 * units, BLOCK_COLUMNS), grad)
     _pack_by_unit.over(3 * units, 2 * units, w_hh, packed)
-    items, cost = _step_work(packed, batch)
-    for t in range(steps - 1, -2, -1):
-        _gated_step_backward.over(items, cost, t, grad, packed, lengths, trace, (da, db, dh))
+    arrays = grad, lengths, trace, da, db, dh
+    _through_time(_gated_step_backward)(batch, (steps - 1, -2, -1), packed, arrays)
 
 
 @kernel
