@@ -6,6 +6,8 @@ import typing
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+from numpy import ndarray
+
 from .._compiler.extend import compiles
 from .._compiler.float_mode import in_default_mode
 from . import compiled_arrays, convert, from_compiled, from_python, gpu_calls, memory_order
@@ -95,7 +97,8 @@ class Function:
         if self._converts_nothing:
             return self.front(*args, **keywords)
         arguments = dict(zip(self.kinds, args), **keywords)
-        if self.is_recordable and (found := gpu_calls.replayed(self, arguments)):
+        is_on_host = bool(args) and type(args[0]) is ndarray and args[0].ndim
+        if self.is_recordable and not is_on_host and (found := gpu_calls.replayed(self, arguments)):
             return found[0]
         if self.formula or self.reduces:
             in_place = memory_order.mapped_in_place if self.formula else memory_order.reduced_in_place

@@ -85,6 +85,8 @@ def reduced_in_place(function: Any, arguments: dict[str, Any]) -> Any:
     if (plan := _transposition(x.strides, arguments["axis"], function.reduces == "in order")) is None:
         return None
     order, back, axes, places = plan
+    if x.ndim - len(axes) <= 1 and not (function.keeps or arguments["keepdims"]):  # the result has no order
+        return function.public(**arguments | {"x": x.transpose(order), "axis": places})
     y = function.public(**arguments | {"x": x.transpose(order), "axis": places, "keepdims": True})
 
     def restored(y: Any) -> Any:

@@ -72,6 +72,7 @@ def large_products():
         {"a": normal(9001, 7).T, "b": normal(9001, 20)},  # the depth is split
         {"a": normal(3, 1, 40, 32), "b": normal(5, 32, 48)},
         {"a": normal(1001, 3, 4), "b": normal(1001, 4, 5)},  # a product in each lane
+        {"a": normal(40_001, 3), "b": normal(3, 4)},  # several rows in a vector
     ]
 
 

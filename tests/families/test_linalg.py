@@ -1,6 +1,7 @@
 import tracemalloc
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import numbaops as nb
@@ -63,3 +64,15 @@ def test_distances_are_accurate_far_from_the_origin(ops):
 def test_a_transposed_matrix_times_a_vector():
     a, b = np.random.default_rng(0).standard_normal((2, 77, 1501)), np.linspace(0, 1, 77)[:, None]
     np.testing.assert_allclose(nb.matmul(a.mT, b), a.mT @ b, atol=1e-12)
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(1, 1), (3, 3), (2, 5), (5, 2), (4, 4), (5, 5), (20, 3)])
+def test_layers_of_few_features(inputs, outputs):
+    shapes = (8195, outputs), (8195, inputs), (outputs, inputs), (outputs,)
+    grad, x, weight, bias = (np.float32(normal(*shape, seed=k)) for k, shape in enumerate(shapes))
+    assert_allclose(nb.linear_backward(grad, x, weight)[1], np.float64(grad).T @ x, atol=1e-3)
+    assert_allclose(nb.linear(x.T.copy(), grad.T, bias), np.float64(x).T @ grad + bias, atol=1e-3)
+    assert_allclose(nb.linear(x.T, grad.T, bias), np.float64(x).T @ grad + bias, atol=1e-3)
+    x[7, 0] = np.inf
+    few_at_a_time = np.vstack([nb.linear(rows, weight, bias) for rows in np.array_split(x, 64)])
+    assert_array_equal(nb.linear(x, weight, bias), few_at_a_time)

@@ -78,3 +78,19 @@ def test_codes_saved_for_other_windows_never_write_outside_the_result():
 def test_the_reference_takes_a_stride_that_is_an_array():
     x = np.arange(16.0).reshape(1, 1, 4, 4)
     assert reference.max_pool2d(x, 2, np.array([1, 2])).tolist() == [[[[5, 7], [9, 11], [13, 15]]]]
+
+
+@pytest.mark.parametrize("kernel", [(1, 1), (2, 2), (3, 3), (2, 3), (3, 2)])
+@pytest.mark.parametrize("shape", [(5, 16), (131, 33), (128, 70)])
+def test_at_a_stride_of_two_each_pixel_gathers_its_gradient(kernel, shape):
+    x = np.float32(np.round(normal(1, 2, *shape)))
+    for padding in np.ndindex(kernel[0] // 2 + 1, kernel[1] // 2 + 1):
+        for ceil_mode in False, True:
+            options = {"stride": 2, "padding": padding, "ceil_mode": ceil_mode}
+            places = nb.max_pool2d(x, kernel, return_indices=True, **options)[1]
+            grad, expected = np.float32(normal(*places.shape)), np.zeros((2, x[0, 0].size))
+            for plane in range(2):
+                np.add.at(expected[plane], places[0, plane], grad[0, plane])
+            assert_allclose(
+                nb.max_pool2d_backward(grad, x, kernel, **options).reshape(2, -1), expected, atol=1e-6
+            )

@@ -31,6 +31,7 @@ from ..._lang import (
     within,
 )
 from ..._runtime import ceil_div, kernel
+from . import halving
 from .formulas import covered, first_of_best, window_maximum, with_earlier
 from .windows import Windows, taps_inside
 
@@ -239,7 +240,10 @@ def max_pool(windows: Windows, x: Array, y: Array, codes: Array) -> None:
 def max_pool_backward(windows: Windows, grad: Array, codes: Array, dx: Array) -> None:
     down, across, _, _ = windows
     cost = down.size * across.size + 8 * down.windows * across.windows
-    _max_pool_backward.over(codes.shape[1] // down.windows, cost, windows, grad, codes, dx)
+    if halving.suits(windows):
+        halving.max_pool_backward(windows, grad, codes, dx)
+    else:
+        _max_pool_backward.over(codes.shape[1] // down.windows, cost, windows, grad, codes, dx)
 
 
 @inline

@@ -121,19 +121,19 @@ def _combine_columns(
     width: int, near: bool, taps: Taps, places: Array, weights: Array, x: Array, y: Array
 ) -> None:
     flat = view_as(x, (x.size,))
-    for i in range(y.shape[0]):
-        for j in lanes(y.shape[1]):
-            whole, start = span(j.start, LANES), i * x.shape[1] + taps.bounds[0, j.start]
-            prefetch(address_of(x) + start * x.itemsize + AHEAD)
-            offsets, counts, total = places[0, whole], places[1, whole], like(0.0, x)
-            for k in range(width):
-                if near:  # these loads may run into the next row, but such lanes are dropped
-                    low = flat[span(start + k, x.size - start - k)]
-                    high = flat[span(start + k + LANES, x.size - start - k - LANES)]
-                    values = select(k < counts, permute(low, high, offsets), 0.0)
-                else:
-                    values = gather(flat[start:], offsets + k, k < counts)
-                total += weights[k, whole] * values
+    for j in lanes(y.shape[1]):
+        whole, first = span(j.start, LANES), taps.bounds[0, j.start]
+        offsets, counts = places[0, whole], places[1, whole]
+        for i in range(y.shape[0]):
+            start, total = i * x.shape[1] + first, like(0.0, x)
+            prefetch(address_of(x) + (start + x.size) * x.itemsize)  # the next band
+            if near and start + width + 2 * LANES <= x.size:  # lanes from the next row are dropped
+                for k in range(width):
+                    low, high = flat[span(start + k, LANES)], flat[span(start + k + LANES, LANES)]
+                    total += weights[k, whole] * select(k < counts, permute(low, high, offsets), 0.0)
+            else:
+                for k in range(width):
+                    total += weights[k, whole] * gather(flat[start:], offsets + k, k < counts)
             y[i, j] = total
 
 
