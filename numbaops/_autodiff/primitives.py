@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,8 +107,11 @@ def select(x: Any, key: Key) -> Any:
     """``x[key]``, for a basic key or for one integer array per axis that name no element twice."""
     if type(x) is not Traced:
         return x[key] if type(x) is np.ndarray else library_of(x).index(x, key)
-    shape = x.shape
-    return x.tape.record(select(x.value, key), (x.slot,), lambda grad: (Part(shape, key, grad),))
+    return x.tape.record(select(x.value, key), (x.slot,), MethodType(_as_part, (x.shape, key)))
+
+
+def _as_part(where: tuple[Shape, Key], grad: Any) -> tuple[Part]:
+    return (Part(*where, grad),)
 
 
 def index(x: Any, key: Key) -> Any:

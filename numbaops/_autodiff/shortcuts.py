@@ -7,6 +7,7 @@ and for broadcasting too, and a constant needs no other guard.
 import functools
 import math
 from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,23 @@ def shortcut_for(function: Function) -> Callable[..., Any] | None:
         as_formula(record.derivative, record.backward.name)
     )
     names = tuple(function.arrays)
+
+    def pullback(step: Any, grad: Any) -> Any:
+        values, inputs, slots, is_broadcast = step
+        if type(grad) not in ON_HOST:
+            given = [copy if slot is None else x for x, copy, slot in zip(values, inputs, slots)]
+            wanted = [name for name, slot in zip(names, slots) if slot is not None]
+            return rule_for(function).backward(grad, dict(zip(names, given)), None, wanted)
+        if type(grad) is not ndarray or not grad.flags.carray:
+            grad = np.array(grad, order="C")
+        found = tuple(map(np.empty_like, inputs))
+        backward.over(grad.size // LANES + 1, LANES, (grad, *inputs), (), found)
+        if not is_broadcast:
+            return found
+        return [
+            y if slot is None or x.shape == y.shape else ops.sum(y, tuple(range(y.ndim - x.ndim)))
+            for x, y, slot in zip(values, found, slots)
+        ]
 
     def call(*operands: Any) -> Any:
         tape = dtype = None
@@ -83,26 +101,13 @@ def shortcut_for(function: Function) -> Callable[..., Any] | None:
             filled.append(x)
         inputs = tuple(filled)
         forward.over(items, LANES, inputs, (), (y,))
-
-        def pullback(grad: Any) -> Any:
-            if type(grad) not in ON_HOST:
-                given = [copy if slot is None else x for x, copy, slot in zip(values, inputs, slots)]
-                wanted = [name for name, slot in zip(names, slots) if slot is not None]
-                return rule_for(function).backward(grad, dict(zip(names, given)), None, wanted)
-            if type(grad) is not ndarray or not grad.flags.carray:
-                grad = np.array(grad, order="C")
-            found = tuple(map(np.empty_like, inputs))
-            backward.over(items, LANES, (grad, *inputs), (), found)
-            if not is_broadcast:
-                return found
-            return [
-                y if slot is None or x.shape == shape else ops.sum(y, tuple(range(y.ndim - x.ndim)))
-                for x, y, slot in zip(values, found, slots)
-            ]
-
         slot = len(tape.dtypes)
         tape.dtypes.append(dtype)
-        tape.steps.append((pullback, slots, slot))
+        # A closure would be a dozen objects, and collecting garbage would cost more than the step.
+        sources = tuple(slots)
+        tape.steps.append(
+            (MethodType(pullback, (tuple(values), inputs, sources, is_broadcast)), sources, slot)
+        )
         return Mutable.kind(Traced(y if shape else y[()], tape, slot), not shape)
 
     return call

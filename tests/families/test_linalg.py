@@ -38,8 +38,8 @@ def test_a_long_dot_product_does_not_stall():
 def test_transposed_operands_are_not_copied():
     a, b = np.ones((8, 4, 4096, 16), np.float32), np.ones((4, 8, 4096, 16), np.float32).swapaxes(0, 1)
     nb.matmul(a.mT, b)
-    tracemalloc.start()
     nb.release_memory()
+    tracemalloc.start()
     nb.matmul(a.mT, b)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

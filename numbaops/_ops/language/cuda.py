@@ -211,7 +211,7 @@ def _mix(stages: Stages, logits: Array, prior: Array, normalizers: Array, y: Arr
 
 def mix(logits: Array, prior: Array, normalizers: Array, y: Array) -> None:
     stages, threads = (
-        new_stages(2, *normalizers.shape[:2], y),
+        new_stages(2, len(y), normalizers.shape[1], y),
         BLOCK if team_for(y.shape[1]) is BLOCK_TEAM else WARP,
     )
     launch_blocks(_mix, stages.turns, stages, logits, prior, normalizers, y, threads=threads)

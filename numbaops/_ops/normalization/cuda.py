@@ -119,7 +119,7 @@ def _add_to_partials(partials: Array, band: int, k: int, count: int, is_first: b
 
 
 @cuda.jit(device=True)
-def _only_stage(stages: Stages, item: int) -> tuple[int, int, int]:
+def _only_stage(stages: Stages, item: int) -> tuple[Any, int, Any]:
     return np.int64(0), item, np.int64(0)
 
 

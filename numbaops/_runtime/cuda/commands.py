@@ -52,7 +52,8 @@ class Launch(Command):
         """Give the last argument, a tuple of numbers, other values of the same types."""
         packing = _Packing(self.kernel, self._real)
         packing.add(numbers)
-        self.words[1 - len(packing.words) :] = packing.words[1:]
+        words: list[Any] = packing.words[1:]
+        self.words[-len(words) :] = words
 
     def load(self, gpu: Gpu) -> Any:
         self._function = self._function or function_of(self.kernel, self.signature, gpu)

@@ -24,7 +24,7 @@ def new_relay(signals: int, like: OnGpu) -> Any:
 
 
 @cuda.jit(device=True)
-def warp_turn(relay: Any, item: int) -> int:
+def warp_turn(relay: Any, item: int) -> Any:
     """What a warp works on in the place of an `item` of `warp_range`."""
     if not relay.size:
         return item
@@ -78,10 +78,10 @@ def sum_before(relay: Any, nodes: Any, part: int, line: int, own: Any) -> Any:
 
 
 class Stages(NamedTuple):
-    """`count` passes over groups of `parts` blocks. A group's pass starts when its last one is done."""
+    """Several `passes` over groups of `parts` blocks. A group's pass starts when its last one is done."""
 
     relay: Any
-    count: int
+    passes: int
     groups: int
     parts: int
     lag: int
@@ -89,21 +89,21 @@ class Stages(NamedTuple):
     turns: int
 
 
-def new_stages(count: int, groups: int, parts: int, like: OnGpu) -> Stages:
+def new_stages(passes: int, groups: int, parts: int, like: OnGpu) -> Stages:
     lag = min(groups * parts, parts + parts_to_fill(1))
-    turns = count * (groups * parts + (count - 1) * lag)
-    return Stages(new_relay(groups * (count > 1), like), count, groups, parts, lag, turns)
+    turns = passes * (groups * parts + (passes - 1) * lag)
+    return Stages(new_relay(groups * (passes > 1), like), passes, groups, parts, lag, turns)
 
 
 @cuda.jit(device=True)
 def start_stage(stages: Stages, item: int) -> tuple[int, int, int]:
     """The stage, group and part for an `item` of ``block_range(stages.turns)``. A stage of -1 has no work."""
-    if stages.count == 1:
+    if stages.passes == 1:
         return (np.int64(0),) + divide(item, stages.parts)
     drawn = cuda.shared.array(3, np.int64)
     cuda.syncthreads()
     if cuda.threadIdx.x == 0:
-        step, stage = divide(np.int64(cuda.atomic.add(stages.relay, 0, 1)), stages.count)
+        step, stage = divide(np.int64(cuda.atomic.add(stages.relay, 0, 1)), stages.passes)
         drawn[0], own = -1, step - stage * stages.lag
         drawn[1], drawn[2] = divide(max(own, 0), stages.parts)
         if own >= 0 and drawn[1] < stages.groups:
