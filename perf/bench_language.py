@@ -8,7 +8,7 @@ import numpy as np
 from .bench_models import jax_training, torch_training
 from .bench_optimizers import ADAMW, LEARNING_RATE
 from .bench_recurrent import jax_lstm, lstm_weights, torch_lstm
-from .calls import Call, asv_suite
+from .calls import Call, asv_suite, flat_model
 from .lazy import F, jax, jnp, nb, optax, torch
 from .rows import Row, extra, integers, normal, op, several
 
@@ -25,11 +25,7 @@ def jax_output_loss(x: Any, weight: Any, bias: Any, target: Any) -> Any:
 
 def our_model(initial: list[np.ndarray], ids: np.ndarray, target: np.ndarray) -> Call:
     """An embedding, two LSTM layers and a tied output layer, under AdamW."""
-    shapes = [array.shape for array in initial]
-    (flat, params), (flat_grad, grads) = nb.flat_views(shapes), nb.flat_views(shapes)
-    flat_m, flat_v, steps = np.zeros_like(flat), np.zeros_like(flat), count(1)
-    for param, array in zip(params, initial):
-        param[...] = array
+    (params, grads, flat), steps = flat_model(initial), count(1)
 
     def step() -> Any:
         (h, _, _), first = nb.vjp(nb.lstm, nb.embedding(ids, params[0]), None, None, *params[2:5])
@@ -40,7 +36,7 @@ def our_model(initial: list[np.ndarray], ids: np.ndarray, target: np.ndarray) ->
         grad = first((grad, None, None), out=(None, None, None, *grads[2:5]))[0]
         rows, values = nb.embedding_backward_sparse(grad, ids, params[0])
         grads[0][rows] += values
-        nb.adam_step(flat, flat_grad, flat_m, flat_v, next(steps), LEARNING_RATE, **ADAMW)
+        nb.adam_step(*flat, next(steps), LEARNING_RATE, **ADAMW)
         return params, loss
 
     return step

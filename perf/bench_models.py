@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .bench_optimizers import ADAMW, LEARNING_RATE
-from .calls import Call, asv_suite, jax_step, leaves
+from .calls import Call, asv_suite, flat_model, jax_step, leaves
 from .lazy import F, jax, nb, optax, torch
 from .rows import Row, integers, normal, several
 
@@ -49,11 +49,7 @@ def jax_training(loss_of: Callable[..., Any]) -> Callable[..., Call]:
 
 
 def our_mlp(initial: list[np.ndarray], x: np.ndarray, target: np.ndarray) -> Call:
-    shapes = [array.shape for array in initial]
-    (flat, params), (flat_grad, grads) = nb.flat_views(shapes), nb.flat_views(shapes)
-    flat_m, flat_v, steps = np.zeros_like(flat), np.zeros_like(flat), count(1)
-    for param, array in zip(params, initial):
-        param[...] = array
+    (params, grads, flat), steps = flat_model(initial), count(1)
     w1, b1, w2, b2, w3, b3 = params
 
     def step() -> Any:
@@ -66,7 +62,7 @@ def our_mlp(initial: list[np.ndarray], x: np.ndarray, target: np.ndarray) -> Cal
         grad = nb.relu_backward(nb.linear_backward(grad, h1, w2, b2, out=(None, *grads[2:4]))[0], z1)
         nb.linear_backward_weight(grad, x, w1, b1, out=grads[0])
         nb.sum(grad, axis=0, out=grads[1])
-        nb.adam_step(flat, flat_grad, flat_m, flat_v, next(steps), LEARNING_RATE, **ADAMW)
+        nb.adam_step(*flat, next(steps), LEARNING_RATE, **ADAMW)
         return params, loss
 
     return step

@@ -5,9 +5,7 @@ from collections.abc import Callable
 from itertools import count, pairwise
 from typing import Any
 
-import numpy as np
-
-from .calls import Call, asv_suite, jax_step, leaves
+from .calls import Call, asv_suite, full_beside, jax_step, leaves
 from .lazy import jax, jnp, nb, optax, torch
 from .rows import Row, normal, several
 
@@ -29,9 +27,7 @@ def resnet18_shapes() -> list[tuple[int, ...]]:
 
 
 def like(params: Any, value: float = 0.0) -> Any:
-    return (
-        [np.full_like(p, value) for p in params] if isinstance(params, list) else np.full_like(params, value)
-    )
+    return [full_beside(p, value) for p in params] if isinstance(params, list) else full_beside(params, value)
 
 
 def our_sgd(params: Any, grads: Any) -> Call:
@@ -48,7 +44,7 @@ def with_moments(name: str, lr: float) -> StepMaker:
 
 
 def our_egdd(params: Any, grads: Any) -> Call:
-    state = like(params), like(params), like(params, 1), [np.ones(1, np.float32) for _ in params]
+    state = like(params), like(params), like(params, 1), [full_beside(p, 1, (1,)) for p in params]
     steps = count(1)
     return lambda: (nb.egdd_step(params, grads, *state, next(steps), LEARNING_RATE), params)
 

@@ -18,11 +18,11 @@ def generator_row(name: str, group: str, in_torch: str, in_numpy: str) -> Row:
     return Row(
         f"{name} {label(SIZE)}",
         group,
-        [any_seed],
-        lambda seed: getattr(nb, name)(SIZE, seed),
-        torch=lambda seed: getattr(torch, in_torch)(SIZE),
-        jax=lambda seed: getattr(jax.random, name)(jax.random.key(seed), (SIZE,)),
-        numpy=lambda seed: getattr(np.random.default_rng(seed), in_numpy)(SIZE, np.float32),
+        [any_seed, normal(1)],  # the array says which device to draw on
+        lambda seed, like: getattr(nb, name)(SIZE, seed, like=like),
+        torch=lambda seed, _: getattr(torch, in_torch)(SIZE),
+        jax=lambda seed, _: getattr(jax.random, name)(jax.random.key(seed), (SIZE,)),
+        numpy=lambda seed, _: getattr(np.random.default_rng(seed), in_numpy)(SIZE, np.float32),
         mode="forward",
         covers=[name],
         bytes=4 * SIZE,

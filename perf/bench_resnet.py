@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .calls import Call, asv_suite, jax_step
+from .calls import Call, asv_suite, full_beside, jax_step
 from .lazy import F, jax, jnp, optax, torch
 from .rows import Row, integers, normal, several, uniform
 
@@ -51,7 +51,7 @@ def our_training(arrays: list[np.ndarray], images: np.ndarray, labels: np.ndarra
     model, state = our_model(arrays)
     params, velocity = (
         [state[name] for name in TRAINED],
-        {name: np.zeros_like(state[name]) for name in TRAINED},
+        {name: full_beside(state[name]) for name in TRAINED},
     )
     return lambda: (params, model.train_step(state, velocity, images, labels, LEARNING_RATE, MOMENTUM))
 

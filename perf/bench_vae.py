@@ -8,7 +8,7 @@ import numpy as np
 from .bench_models import jax_training, torch_training
 from .bench_optimizers import ADAMW, LEARNING_RATE
 from .bench_random import any_seed
-from .calls import Call, asv_suite
+from .calls import Call, asv_suite, flat_model
 from .lazy import F, jax, jnp, nb, optax, torch
 from .rows import Row, normal, several, uniform
 
@@ -23,10 +23,7 @@ def paired(arrays: list[Any]) -> list[tuple[Any, Any]]:
 
 
 def our_vae(initial: list[np.ndarray], x: np.ndarray, seed: int) -> Call:
-    (flat, params), (flat_grad, grads) = nb.flat_views(SHAPES), nb.flat_views(SHAPES)
-    flat_m, flat_v, steps = np.zeros_like(flat), np.zeros_like(flat), count(1)
-    for param, array in zip(params, initial):
-        param[...] = array
+    (params, grads, flat), steps = flat_model(initial), count(1)
     layers, outs = paired(params), [(None, *pair) for pair in paired(grads)]
 
     def through(layer: int, grad: np.ndarray, inputs: np.ndarray) -> np.ndarray:
@@ -45,12 +42,13 @@ def our_vae(initial: list[np.ndarray], x: np.ndarray, seed: int) -> Call:
         dcode = through(3, nb.relu_backward(through(4, nll_pullback(1.0), decoded), decoded), code)
         dmean, dlog_var = nb.gaussian_sample_backward(dcode, mean, log_var, seed, number)
         kl_dmean, kl_dlog_var, _, _ = kl_pullback(1.0)
-        grad = through(1, dmean + kl_dmean, encoded) + through(2, dlog_var + kl_dlog_var, encoded)
+        dmean, dlog_var = nb.add(dmean, kl_dmean), nb.add(dlog_var, kl_dlog_var)
+        grad = nb.add(through(1, dmean, encoded), through(2, dlog_var, encoded))
         grad = nb.relu_backward(grad, encoded)
         nb.linear_backward_weight(grad, x, *layers[0], out=grads[0])
         nb.sum(grad, axis=0, out=grads[1])
-        nb.adam_step(flat, flat_grad, flat_m, flat_v, number, LEARNING_RATE, **ADAMW)
-        return params, nll + kl
+        nb.adam_step(*flat, number, LEARNING_RATE, **ADAMW)
+        return params, nb.add(nll, kl)
 
     return step
 

@@ -92,6 +92,22 @@ def prepare(row: Row, library: str, placed: Convert | None = None) -> Call:
     return call
 
 
+def full_beside(x: Any, value: float = 0.0, shape: tuple[int, ...] | None = None) -> Any:
+    """Return `numpy.full_like`, on the device of `x`."""
+    host = np.full(x.shape if shape is None else shape, value, x.dtype)
+    return host if isinstance(x, np.ndarray) else nb.to_device(host)
+
+
+def flat_model(initial: list[Any]) -> tuple[list[Any], list[Any], tuple[Any, ...]]:
+    """Return views for the parameters and their gradients, and the four arrays that `adam_step` takes."""
+    (flat, params), (flat_grad, grads) = (
+        nb.flat_views([x.shape for x in initial], initial[0].dtype, initial[0]) for _ in range(2)
+    )
+    for param, array in zip(params, initial):
+        nb.multiply(array, 1.0, out=param)
+    return params, grads, (flat, flat_grad, full_beside(flat), full_beside(flat))
+
+
 def jax_step(update: Callable[..., Any], state: Any, *constants: Any) -> Call:
     """Return a step that runs ``state, result = update(state, *constants)`` on donated buffers."""
     jitted = jax.jit(update, donate_argnums=0)

@@ -58,6 +58,8 @@ def _prepared(row: Row, library: str, dtype: str) -> Call:
 
 
 def _on_host(y: Any) -> Any:
+    if isinstance(y, np.ndarray):
+        raise TypeError("a result was computed on the host")
     return y.detach().cpu() if hasattr(y, "detach") else nb.to_numpy(y)
 
 

@@ -71,7 +71,8 @@ def test_the_benchmarks_for_a_gpu_write_their_report(tmp_path):
     path = tmp_path / "report.md"
     source = f"""
     from perf import gpu
-    gpu.main(["--part", "benchmarks", "--libraries", "-k", "relu 2^16", "--output", {str(path)!r}])
+    rows = "relu 2^16", "sgd_step"
+    gpu.main(["--part", "benchmarks", "--libraries", "-k", *rows, "--output", {str(path)!r}])
     """
     scripts.run(SETUP + source)
     assert "| relu 2^16 | " in (report := path.read_text("utf-8")) and "\n- " not in report
