@@ -76,3 +76,8 @@ def test_layers_of_few_features(inputs, outputs):
     x[7, 0] = np.inf
     few_at_a_time = np.vstack([nb.linear(rows, weight, bias) for rows in np.array_split(x, 64)])
     assert_array_equal(nb.linear(x, weight, bias), few_at_a_time)
+
+
+def test_few_features_with_weights_in_half_precision():
+    x, weight, bias = np.float32(normal(300, 3)), np.float16(normal(2, 3)), np.float16(normal(2))
+    assert_array_equal(nb.linear(x, weight, bias), nb.linear(x, np.float32(weight), np.float32(bias)))

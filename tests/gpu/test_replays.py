@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import numbaops as nb
 from numbaops._dispatch.function import Function
+from numbaops._ops.optimizers import steady
 from numbaops.testing import assert_close
 
 from ..cases import cast, normal, only_if
@@ -66,6 +67,14 @@ def test_an_optimizer_checks_its_arrays_once_and_keeps_none_alive(gpu, monkeypat
     alive = weakref.ref(arrays.pop()["w"])
     gc.collect()
     assert alive() is None
+
+
+def test_the_tables_that_are_kept_are_bounded(gpu, monkeypatch):
+    monkeypatch.setattr(steady, "MOST_ARRAYS", 4)
+    x, *grads = [nb.to_device(np.ones(3, np.float32)) for _ in range(7)]
+    for grad in grads:
+        nb.sgd_step(x, grad, None, 0.5)
+    assert len(steady._tables) == 3 and nb.to_numpy(x).tolist() == [-2.0] * 3
 
 
 def test_a_gradient_that_is_copied_is_copied_at_each_step(gpu):

@@ -61,7 +61,7 @@ def _rows(lo: int, hi: int, job: Strided) -> None:
         for lane in range(LANES):
             for p in range(k):
                 factors[p, lane] = job.b[batch, p, lane % n]
-            factors[k, lane] = job.bias[lane % n] if job.bias.size else 0.0
+            factors[k, lane] = like(job.bias[lane % n], job.c) if job.bias.size else like(0, job.c)
         stop, alpha = min(part * ITEM_ROWS + ITEM_ROWS, m), like(job.alpha, job.c)
         for i in range(part * ITEM_ROWS, stop, step):
             values, total = a[span(i * k, (m - i) * k)], broadcast(like(0, job.c))

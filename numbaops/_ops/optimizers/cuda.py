@@ -166,9 +166,10 @@ def _sweep(sweep: UpdatePass, table: Table, *args: Any) -> Any:
 def update(sweep: UpdatePass, table: Table, scales: Array | None, settings: Any) -> None:
     if scales is not None or type(steady := table.arrays) is not Steady:
         _sweep(sweep, table, scales, None, settings)
-    elif launch := steady.launches.get(sweep):
+    elif launch := steady.launches.pop(sweep, None):  # so that no other thread changes it meanwhile
         launch.replace_last(settings)
         in_order(steady.place, (), launch.queue, steady.place.gpu, steady.place.stream, 0)
+        steady.launches[sweep] = launch
     else:
         steady.launches[sweep] = _sweep(sweep, table, None, None, settings)
 

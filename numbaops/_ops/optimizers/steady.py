@@ -10,7 +10,7 @@ from ..._runtime.device_array import DeviceArray
 from ..._runtime.memory import OTHER_POOLS
 from .table import Table
 
-MOST_TABLES = 1024
+MOST_ARRAYS = 1 << 13  # in the tables before the newest, at about a kilobyte each
 
 _tables: dict[Any, Table] = {}
 _changing = threading.Lock()
@@ -38,7 +38,9 @@ def steady_table(arguments: tuple[Any, ...], describe: Callable[[], Table]) -> T
         arrays = Steady(DeviceArray(x.geometry, None, place.stream) for x in table.arrays)
         arrays.place, arrays.launches = place, {}
         with _changing:
-            if len(_tables) >= MOST_TABLES:
-                _tables.pop(next(iter(_tables), None), None)
             _tables[key] = table._replace(arrays=arrays)
+            room = MOST_ARRAYS + len(arrays)
+            for other, kept in reversed(_tables.copy().items()):
+                if (room := room - len(kept.arrays)) < 0:
+                    _tables.pop(other, None)
     return table
