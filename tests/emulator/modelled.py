@@ -46,6 +46,7 @@ CALLS = {
     "`var` over axis 1": Call("var", (MATRIX, 1)),
     "`cumsum`": Call("cumsum", (MATRIX.ravel(),), unread=(0,)),
     "`softmax`": Call("softmax", (MATRIX,)),
+    "`softmax` of one long line": Call("softmax", (MATRIX.ravel(),)),
     "`categorical_entropy`": Call("categorical_entropy", (MATRIX,)),
     "`mixture_log_softmax`": Call("mixture_log_softmax", (single(8, 15, 256), single(8, 15))),
     "`cross_entropy`": Call("cross_entropy", (MATRIX, integers(128, high=256))),

@@ -48,7 +48,6 @@ def test_what_is_bound_by_memory_moves_little_more_than_the_least(name):
 
 
 ROWS = {name: row for name, row in all_rows().items() if isinstance(row.numbaops, Op)}
-del ROWS["softmax (300007,3) over 0"]  # a line has at most one block
 
 
 @pytest.mark.parametrize("row", ROWS.values(), ids=ROWS)

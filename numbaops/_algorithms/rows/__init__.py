@@ -18,9 +18,9 @@ from collections.abc import Callable
 
 from ..._lang import Array, inline
 from ..._runtime import Shape, backends
-from .row import Row
+from .row import IN_PASSES, Passes, Row
 
-__all__ = ["Row", "map_rows"]
+__all__ = ["IN_PASSES", "Passes", "Row", "map_rows"]
 
 _device = backends(__name__)
 

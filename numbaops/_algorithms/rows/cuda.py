@@ -19,7 +19,8 @@ from ..._runtime.cuda import (
     store_runs,
     team_for,
 )
-from .row import Row
+from .parts import map_in_parts, parts_of
+from .row import IN_PASSES, Row
 
 SHARED_BYTES = 1 << 15
 
@@ -81,6 +82,8 @@ def _staging_kernel(function: Callable[..., None], team: Team, teams: int, input
 def map_rows(
     function: Callable[..., None], cost: int, lines: Shape, a: Array, b: Array | None, y: Array
 ) -> None:
+    if function in IN_PASSES and parts_of(lines) > 1:
+        return map_in_parts(IN_PASSES[function], lines, a, b, y)
     (outer, length, inner), inputs = lines, 1 if b is None else 2
     size = SHARED_BYTES // max(y.itemsize, 4)
     if inner > 1 or team_for(length) is THREAD or length * inputs > size:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ..._algorithms.rows import IN_PASSES, map_rows
 from ..._algorithms.rows import cpu as on_cpu
-from ..._algorithms.rows import map_rows
 from ..._dispatch.front import (
     Array,
     Floats,
@@ -22,7 +22,7 @@ from ..._dispatch.front import (
     result,
     wide_empty,
 )
-from . import rows
+from . import passes, rows
 
 __all__ = [
     "log_softmax",
@@ -32,6 +32,8 @@ __all__ = [
     "softmax_backward",
     "softmax_forward",
 ]
+
+IN_PASSES.update(passes.OF_ROW_FUNCTIONS)
 
 
 @inline
