@@ -1,5 +1,7 @@
 """The functions of `rows` as `Passes`, for the blocks of a GPU that share a long row."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..._algorithms.rows import Passes
@@ -88,7 +90,7 @@ def _log_softmax_slope(grad: Number, y: Number, top: Number, sums: Sums) -> Numb
     return select(top > -np.inf, slope, 0.0)
 
 
-OF_ROW_FUNCTIONS = {
+OF_ROW_FUNCTIONS: dict[Callable[..., None], Passes] = {
     rows.softmax: Passes(_score, _exponentials, _probability),
     rows.log_softmax: Passes(_score, _exponentials, _log_probability),
     rows.softmax_backward: Passes(_dominant_grad, _weighted_grad, _softmax_slope),
