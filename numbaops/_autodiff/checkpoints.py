@@ -49,8 +49,8 @@ def _checkpoint(f: AnyFunction, /, *args: Any, **kwargs: Any) -> Any:
 
     def pullback(grads: tuple[Any, ...]) -> list[Any]:
         guard.check()
-        outer, offset = (tape.steps, tape.recording), len(tape.dtypes)
-        tape.steps, tape.recording = [], True
+        outer, offset = (tape.steps, tape.pullbacks, tape.recording), len(tape.dtypes)
+        tape.steps, tape.pullbacks, tape.recording = [], [], True
         try:
             _, repeated = _witnessed(tape, again, *map_leaves(_kept, kept))
             tape.recording = False
@@ -63,11 +63,11 @@ def _checkpoint(f: AnyFunction, /, *args: Any, **kwargs: Any) -> Any:
             sweep(tape, totals, keep=False)
             return [as_value(totals.get(slot)) for slot in sources]
         finally:
-            tape.steps, tape.recording = outer
+            tape.steps, tape.pullbacks, tape.recording = outer
             del tape.dtypes[offset:]
 
     # One step stands for all of those in between, so that a value which leaves `f` in any way has a gradient.
-    tape.steps[start:] = [(pullback, sources, tuple(range(first, first + count)))]
+    tape.steps[start:], tape.pullbacks[start:] = [(sources, tuple(range(first, first + count)))], [pullback]
     return result
 
 
@@ -79,7 +79,7 @@ def _tapes(x: Any) -> list[Tape]:
 
 def _sources(steps: list[Any], first: int) -> list[int]:
     """The slots before the `first` that these steps read."""
-    return sorted({slot for _, sources, _ in steps for slot in sources if slot is not None and slot < first})
+    return sorted({slot for sources, *_ in steps for slot in sources if slot is not None and slot < first})
 
 
 def _kept(x: Any) -> Any:

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,11 +106,11 @@ def select(x: Any, key: Key) -> Any:
     """``x[key]``, for a basic key or for one integer array per axis that name no element twice."""
     if type(x) is not Traced:
         return x[key] if type(x) is np.ndarray else library_of(x).index(x, key)
-    return x.tape.record(select(x.value, key), (x.slot,), MethodType(_as_part, (x.shape, key)))
+    return x.tape.record(select(x.value, key), (x.slot,), _as_part, x.shape, key)
 
 
-def _as_part(where: tuple[Shape, Key], grad: Any) -> tuple[Part]:
-    return (Part(*where, grad),)
+def _as_part(grad: Any, shape: Shape, key: Key) -> tuple[Part]:
+    return (Part(shape, key, grad),)
 
 
 def index(x: Any, key: Key) -> Any:

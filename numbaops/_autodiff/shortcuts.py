@@ -7,7 +7,6 @@ and for broadcasting too, and a constant needs no other guard.
 import functools
 import math
 from collections.abc import Callable
-from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -35,8 +34,7 @@ def shortcut_for(function: Function) -> Callable[..., Any] | None:
     )
     names = tuple(function.arrays)
 
-    def pullback(step: Any, grad: Any) -> Any:
-        values, inputs, slots, is_broadcast = step
+    def pullback(grad: Any, values: Any, inputs: Any, slots: Any, is_broadcast: bool) -> Any:
         if type(grad) not in ON_HOST:
             given = [copy if slot is None else x for x, copy, slot in zip(values, inputs, slots)]
             wanted = [name for name, slot in zip(names, slots) if slot is not None]
@@ -105,9 +103,8 @@ def shortcut_for(function: Function) -> Callable[..., Any] | None:
         tape.dtypes.append(dtype)
         # A closure would be a dozen objects, and collecting garbage would cost more than the step.
         sources = tuple(slots)
-        tape.steps.append(
-            (MethodType(pullback, (tuple(values), inputs, sources, is_broadcast)), sources, slot)
-        )
+        tape.steps.append((sources, slot, tuple(values), inputs, sources, is_broadcast))
+        tape.pullbacks.append(pullback)
         return Mutable.kind(Traced(y if shape else y[()], tape, slot), not shape)
 
     return call

@@ -51,9 +51,9 @@ def sweep(tape: Tape, totals: Totals, keep: bool) -> None:
 
     Unless we `keep` them, each step is dropped once it has run, and with it what it saved.
     """
-    steps = tape.steps.copy() if keep else tape.steps
+    steps, pullbacks = (tape.steps.copy(), tape.pullbacks.copy()) if keep else (tape.steps, tape.pullbacks)
     while steps:
-        pullback, sources, slots = steps.pop()
+        (sources, slots, *saved), pullback = steps.pop(), pullbacks.pop()
         if type(slots) is tuple:
             if totals.keys().isdisjoint(slots):
                 continue
@@ -64,6 +64,6 @@ def sweep(tape: Tape, totals: Totals, keep: bool) -> None:
             grad = _as_buffer(grad)
         elif type(grad) is Buffer:
             grad = grad.read()
-        for slot, gradient in zip(sources, pullback(grad)):
+        for slot, gradient in zip(sources, pullback(grad, *saved)):
             if slot is not None and gradient is not None:
                 accumulate(tape, totals, slot, gradient)

@@ -167,8 +167,10 @@ class Tape:
         self.recording = True
         self.dtypes: list[Any] = []
         """Of the value in each slot."""
-        self.steps: list[tuple[Pullback, Sequence[int | None], Any]] = []
-        """Each has its pullback, the slots of its sources, and the slot or slots of its result."""
+        self.steps: list[tuple[Any, ...]] = []
+        """Each has the slots of its sources, the slot or slots of its result, and then what it saved."""
+        self.pullbacks: list[Pullback] = []
+        """Of each step. They are apart, since the garbage collector skips a tuple that holds only data."""
         self.constants: list[int] | None = None
         """While a `checkpoint` runs: a hash of each operand that is not traced."""
 
@@ -184,13 +186,16 @@ class Tape:
     def unwrap(self, x: Any) -> Any:
         return x.value if type(x) is Traced and x.tape is self else x
 
-    def record(self, result: Any, sources: Sequence[int | None], pullback: Pullback) -> Any:
-        """Add a step, and give its result, an array or a tuple of them, as traced."""
+    def record(self, result: Any, sources: Sequence[int | None], pullback: Pullback, *saved: Any) -> Any:
+        """Give `result`, an array or a tuple of them, as traced. Its step is ``pullback(grad, *saved)``."""
         if not self.recording:
             return result
         if type(result) is tuple:
             traced = tuple(map(self.trace, result))
-            self.steps.append((pullback, sources, tuple(map(self.slot_of, traced))))
+            self.steps.append((sources, tuple(map(self.slot_of, traced)), *saved))
         elif (traced := self.trace(result)) is not result:
-            self.steps.append((pullback, sources, len(self.dtypes) - 1))
+            self.steps.append((sources, len(self.dtypes) - 1, *saved))
+        else:
+            return result
+        self.pullbacks.append(pullback)
         return traced
