@@ -80,6 +80,14 @@ def test_a_running_sum_does_not_stall(ops, shape):
     assert_allclose(ops.cumsum(x, 0), x.cumsum(0, np.float64), rtol=2e-7)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(9000,), (2500, 16)])
+def test_a_running_sum_keeps_small_terms_between_large_ones_that_cancel(ops, shape, dtype):
+    x, large = np.zeros(shape, dtype), 2 / np.finfo(dtype).eps
+    x[0], x[1000:-1000], x[-500] = large, 2.0**-13, -large
+    assert_allclose(ops.cumsum(x, 0)[-1], (shape[0] - 2000) * 2.0**-13, rtol=2e-7)
+
+
 def test_a_running_sum_carries_infinity(ops):
     x = np.float32([1, INF] + [1] * 40)
     assert_array_equal(ops.cumsum(x), x.cumsum())

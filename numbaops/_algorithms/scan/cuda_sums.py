@@ -19,11 +19,11 @@ from ..._runtime.cuda import (
     load_runs,
     new_relay,
     parts_to_fill,
+    signal,
     store_runs,
-    sum_before,
     team_for,
+    wait,
     warp_range,
-    warp_sum,
     warp_turn,
 )
 from .compensated import carried, renormalized
@@ -33,6 +33,8 @@ THREAD_CHUNK, WARP_CHUNK = 64, 2048
 """A chunk is summed, and then read again from the cache once the sum before it is known."""
 
 Run = tuple[Number, ...]
+Total = tuple[Number, ...]
+"""The ``high`` and ``low`` of a compensated sum."""
 
 
 @cuda.jit(device=True)
@@ -40,9 +42,37 @@ def _place(reverse: bool, step: int, length: int) -> int:
     return length - 1 - step if reverse else step
 
 
+@cuda.jit(device=True)
+def _plus(total: Total, high: Number, low: Number) -> Total:
+    return carried(total[0], total[1] + low, high)
+
+
+@cuda.jit(device=True)
+def _plus_node(total: Total, relay: Array, nodes: Array, part: int, line: int) -> Total:
+    wait(relay, part * nodes.shape[2] + line, 1)
+    return _plus(total, nodes[0, part, line], nodes[1, part, line])
+
+
+@cuda.jit(device=True)
+def _sum_before(relay: Array, nodes: Array, part: int, line: int, high: Number, low: Number) -> Total:
+    """Pass on the total of one part of a line, and give the sum of the earlier parts.
+
+    `nodes` is ``(2, parts, lines)``, with a signal for each `Total`. It holds a Fenwick tree, so the order of
+    the sum is fixed, and a chain of waits is no longer than the logarithm of the parts.
+    """
+    before, left = (like(0, nodes), like(0, nodes)), part
+    while left > part & (part + 1):
+        before, left = _plus_node(before, relay, nodes, left - 1, line), left & (left - 1)
+    nodes[0, part, line], nodes[1, part, line] = _plus(before, high, low)
+    signal(relay, part * nodes.shape[2] + line)
+    while left:
+        before, left = _plus_node(before, relay, nodes, left - 1, line), left & (left - 1)
+    return renormalized(before[0], before[1])
+
+
 @cuda.jit
 def _accumulate_by_threads(reverse: bool, chunk: int, x: Array, relay: Array, nodes: Array, y: Array) -> None:
-    (_, length, inner), (chunks, lines) = x.shape, nodes.shape
+    (_, length, inner), (_, chunks, lines) = x.shape, nodes.shape
     bundles = (lines + WARP - 1) // WARP
     for item in warp_range(chunks * bundles):
         part, bundle = divide(warp_turn(relay, item), bundles)
@@ -53,7 +83,7 @@ def _accumulate_by_threads(reverse: bool, chunk: int, x: Array, relay: Array, no
             if chunks > 1:
                 for step in range(first, stop):
                     high, low = carried(high, low, x[o, _place(reverse, step, length), i])
-                high, low = sum_before(relay, nodes, part, line, high + low), like(0, x)
+                high, low = _sum_before(relay, nodes, part, line, high, low)
             for step in range(first, stop):
                 high, low = carried(high, low, x[o, _place(reverse, step, length), i])
                 high, low = renormalized(high, low)
@@ -94,16 +124,18 @@ def _warp_kernel(width: int) -> Any:
     def accumulate_by_warps(
         reverse: bool, chunk: int, lines: Shape, x: Array, relay: Array, nodes: Array, y: Array
     ) -> None:
-        for item in warp_range(nodes.size):
-            part, line = divide(warp_turn(relay, item), nodes.shape[1])
+        for item in warp_range(nodes.size // 2):
+            part, line = divide(warp_turn(relay, item), nodes.shape[2])
             first, high, low = part * chunk, like(0, x), like(0, x)
-            if len(nodes) > 1:
+            if nodes.shape[1] > 1:
                 for step in lane_range(chunk):
                     high, low = carried(high, low, read(reverse, x, lines, line, first + step)[2][-1])
-                high, low = warp_sum(high + low), like(0, x)
+                for level in range(5):
+                    other = cuda.shfl_xor_sync(ALL_LANES, high, 1 << level)
+                    high, low = _plus((high, low), other, cuda.shfl_xor_sync(ALL_LANES, low, 1 << level))
                 if lane_id() == 0:
-                    high = sum_before(relay, nodes, part, line, high)
-                high = cuda.shfl_sync(ALL_LANES, high, 0)
+                    high, low = _sum_before(relay, nodes, part, line, high, low)
+                high, low = cuda.shfl_sync(ALL_LANES, high, 0), cuda.shfl_sync(ALL_LANES, low, 0)
             for step in lane_range(chunk):
                 at, count, sums = read(reverse, x, lines, line, first + step)
                 total = sums[-1]
@@ -130,8 +162,9 @@ def accumulate(reverse: bool, x: Array, y: Array) -> None:
         (ceil_div(outer * inner, WARP), THREAD_CHUNK) if by_threads else (outer * inner, WARP_CHUNK)
     )
     chunk = chunk if length >= 2 * chunk and parts_to_fill(warps // AMPLE) > 1 else length
-    nodes = empty((ceil_div(length, chunk), outer * inner), x)
-    arrays, items = (new_relay(nodes.size * (len(nodes) > 1), x), nodes), len(nodes) * warps
+    chunks = ceil_div(length, chunk)
+    relay, items = new_relay(chunks * outer * inner * (chunks > 1), x), chunks * warps
+    arrays = relay, empty((2, chunks, outer * inner), x)
     if by_threads:
         return launch_warps(_accumulate_by_threads, items, reverse, chunk, x, *arrays, y)
     width = RUN if inner == 1 else 1

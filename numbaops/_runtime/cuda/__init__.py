@@ -42,7 +42,7 @@ from .launching import (
 )
 from .places import allocator_for, place_at, place_of
 from .plans import ALIGNMENT, NeedsAddresses, Plan, Recording, in_order, other_streams, recording
-from .relays import Stages, new_relay, new_stages, signal, start_stage, sum_before, wait, warp_turn
+from .relays import Stages, new_relay, new_stages, signal, start_stage, wait, warp_turn
 from .runs import RUN, by_element, load_runs, store_runs
 from .teams import BLOCK_TEAM, THREAD, WARP_TEAM, Team, team_for
 from .tensor_cores import FORMATS, QUAD, STEP, allows_tf32, finish_copies, format_for, start_copy

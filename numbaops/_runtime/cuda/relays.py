@@ -54,29 +54,6 @@ def wait(relay: Any, number: int, count: int) -> None:
     cuda.threadfence()
 
 
-@cuda.jit(device=True)
-def _plus_node(total: Any, relay: Any, nodes: Any, part: int, line: int) -> Any:
-    wait(relay, part * nodes.shape[1] + line, 1)
-    return nodes[part, line] + total
-
-
-@cuda.jit(device=True)
-def sum_before(relay: Any, nodes: Any, part: int, line: int, own: Any) -> Any:
-    """Pass on the total of one part of a line, and give the sum of the earlier parts.
-
-    `nodes` is ``(parts, lines)``, with a signal for each. It holds a Fenwick tree, so the order of the sum is
-    fixed, and a chain of waits is no longer than the logarithm of the parts.
-    """
-    before, left = type(own)(0), part
-    while left > part & (part + 1):
-        before, left = _plus_node(before, relay, nodes, left - 1, line), left & (left - 1)
-    nodes[part, line] = before + own
-    signal(relay, part * nodes.shape[1] + line)
-    while left:
-        before, left = _plus_node(before, relay, nodes, left - 1, line), left & (left - 1)
-    return before
-
-
 class Stages(NamedTuple):
     """Several `passes` over groups of `parts` blocks. A group's pass starts when its last one is done."""
 
