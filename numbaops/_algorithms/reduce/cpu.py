@@ -21,6 +21,7 @@ from ..._lang import (
     mask_of,
     select,
     shuffle,
+    span,
     specialized,
     within,
 )
@@ -78,7 +79,12 @@ def _rows(reducer: Reducer) -> Any:
                 total = nothing
                 for start in range(first, stop, ROW_RUN):
                     run, seen = nothing, 0
-                    for j in lanes(start, min(start + ROW_RUN, stop)):
+                    whole = start + ROW_RUN <= stop
+                    if whole:  # a fixed count is unrolled, and needs no masks
+                        for k in range(ROW_RUN // LANES):
+                            i = span(start + k * LANES, LANES)
+                            run = advance(run, read_state(source, i), k, _positions(i, i.start, 1))
+                    for j in lanes(start, start if whole else stop):
                         stepped = advance(run, read_state(source, j), seen, _positions(j, j.start, 1))
                         run, seen = _where_active(j, stepped, run), seen + 1
                     total = run if start == first else merge(total, run)
