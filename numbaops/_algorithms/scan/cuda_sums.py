@@ -26,6 +26,7 @@ from ..._runtime.cuda import (
     warp_range,
     warp_turn,
 )
+from ..reduce import State
 from .compensated import carried, renormalized
 
 AMPLE = 16  # warps for each multiprocessor, without which lines are cut into chunks
@@ -33,8 +34,6 @@ THREAD_CHUNK, WARP_CHUNK = 64, 2048
 """A chunk is summed, and then read again from the cache once the sum before it is known."""
 
 Run = tuple[Number, ...]
-Total = tuple[Number, ...]
-"""The ``high`` and ``low`` of a compensated sum."""
 
 
 @cuda.jit(device=True)
@@ -43,21 +42,22 @@ def _place(reverse: bool, step: int, length: int) -> int:
 
 
 @cuda.jit(device=True)
-def _plus(total: Total, high: Number, low: Number) -> Total:
+def _plus(total: State, high: Number, low: Number) -> State:
+    """The sum of two compensated totals."""
     return carried(total[0], total[1] + low, high)
 
 
 @cuda.jit(device=True)
-def _plus_node(total: Total, relay: Array, nodes: Array, part: int, line: int) -> Total:
+def _plus_node(total: State, relay: Array, nodes: Array, part: int, line: int) -> State:
     wait(relay, part * nodes.shape[2] + line, 1)
     return _plus(total, nodes[0, part, line], nodes[1, part, line])
 
 
 @cuda.jit(device=True)
-def _sum_before(relay: Array, nodes: Array, part: int, line: int, high: Number, low: Number) -> Total:
+def _sum_before(relay: Array, nodes: Array, part: int, line: int, high: Number, low: Number) -> State:
     """Pass on the total of one part of a line, and give the sum of the earlier parts.
 
-    `nodes` is ``(2, parts, lines)``, with a signal for each `Total`. It holds a Fenwick tree, so the order of
+    `nodes` is ``(2, parts, lines)``, with a signal for each total. It holds a Fenwick tree, so the order of
     the sum is fixed, and a chain of waits is no longer than the logarithm of the parts.
     """
     before, left = (like(0, nodes), like(0, nodes)), part
